@@ -1,0 +1,1 @@
+"""Fetches store catalogues, query forms and site front pages."""

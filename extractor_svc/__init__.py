@@ -1,0 +1,1 @@
+"""Reads logs: layouts, store rules and item IDs."""

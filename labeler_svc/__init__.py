@@ -1,0 +1,1 @@
+"""Keeps each item's label, in HBase or embedded."""

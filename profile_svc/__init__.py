@@ -1,0 +1,1 @@
+"""Knows subscribers: interests, audiences, live behaviour and erasure."""

@@ -1,0 +1,1 @@
+"""Ranks: search, association rules, the next step and interest matching."""

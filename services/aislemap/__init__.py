@@ -1,0 +1,1 @@
+"""The ground floor: the API's stubs, the Python client, and what all services share."""

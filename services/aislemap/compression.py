@@ -1,0 +1,44 @@
+"""Opens plain, gzip and zstd files alike, by their first bytes."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from aislemap.errors import BadInputError
+
+_GZIP, _ZSTD, _ZSTD_SKIPPABLE = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
+_UNREAD = {b"BZh9": "bzip2", b"\xfd7zX": "xz", b"PK\x03\x04": "zip", b"\x04\x22\x4d\x18": "lz4", b"7z\xbc\xaf": "7z"}
+
+
+def is_compressed(start: bytes) -> bool:
+    return start.startswith((_GZIP, _ZSTD)) or start[1:4] == _ZSTD_SKIPPABLE
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """The file's content. A file that is cut short or corrupt raises, by name, when the read reaches the damage."""
+    damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
+    try:
+        with path.open("rb") as file:
+            start = file.read(4)
+            file.seek(0)
+            if start in _UNREAD:
+                raise BadInputError(f"{path} is a {_UNREAD[start]} file: unpack it, or use gzip or zstd")
+            if not is_compressed(start):
+                yield file
+            elif start.startswith(_GZIP):
+                from isal import igzip, isal_zlib
+
+                damage += (cast(type[Exception], isal_zlib.error), igzip.BadGzipFile)
+                yield cast(IO[bytes], igzip.IGzipFile(fileobj=file))  # type: ignore[no-untyped-call]
+            else:
+                from backports import zstd
+
+                damage += (zstd.ZstdError,)
+                yield cast(IO[bytes], zstd.ZstdFile(file))
+    except damage as error:
+        raise BadInputError(f"{path} is corrupt or cut short: {error}") from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror or 'no such file'}") from error

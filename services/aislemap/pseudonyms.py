@@ -1,0 +1,83 @@
+"""Keyed pseudonyms: HMAC-SHA-256 of the operator's subscriber ID."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from aislemap import storage
+from aislemap.errors import StateError
+from aislemap.settings import Section, Settings
+
+KEY_BYTES = 32
+_BLOCK_BYTES = 64
+_FORMAT = 1
+
+
+class KeySettings(Section, frozen=True):
+    """`[key]`: a key file to use in place of the one made in the home folder, such as a mounted Secret."""
+
+    file: str = ""
+
+
+class Pseudonyms:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def of(self, subscriber: str) -> str:
+        return self.of_many([subscriber.strip().encode()])[0]
+
+    def of_many(self, subscribers: Iterable[bytes]) -> list[str]:
+        # RFC 2104 with both padded keys hashed once: several times as fast as a call of `hmac` for each ID.
+        key = self._key if len(self._key) <= _BLOCK_BYTES else hashlib.sha256(self._key).digest()
+        new_inner, new_outer = (
+            hashlib.sha256(bytes(byte ^ pad for byte in key.ljust(_BLOCK_BYTES, b"\0"))).copy for pad in (0x36, 0x5C)
+        )
+        pseudonyms = []
+        for subscriber in subscribers:
+            inner, outer = new_inner(), new_outer()
+            inner.update(subscriber)
+            outer.update(inner.digest())
+            pseudonyms.append(outer.hexdigest())
+        return pseudonyms
+
+    def derive(self, purpose: str) -> "Pseudonyms":
+        """Pseudonyms under a key of their own, such as a recipient's, that cannot be linked to these."""
+        # No subscriber ID starts with 0xFF, which is not UTF-8, so no pseudonym ever equals a derived key.
+        return Pseudonyms(bytes.fromhex(self.of_many([b"\xff" + purpose.encode()])[0]))
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells keys apart and reveals nothing of them."""
+        return self.derive("fingerprint").of("")[:16]
+
+
+def load_pseudonyms(settings: Settings) -> Pseudonyms:
+    """The home's pseudonyms. A missing or different key beside existing data is an error."""
+    from aislemap.events import data_root
+
+    configured = settings.section("key", KeySettings).file
+    key_path = Path(configured) if configured else settings.home / "pseudonym.key"
+    root = data_root(settings)
+    check_path = root / "key-check.json"
+    with storage.locked(settings.folder("locks") / "key"):
+        checked_before = check_path.exists()
+        if not key_path.exists():
+            if configured or checked_before or (root / "events").exists():
+                raise StateError(f"the pseudonym key {key_path} is missing: restore it, as stored data needs it")
+            _make_key(key_path)
+        key = key_path.read_bytes()
+        if len(key) < KEY_BYTES:
+            raise StateError(f"the pseudonym key {key_path} is shorter than {KEY_BYTES} bytes")
+        pseudonyms = Pseudonyms(key)
+        if not checked_before:
+            storage.write_json(check_path, pseudonyms.fingerprint, _FORMAT)
+        elif storage.read_json(check_path, str, _FORMAT) != pseudonyms.fingerprint:
+            raise StateError(f"the pseudonym key {key_path} is not the one that made the data in {root}: restore it")
+    return pseudonyms
+
+
+def _make_key(path: Path) -> None:
+    with storage.writing(path) as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.write(os.urandom(KEY_BYTES))

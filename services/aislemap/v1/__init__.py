@@ -1,0 +1,1 @@
+"""Stubs generated from protos/aislemap/v1 by `make protos`."""

@@ -1,0 +1,1 @@
+"""The aislemap command: a module for each group of commands."""

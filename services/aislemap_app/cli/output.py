@@ -1,0 +1,48 @@
+"""Results go to standard output; messages and progress go to standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+import msgspec
+
+from aislemap.progress import Progress, unwatched
+
+_BREAKS = re.compile(r"[\t\r\n]")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """TSV with a header. A tab or line break inside a cell becomes a space."""
+    output = sys.stdout.buffer
+    output.write("\t".join(header).encode() + b"\n")
+    for row in rows:
+        cells = ("" if cell is None else _BREAKS.sub(" ", str(cell)) for cell in row)
+        output.write("\t".join(cells).encode() + b"\n")
+    output.flush()
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+@contextmanager
+def progress_bar(description: str, unit: str = "it") -> Iterator[Progress]:
+    """A bar on a terminal, and nothing elsewhere."""
+    if not sys.stderr.isatty():
+        yield unwatched
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=description, unit=unit, unit_scale=True, leave=False) as bar:
+
+        def advance(done: int, total: int) -> None:
+            bar.total = total or None
+            bar.update(done - bar.n)
+
+        yield advance

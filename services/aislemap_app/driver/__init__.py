@@ -1,0 +1,1 @@
+"""The MapReduce driver: plans shards, hands them to an engine, and commits."""

@@ -1,0 +1,1 @@
+"""Builds each service: embedded by default, as a client where an endpoint is configured."""

@@ -1,0 +1,1 @@
+"""Decides categories: the standard tree, path mapping and page categorisation."""
