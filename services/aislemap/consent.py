@@ -1,8 +1,8 @@
 """What subscribers have said about their data, kept by pseudonym. It outlasts any consent list."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, cast
 
 import polars as pl
 
@@ -13,24 +13,61 @@ from aislemap.settings import Settings
 State = Literal["granted", "withdrawn", "erased"]
 _SCHEMA = pl.Schema({"subscriber": pl.String(), "state": pl.String(), "since": pl.Datetime("us", "UTC")})
 _FORMAT = 1
+# The states that each may replace: a grant never lifts a withdrawal by itself, and nothing lifts an erasure.
+_REPLACES: dict[State, tuple[State, ...]] = {
+    "granted": (),
+    "withdrawn": ("granted",),
+    "erased": ("granted", "withdrawn"),
+}
 
 
 class ConsentLedger:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._path = settings.home / "consent" / "ledger.parquet"
+        self._cached: tuple[object, pl.DataFrame] = (None, _SCHEMA.to_frame())
+
+    def version(self) -> object:
+        """Changes whenever the ledger does."""
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
 
     def entries(self) -> pl.DataFrame:
-        return scan_parquet(self._path, _FORMAT).collect() if self._path.exists() else _SCHEMA.to_frame()
+        """Sorted by pseudonym."""
+        cached, version = self._cached, self.version()
+        if cached[0] != version:
+            cached = self._cached = version, scan_parquet(self._path, _FORMAT).collect().rechunk()
+        return cached[1]
 
     def suppressed(self) -> pl.Series:
         """The pseudonyms that nothing may be stored about, or shown of."""
         return self.entries().filter(pl.col("state") != "granted")["subscriber"]
 
-    def record(self, pseudonyms: Iterable[str], state: State) -> None:
-        said = pl.DataFrame({"subscriber": pl.Series(list(pseudonyms), dtype=pl.String)}).with_columns(
-            state=pl.lit(state), since=pl.lit(datetime.now(UTC))
-        )
+    def state(self, pseudonym: str) -> State | None:
+        entries = self.entries()
+        at = entries["subscriber"].search_sorted(pseudonym) if entries.height else 0
+        found = at < entries.height and entries["subscriber"][at] == pseudonym
+        return cast(State, entries["state"][at]) if found else None
+
+    def suppresses(self, pseudonym: str) -> bool:
+        return self.state(pseudonym) not in (None, "granted")
+
+    def record(self, pseudonyms: Iterable[str], state: State, also_replaces: Collection[State] = ()) -> int:
+        """Counts the subscribers whose state changed."""
+        said = pl.DataFrame({"subscriber": pl.Series(list(pseudonyms), dtype=pl.String).unique()})
         with storage.locked(self._settings.folder("locks") / "consent"):
-            entries = pl.concat([self.entries(), said]).unique("subscriber", keep="last", maintain_order=True)
-            write_parquet(self._path, entries, _FORMAT)
+            # A writer that was killed leaves a copy of the ledger behind.
+            for unfinished in self._path.parent.glob(".*.tmp"):
+                unfinished.unlink()
+            entries = self.entries()
+            standing = entries.filter(~pl.col("state").is_in([*_REPLACES[state], *also_replaces]))
+            changed = said.join(standing, on="subscriber", how="anti").with_columns(
+                state=pl.lit(state), since=pl.lit(datetime.now(UTC))
+            )
+            if changed.height:
+                others = entries.join(changed, on="subscriber", how="anti")
+                write_parquet(self._path, pl.concat([others, changed]).sort("subscriber"), _FORMAT)
+        return changed.height
