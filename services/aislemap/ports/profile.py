@@ -4,7 +4,7 @@ A `subscriber` argument is the operator's own ID, or `session:ID` for a visitor 
 field or column of an answer is the pseudonym. A `category` is a label ID, or a label's whole path.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Any, Literal, Protocol
 
@@ -21,9 +21,19 @@ MIN_SHOWN = 10
 MIN_EXPORTED = 100
 """No audience of fewer members is exported."""
 SESSION_PREFIX = "session:"
+CATEGORY = "category"
+"""The attribute of interests in the tree. Any other names a feature, such as "brand" or "salary"."""
+KEYWORD = "keyword"
+"""The attribute of the features that search terms leave."""
 
 INTEREST_SCHEMA = pl.Schema(
-    {"subscriber": pl.String(), "label_id": pl.String(), "label": pl.String(), "weight": pl.Float64()}
+    {
+        "subscriber": pl.String(),
+        "attribute": pl.String(),
+        "value": pl.String(),  # for CATEGORY, the label
+        "label_id": pl.String(),  # null for a feature
+        "weight": pl.Float64(),
+    }
 )
 ACTION_SCHEMA = pl.Schema(
     {
@@ -44,13 +54,9 @@ TREND_SCHEMA = pl.Schema(
     {"label_id": pl.String(), "label": pl.String(), "first_day": pl.Date(), "subscribers": pl.Int64()}
 )
 
-ActionKind = Literal["view", "search", "save", "print", "favourite", "copy", "like", "dislike"]
+ActionKind = Literal["view", "search", "save", "print", "favourite", "copy"]
 ExportFormat = Literal["csv", "parquet", "openrtb"]
 Source = Literal["observed", "declared"]
-
-Forget = Callable[[pl.Series, datetime], int]
-"""Purge's hook into a model: given the suppressed pseudonyms and the retention cut-off, it removes their bytes
-and whatever was stored before the cut-off, and counts what it removed. It is safe to kill and to repeat."""
 
 
 class Interest(msgspec.Struct, frozen=True):
@@ -63,10 +69,26 @@ class Interest(msgspec.Struct, frozen=True):
     source: Source
 
 
+class Feature(msgspec.Struct, frozen=True):
+    """An interest outside the tree."""
+
+    attribute: str
+    value: str
+    weight: float
+    source: Source
+
+
+class Feedback(msgspec.Struct, frozen=True):
+    value: str
+    strength: float  # from -1 to 1
+    attribute: str = CATEGORY
+
+
 class Profile(msgspec.Struct, frozen=True):
     subscriber: str
     as_of: date
     interests: list[Interest]  # of every level, strongest first
+    features: list[Feature]
 
 
 class Prediction(msgspec.Struct, frozen=True):
@@ -168,11 +190,14 @@ class Profiles(Protocol):
     def interests(self) -> Iterator[pl.DataFrame]:
         """Every profile, in batches of INTEREST_SCHEMA that never split a subscriber. Audited."""
 
-    def declare(self, subscriber: str, category: str, weight: float | None) -> None:
+    def declare(self, subscriber: str, value: str, weight: float | None, attribute: str = CATEGORY) -> None:
         """Fixes an interest's weight. 0 hides it with all below it, and None goes back to what is observed."""
 
-    def feedback(self, subscriber: str, category: str, liked: bool) -> None:
-        """Raises or lowers an interest, fading like any other evidence."""
+    def feedback(self, subscriber: str, changes: Sequence[Feedback]) -> None:
+        """Raises, lowers or adds interests, fading like any other evidence."""
+
+    def revision(self) -> str:
+        """A token that changes whenever any profile or live action does."""
 
     def collect(self, actions: Iterable[LiveAction]) -> Collected: ...
 
