@@ -1,0 +1,4 @@
+.PHONY: test-hbase
+
+test-hbase: dev
+	tests/infra/servers/hbase.sh run $(BIN)/pytest -m hbase
