@@ -1,9 +1,20 @@
 """What others may ask of the taxonomy."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 import msgspec
+
+from aislemap.progress import Progress, unwatched
+
+Method = Literal["blend", "wmd"]
+"""The default matcher, or Word Mover's Distance as published."""
+
+Decision = Literal["identical", "merged", "added", "nearest", "override"]
+"""How a store path got its label. `nearest` is a promotion or facet, or any path under a fixed standard."""
+
+CONFIDENT = 0.8
+"""A mapping with at least this confidence is called confident; the others are doubtful."""
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -28,6 +39,94 @@ class PathLabel(msgspec.Struct, frozen=True):
     taxonomy_version: int
 
 
+class Candidate(msgspec.Struct, frozen=True):
+    target: str
+    score: float  # the chance that it is the right target; with the method wmd, 1 / (1 + distance)
+
+
+class PathMatch(msgspec.Struct, frozen=True):
+    source: str
+    candidates: list[Candidate]  # best first
+    confident: bool
+
+
+class Placement(msgspec.Struct, frozen=True):
+    label_id: str
+    label: str
+    confidence: float
+    taxonomy_version: int
+
+
+class Mapping(msgspec.Struct, frozen=True):
+    """A store path's label, as a reviewer sees it."""
+
+    store: str
+    category: str
+    label_id: str
+    label: str
+    decision: Decision
+    confidence: float
+    items: int
+    suggestion: str = ""  # the best label that it did not get
+
+
+class Correction(msgspec.Struct, frozen=True):
+    store: str
+    category: str
+    label: str  # a label's ID or path; a new path adds a label; empty withdraws the override
+
+
+class WordFlow(msgspec.Struct, frozen=True):
+    source_word: str
+    target_word: str
+    share: float
+    distance: float
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    name: str
+    value: float
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    source: str
+    target: str
+    confidence: float
+    decision: str  # a Decision, or empty for a path that no store has brought
+    distance: float  # Word Mover's Distance from source to target
+    flow: list[WordFlow]
+    evidence: list[Evidence]
+    runners_up: list[Candidate]
+
+
+class Move(msgspec.Struct, frozen=True):
+    store: str
+    category: str
+    before: Label
+    after: Label
+
+
+class Revision(msgspec.Struct, frozen=True):
+    """What one version changed."""
+
+    version: int
+    time: str  # ISO 8601, in UTC
+    action: str  # import, override, rebuild or adopt
+    added: list[Label]
+    retired: list[Label]
+    moved: list[Move]
+    new_paths: int = 0
+    relabelled_items: int = 0
+
+
+class Rebuild(msgspec.Struct, frozen=True):
+    base: str = ""  # the store to start from; empty keeps the present base
+    standard: tuple[str, ...] = ()  # or the paths of a tree to start from, such as Google's
+    fixed: bool = False  # with `standard`: give each path its nearest label, and add none
+    method: Method | None = None  # None keeps the present one
+    dry_run: bool = False
+
+
 class Taxonomy(Protocol):
     def add_paths(self, paths: Sequence[StorePath], base: str = "") -> list[PathLabel]:
         """Extends the standard tree as needed, and gives each path's label, in order, with `category` as given.
@@ -38,3 +137,35 @@ class Taxonomy(Protocol):
 
     def labels(self) -> list[Label]:
         """Every node of the standard tree, inner ones too, by ID."""
+
+
+class TaxonomyService(Taxonomy, Protocol):
+    """All of the service. A store's item titles and the matcher's model are used only where they are needed."""
+
+    def place(self, texts: Sequence[str]) -> list[Placement]:
+        """The label nearest to each name, path or short text. It changes nothing; an empty tree is a StateError."""
+
+    def map_paths(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str] = (),
+        top: int = 1,
+        method: Method = "blend",
+        progress: Progress = unwatched,
+    ) -> list[PathMatch]:
+        """Maps a whole tree onto another, or onto the standard tree: a result for each source, in order."""
+
+    def explain(self, category: str, store: str = "") -> Explanation:
+        """Why a store's path has its label; for a path that is not stored, which label it is nearest to."""
+
+    def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
+        """The store paths and their labels, busiest first. A limit of 0 gives all."""
+
+    def override(self, corrections: Sequence[Correction]) -> Revision:
+        """Pins labels that outlast every rebuild, and relabels the items. One bad correction refuses them all."""
+
+    def rebuild(self, request: Rebuild, progress: Progress = unwatched) -> Revision:
+        """Builds the tree afresh from every stored path, and relabels the items. IDs and overrides stay."""
+
+    def revisions(self, after: int = 0) -> list[Revision]:
+        """The changes of each version later than `after`, oldest first."""

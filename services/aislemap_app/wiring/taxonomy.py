@@ -1,0 +1,31 @@
+"""Wires the taxonomy to the sensitive rules, the labeler and the event log."""
+
+from functools import cache
+
+from aislemap.ports.taxonomy import PathLabel, TaxonomyService
+from aislemap.sensitive import Sensitivity
+from aislemap.settings import Settings
+from taxonomy_svc.options import TaxonomySettings
+from taxonomy_svc.service import EmbeddedTaxonomy, Neighbours
+
+
+def open_taxonomy(settings: Settings) -> TaxonomyService:
+    return embedded_taxonomy(settings)
+
+
+def embedded_taxonomy(settings: Settings) -> EmbeddedTaxonomy:
+    sensitivity = cache(lambda: Sensitivity(settings))
+
+    def relabel(labels: list[PathLabel]) -> int:
+        from aislemap_app import catalog
+
+        return catalog.relabel(settings, labels)
+
+    def traffic() -> dict[tuple[str, str], int]:
+        from aislemap.events import EventLog
+
+        counts = EventLog(settings).scan().group_by("store", "label_id").len().collect()
+        return {(store, label_id): events for store, label_id, events in counts.iter_rows()}
+
+    neighbours = Neighbours(lambda path: sensitivity().is_sensitive(path), relabel, traffic)
+    return EmbeddedTaxonomy(settings.folder("taxonomy"), settings.section("taxonomy", TaxonomySettings), neighbours)

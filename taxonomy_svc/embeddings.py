@@ -1,0 +1,94 @@
+"""Vectors for names, from a model that is fetched and run only for the names that the cache lacks."""
+
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from aislemap import storage
+from aislemap.errors import BadInputError, StateError, UnavailableError
+from aislemap.progress import Progress, unwatched
+from taxonomy_svc.encoder import Encoder, Floats
+
+CACHE_FORMAT = 1
+_MODEL_FILES = ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling/config.json"]
+_CHUNK = 5_000  # names between saves, so that a stopped run keeps its work
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+class Embeddings:
+    def __init__(self, model: str, cache: Path) -> None:
+        """`model` is a folder, or a name on the Hugging Face hub."""
+        self._model, self._cache = model, cache
+        self._encoder: Encoder | None = None
+        self._lock = threading.Lock()
+
+    def embed(self, texts: Sequence[str], progress: Progress = unwatched) -> Floats:
+        """A unit vector for each text."""
+        try:
+            with closing(self._connect()) as cache:
+                found = self._cached_or_encoded(cache, list(dict.fromkeys(texts)), progress)
+        except sqlite3.DatabaseError as error:
+            raise StateError(f"cannot use the cache {self._cache}, which is safe to delete: {error}") from error
+        rows = np.frombuffer(b"".join(found[text] for text in texts), np.float16)
+        return rows.reshape(len(texts), -1).astype(np.float32)
+
+    def _cached_or_encoded(self, cache: sqlite3.Connection, texts: list[str], progress: Progress) -> dict[str, bytes]:
+        model, found = self._identity(), {}
+        for text in texts:
+            if row := cache.execute(
+                "SELECT vector FROM vectors WHERE model = ? AND text = ?", (model, text)
+            ).fetchone():
+                found[text] = row[0]
+        missing = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))
+        for start in range(0, len(missing), _CHUNK):
+            chunk = missing[start : start + _CHUNK]
+            vectors = self._loaded().encode(chunk, lambda done, _: progress(start + done, len(missing)))  # noqa: B023
+            fresh = {text: row.tobytes() for text, row in zip(chunk, unit(vectors).astype(np.float16), strict=True)}
+            with cache:
+                cache.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", [(model, *pair) for pair in fresh.items()])
+            found.update(fresh)
+        return found
+
+    def _connect(self) -> sqlite3.Connection:
+        cache = sqlite3.connect(self._cache, timeout=60)
+        if (found := cache.execute("PRAGMA user_version").fetchone()[0]) == 0:
+            cache.execute("CREATE TABLE IF NOT EXISTS vectors (model, text, vector, PRIMARY KEY (model, text))")
+            cache.execute(f"PRAGMA user_version = {CACHE_FORMAT}")
+        storage.check_format(self._cache, found or CACHE_FORMAT, CACHE_FORMAT)
+        return cache
+
+    def _identity(self) -> str:
+        weights = Path(self._model).expanduser() / "model.safetensors"
+        return f"{weights.absolute()}@{weights.stat().st_mtime_ns}" if weights.is_file() else self._model
+
+    def _loaded(self) -> Encoder:
+        with self._lock:
+            self._encoder = self._encoder or Encoder(model_folder(self._model))
+            return self._encoder
+
+
+def model_folder(model: str) -> Path:
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder
+    if folder.is_absolute() or model.startswith("."):
+        raise BadInputError(f"the model folder {folder} does not exist")
+    import huggingface_hub as hub
+
+    try:
+        cached = [hub.try_to_load_from_cache(model, name) for name in _MODEL_FILES]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+        return Path(str(hub.snapshot_download(model, allow_patterns=_MODEL_FILES)))
+    except (OSError, ValueError) as error:
+        raise UnavailableError(
+            f"matching these paths needs the model {model}, which could not be fetched from the hub; copy it to a "
+            f"folder and name that as `model` under [taxonomy]. {str(error).splitlines()[0]}"
+        ) from error

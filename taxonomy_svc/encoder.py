@@ -1,0 +1,129 @@
+"""Runs a sentence-transformers model of the BERT family in NumPy, so that no deep-learning runtime is installed."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from tokenizers import Tokenizer, Truncation
+
+from aislemap.errors import BadInputError
+from aislemap.progress import Progress, unwatched
+
+Floats = NDArray[np.float32]
+
+MAX_TOKENS = 64
+_BATCH_TOKENS = 768
+_WORD_TABLE = "embeddings.word_embeddings.weight"
+
+
+class _Config(msgspec.Struct):
+    model_type: str
+    hidden_size: int = 0
+    num_hidden_layers: int = 0
+    num_attention_heads: int = 0
+    layer_norm_eps: float = 1e-12
+    pad_token_id: int = 0
+    hidden_act: str = "gelu"
+
+
+class _Pooling(msgspec.Struct):
+    pooling_mode_cls_token: bool = False
+
+
+class Encoder:
+    def __init__(self, folder: Path) -> None:
+        pooling = folder / "1_Pooling" / "config.json"
+        try:
+            self._config = msgspec.json.decode((folder / "config.json").read_bytes(), type=_Config)
+            self._pooling = msgspec.json.decode(pooling.read_bytes(), type=_Pooling) if pooling.exists() else _Pooling()
+            self._file = safe_open(folder / "model.safetensors", framework="np")
+            self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8")).compile()
+        except (OSError, ValueError, msgspec.DecodeError, SafetensorError) as error:
+            raise BadInputError(
+                f"{folder} is not a model with config.json, tokenizer.json and model.safetensors: {error}"
+            ) from error
+        if self._config.model_type not in ("bert", "roberta", "xlm-roberta") or self._config.hidden_act != "gelu":
+            raise BadInputError(f"{folder} is of the type {self._config.model_type}: use BERT or (XLM-)RoBERTa")
+        stored = {name.removeprefix("bert.").removeprefix("roberta."): name for name in self._file.keys()}  # noqa: SIM118
+        # The word table is four fifths of a multilingual model, so its rows are read only as tokens turn up.
+        self._word_table = self._file.get_slice(stored.pop(_WORD_TABLE))
+        self._weights: dict[str, Floats] = {
+            name: self._file.get_tensor(key).astype(np.float32, copy=False) for name, key in stored.items()
+        }
+
+    def encode(self, texts: Sequence[str], progress: Progress = unwatched) -> Floats:
+        encodings = self._tokenizer.encode_batch(list(texts), padding=None, truncation=Truncation(MAX_TOKENS))
+        tokens = [encoding.ids for encoding in encodings]
+        vectors = np.empty((len(texts), self._config.hidden_size), np.float32)
+        done = 0
+        # Texts of one length need no padding and no attention mask.
+        by_length = sorted(range(len(texts)), key=lambda row: len(tokens[row]))
+        for length, group in groupby(by_length, key=lambda row: len(tokens[row])):
+            rows, step = list(group), _BATCH_TOKENS // length
+            for start in range(0, len(rows), step):
+                batch = rows[start : start + step]
+                states = self._forward(np.array([tokens[row] for row in batch]))
+                vectors[batch] = states[:, 0] if self._pooling.pooling_mode_cls_token else states.mean(axis=1)
+                done += len(batch)
+                progress(done, len(texts))
+        return vectors
+
+    def _forward(self, tokens: NDArray[np.int64]) -> Floats:
+        count, length = tokens.shape
+        first = 0 if self._config.model_type == "bert" else self._config.pad_token_id + 1
+        distinct, inverse = np.unique(tokens.ravel(), return_inverse=True)
+        rows = np.concatenate([self._word_table[token : token + 1] for token in distinct.tolist()], dtype=np.float32)
+        states = rows[inverse].reshape(count, length, -1)
+        states += self._weights["embeddings.position_embeddings.weight"][first : first + length]
+        states += self._weights["embeddings.token_type_embeddings.weight"][0]
+        flat = self._normed(states.reshape(count * length, -1), "embeddings")
+        for number in range(self._config.num_hidden_layers):
+            layer = f"encoder.layer.{number}"
+            flat += self._linear(self._attend(flat, layer, count), f"{layer}.attention.output.dense")
+            flat = self._normed(flat, f"{layer}.attention.output")
+            flat += self._linear(_gelu(self._linear(flat, f"{layer}.intermediate.dense")), f"{layer}.output.dense")
+            flat = self._normed(flat, f"{layer}.output")
+        return flat.reshape(count, length, -1)
+
+    def _attend(self, flat: Floats, layer: str, count: int) -> Floats:
+        heads = self._config.num_attention_heads
+        width = flat.shape[1] // heads
+        query, key, value = (
+            self._linear(flat, f"{layer}.attention.self.{name}").reshape(count, -1, heads, width).swapaxes(1, 2)
+            for name in ("query", "key", "value")
+        )
+        weights = query @ key.swapaxes(2, 3) * np.float32(width**-0.5)
+        weights = np.exp(weights - weights.max(axis=-1, keepdims=True))
+        weights /= weights.sum(axis=-1, keepdims=True)
+        attended: Floats = (weights @ value).swapaxes(1, 2).reshape(flat.shape)
+        return attended
+
+    def _linear(self, flat: Floats, name: str) -> Floats:
+        product = flat @ self._weights[f"{name}.weight"].T
+        product += self._weights[f"{name}.bias"]
+        return product
+
+    def _normed(self, flat: Floats, name: str) -> Floats:
+        flat -= flat.mean(axis=1, keepdims=True)
+        variance = np.einsum("ij,ij->i", flat, flat) / flat.shape[1]
+        flat *= (1 / np.sqrt(variance + self._config.layer_norm_eps))[:, None]
+        flat *= self._weights[f"{name}.LayerNorm.weight"]
+        flat += self._weights[f"{name}.LayerNorm.bias"]
+        return flat
+
+
+def _gelu(values: Floats) -> Floats:
+    """The tanh form: within 0.0005 of the exact one, and NumPy has SIMD code for it."""
+    gate = values * values
+    gate *= 0.0356774
+    gate += 0.7978846
+    gate *= values
+    np.tanh(gate, out=gate)
+    gate += 1
+    gate *= values
+    gate *= 0.5
+    return gate

@@ -1,0 +1,208 @@
+"""Algorithm 1: merges each store's tree into the standard one, adding what is new."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from aislemap.categories import join_path, lineage
+from aislemap.ports.taxonomy import CONFIDENT, Decision, Method
+from aislemap.progress import Progress
+from taxonomy_svc.facets import essence
+from taxonomy_svc.names import Levels, name_key, path_key, with_ancestors
+from taxonomy_svc.standard import Assignment, StandardTree
+from taxonomy_svc.verdicts import Judge, Option, Titles
+
+SAME = 0.5
+"""The calibrated stand-in for the paper's ε: a path is merged when it is more likely the same than new."""
+
+HOLDS = 0.6
+_SHARED_TREE_PATHS = 50  # a store with this many of the tree's very paths, and they half of its own, uses that tree
+_MAX_TITLES = 20
+
+
+def label_titles(tree: StandardTree) -> Titles:
+    titles: dict[Levels, list[str]] = {levels: [] for levels in tree.live().values()}
+    for assignment in tree.state.assignments:
+        known = titles[tree.levels(assignment.label_id)]
+        known += assignment.titles[: _MAX_TITLES - len(known)]
+    return titles
+
+
+class Merger:
+    def __init__(
+        self, tree: StandardTree, judge: Callable[[], Judge], is_sensitive: Callable[[str], bool], method: Method
+    ) -> None:
+        self.tree, self.judge, self.method = tree, judge, method
+        self.is_sensitive = is_sensitive
+
+    def merge(self, stores: dict[str, Titles], progress: Progress) -> None:
+        """Gives every path an assignment. The order is fixed: the base, then the stores with the most paths."""
+        order = sorted(stores, key=lambda store: (store != self.tree.state.base, -len(stores[store]), store))
+        owners: defaultdict[Levels, set[str]] = defaultdict(set)
+        for store, paths in stores.items():
+            for node in with_ancestors(paths):
+                owners[path_key(node)].add(store)
+        for done, store in enumerate(order):
+            progress(done, len(order))
+            if any(self.tree.assignment(store, path) is None for path in stores[store]):
+                _StoreMerge(self, store, stores[store], owners).run()
+
+
+class _StoreMerge:
+    def __init__(self, merger: Merger, store: str, paths: Titles, owners: dict[Levels, set[str]]) -> None:
+        self._merger, self._tree, self._store = merger, merger.tree, store
+        self._owners, self._paths = owners, paths
+        self._options: dict[Levels, list[Option]] = {}
+        self._as_they_are = False
+        self._held = {assignment.label_id: assignment for assignment in self._tree.stores[store].values()}
+
+    def run(self) -> None:
+        nodes = with_ancestors(self._paths)
+        for node in self._open(nodes):
+            if label_id := self._tree.find(node):
+                if (rival := self._held.get(label_id)) and rival.decision == "merged":
+                    rival.confidence = min(rival.confidence, CONFIDENT / 2)  # the store itself tells them apart
+                self._assign(node, label_id, "identical")
+        if not (unsettled := self._open(nodes)):
+            return
+        self._as_they_are = not self._tree.state.fixed and self._is_own_tree()
+        if not self._as_they_are and self._merger.method == "wmd":
+            self._merge_as_published([path for path in unsettled if path in self._paths])
+        elif not self._as_they_are:
+            self._ask(unsettled)
+            if self._tree.state.fixed:
+                self._take_nearest(path for path in unsettled if path in self._paths)
+            else:
+                self._merge_the_same(unsettled)
+        for path in sorted(self._paths):
+            self._settle(path)
+
+    def _open(self, nodes: Iterable[Levels]) -> list[Levels]:
+        return [node for node in nodes if self._tree.assignment(self._store, node) is None]
+
+    def _is_own_tree(self) -> bool:
+        """Whether the standard tree is this store's own, so that a path which it lacks can only be new."""
+        if self._tree.live().keys() <= self._held.keys():
+            return True
+        own = self._tree.stores[self._store].values()
+        size = len(own) + len(self._open(with_ancestors(self._paths)))
+        shared = sum(each.decision == "identical" for each in own)
+        return shared >= _SHARED_TREE_PATHS and 2 * shared >= size and self._merger.method != "wmd"
+
+    def _ask(self, unsettled: list[Levels]) -> None:
+        """Siblings that were mapped before go along as context, but not the rest of a large store."""
+        parents = {node[:-1] for node in unsettled}
+        known = {each.levels: each.titles for each in self._tree.stores[self._store].values()}
+        source = {path: titles for path, titles in {**known, **self._paths}.items() if path[:-1] in parents}
+        source.update((node, self._paths.get(node, ())) for node in unsettled)
+        self._options = self._merger.judge().options(source, label_titles(self._tree))
+
+    def _merge_as_published(self, paths: list[Levels]) -> None:
+        standard = list(self._tree.live().values())
+        options = self._merger.judge().published_merge(paths, standard, self._tree.state.fixed)
+        for path, option in zip(paths, options, strict=True):
+            if self._tree.assignment(self._store, path):
+                continue
+            if option.target != path and self._keeps_status(path, option.target):
+                self._assign(path, self._tree.add(option.target), "merged", option.chance)
+            else:
+                self._assign(path, self._tree.add(path), "added")
+
+    def _take_nearest(self, paths: Iterable[Levels]) -> None:
+        for path in paths:
+            options = (option for option in self._options[path] if self._keeps_status(path, option.target))
+            if (option := next(options, None)) and not self._tree.assignment(self._store, path):
+                self._assign(path, self._tree.add(option.target), "nearest", option.chance)
+
+    def _merge_the_same(self, nodes: list[Levels]) -> None:
+        """The surest pairs go first, as a label takes only one of a store's paths."""
+        pairs = [
+            (option.same, node, option.target)
+            for node in nodes
+            if not _adds_nothing(node)
+            for option in self._options[node]
+            if option.same >= SAME
+        ]
+        for chance, node, target in sorted(pairs, reverse=True):
+            label_id = self._tree.add(target)
+            is_open = self._tree.assignment(self._store, node) is None
+            if is_open and self._is_free(label_id, node) and self._keeps_status(node, target):
+                self._assign(node, label_id, "merged", chance)
+
+    def _is_free(self, label_id: str, node: Levels) -> bool:
+        """No store that has this path may have the label for another of its paths."""
+        if label_id in self._held:
+            return path_key(essence(self._held[label_id].levels)) == path_key(essence(node))
+        key = path_key(self._tree.levels(label_id))
+        return not self._owners[path_key(node)] & self._owners.get(key, set())
+
+    def _settle(self, node: Levels) -> str:
+        """The node's label, added now if it has none. A new inner node is added only once a path needs it."""
+        if known := self._tree.assignment(self._store, node):
+            return known.label_id
+        if twin := self._twin(node):
+            return self._assign(node, twin.label_id, twin.decision, twin.confidence)
+        if not self._as_they_are and _adds_nothing(node):
+            parent_id = self._settle(node[:-1])
+            if self._keeps_status(node, self._tree.levels(parent_id)):
+                return self._assign(node, parent_id, "nearest", self._confidence(node[:-1]))
+        for parent, chance in self._parents(node):
+            if self._keeps_status(node, levels := (*parent, node[-1])):
+                if (label_id := self._tree.find(levels)) is None:
+                    return self._assign(node, self._tree.add(levels), "added", chance * self._newness(node))
+                if self._is_free(label_id, node):
+                    return self._assign(node, label_id, "merged", chance)
+        return self._assign(node, self._tree.add(node), "added", self._newness(node))
+
+    def _twin(self, node: Levels) -> Assignment | None:
+        """What another store's identical path got."""
+        twins = (self._tree.assignment(store, node) for store in sorted(self._tree.stores))
+        usable = (twin for twin in twins if twin and twin.decision != "override" and twin.label_id not in self._held)
+        return next(usable, None)
+
+    def _parents(self, node: Levels) -> Iterable[tuple[Levels, float]]:
+        """Where a new node may go, best first: the deepest label that likely holds it, then its parent's label."""
+        above = self._tree.assignment(self._store, node[:-1])
+        holders = [
+            option
+            for option in self._options.get(node, ())
+            if option.holds - option.same >= HOLDS and name_key(option.target[-1]) != name_key(node[-1])
+        ]
+        if (
+            holders
+            and (above is None or above.decision != "added")
+            and (above or len(node) == 1 or node[:-1] not in self._paths)
+        ):
+            best = max(holders, key=lambda option: (len(option.target), option.holds))
+            if above is None or self._tree.add(best.target) not in lineage(above.label_id):
+                yield best.target, best.holds
+        if len(node) == 1 or essence(node) == node[-1:]:
+            yield (), 1.0
+        else:
+            yield self._tree.levels(self._settle(node[:-1])), self._confidence(node[:-1])
+
+    def _newness(self, node: Levels) -> float:
+        free = (option for option in self._options.get(node, ()) if self._tree.find(option.target) not in self._held)
+        return 1 - max((option.same for option in free), default=0.0)
+
+    def _confidence(self, node: Levels) -> float:
+        known = self._tree.assignment(self._store, node)
+        return known.confidence if known else 1.0
+
+    def _keeps_status(self, path: Levels, label: Levels) -> bool:
+        sensitive = self._merger.is_sensitive
+        return path == label or sensitive(join_path(path)) == sensitive(join_path(label))
+
+    def _assign(self, node: Levels, label_id: str, decision: Decision, confidence: float = 1.0) -> str:
+        others = (option.target for option in self._options.get(node, ()))
+        suggestion = join_path(next((target for target in others if target != self._tree.levels(label_id)), ()))
+        version = self._tree.state.version + 1
+        assignment = Assignment(self._store, node, label_id, decision, round(confidence, 4), suggestion, version)
+        assignment.titles = tuple(self._paths.get(node, ())[:_MAX_TITLES])
+        self._tree.assign(assignment)
+        self._held.setdefault(label_id, assignment)
+        return label_id
+
+
+def _adds_nothing(node: Levels) -> bool:
+    """Whether the last level is a promotion, a facet or a repeat of its parent."""
+    return len(node) > 1 and essence(node) == essence(node[:-1])

@@ -1,0 +1,116 @@
+"""Changes to labels that paths already have: overrides and rebuilds, and the diff that each leaves."""
+
+import copy
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from aislemap.categories import join_path
+from aislemap.errors import BadInputError, NotFoundError
+from aislemap.ports.taxonomy import Correction, Label, Move, Rebuild, Revision
+from aislemap.progress import Progress
+from taxonomy_svc.merge import Merger
+from taxonomy_svc.names import Levels, levels_of, path_key, with_ancestors
+from taxonomy_svc.standard import Assignment, StandardTree
+from taxonomy_svc.verdicts import Titles
+
+
+class Before:
+    """The tree as it was, to tell what a change did."""
+
+    def __init__(self, tree: StandardTree) -> None:
+        self._live = tree.live()
+        self._assigned = {(each.store, path_key(each.levels)): copy.copy(each) for each in tree.state.assignments}
+
+    def close(self, tree: StandardTree, action: str) -> Revision:
+        """The diff. Paths that moved are stamped with its version, and queued for relabelling."""
+        version, live = tree.state.version + 1, tree.live()
+        moved, new_paths = [], 0
+        for now in tree.state.assignments:
+            was = self._assigned.get((now.store, path_key(now.levels)))
+            if was is None or not was.items:
+                new_paths += bool(now.items)
+            elif was.label_id == now.label_id:
+                now.version = was.version
+            else:
+                now.version = version
+                moved.append(Move(now.store, join_path(now.levels), tree.label(was.label_id), tree.label(now.label_id)))
+                tree.state.unapplied.append((now.store, now.levels))
+        added = [tree.label(label_id) for label_id in live if label_id not in self._live]
+        retired = [Label(label_id, join_path(path)) for label_id, path in self._live.items() if label_id not in live]
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        return Revision(version, time, action, added, retired, moved, new_paths)
+
+
+def apply_corrections(merger: Merger, corrections: Sequence[Correction], progress: Progress) -> bool:
+    """Whether any correction changed anything."""
+    tree, changed = merger.tree, False
+    wanted: dict[tuple[str, Levels], str] = {}
+    withdrawn: list[Assignment] = []
+    for correction in corrections:
+        assignment = tree.assignment(correction.store, levels_of(correction.category))
+        if assignment is None:
+            raise NotFoundError(f"the store {correction.store!r} has no category {correction.category!r}")
+        label_id = _label_named(tree, correction.label) if correction.label.strip() else ""
+        if wanted.setdefault((correction.store, path_key(assignment.levels)), label_id) != label_id:
+            raise BadInputError(f"{correction.store}'s {correction.category} is given two different labels")
+        if label_id:
+            changed |= (assignment.label_id, assignment.decision) != (label_id, "override")
+            assignment.label_id, assignment.decision, assignment.confidence = label_id, "override", 1.0
+        elif assignment.decision == "override":
+            withdrawn.append(assignment)
+    if withdrawn:
+        _merge_again(merger, withdrawn, progress)
+    return changed or bool(withdrawn)
+
+
+def rebuild(merger: Merger, request: Rebuild, progress: Progress) -> None:
+    tree, state = merger.tree, merger.tree.state
+    if request.base and request.standard:
+        raise BadInputError("start from a base store or from a standard tree, not from both")
+    if request.fixed and not request.standard:
+        raise BadInputError("only a standard tree can be fixed")
+    if request.base and not tree.stores.get(request.base):
+        raise NotFoundError(
+            f"no store {request.base!r} has been imported; there are {', '.join(tree.stores) or 'none'}"
+        )
+    if request.base or request.standard:
+        state.base, state.fixed = request.base, request.fixed
+        state.adopted = with_ancestors(map(levels_of, request.standard))
+    state.method = request.method or state.method
+    pinned = [each for each in state.assignments if each.decision == "override"]
+    everything = list(state.assignments)
+    for node in state.nodes.values():
+        node.retired = True
+    for levels in state.adopted:
+        tree.add(levels)
+    # Overridden paths merge like the rest, so that an override moves no other path, and then take their labels back.
+    _merge_again(merger, everything, progress)
+    tree.unassign([each for pin in pinned if (each := tree.assignment(pin.store, pin.levels))])
+    for pin in pinned:
+        tree.add(tree.levels(pin.label_id))
+        tree.assign(pin)
+
+
+def _merge_again(merger: Merger, assignments: list[Assignment], progress: Progress) -> None:
+    stores: dict[str, dict[Levels, Sequence[str]]] = {}
+    for each in assignments:
+        if each.items:
+            stores.setdefault(each.store, {})[each.levels] = each.titles
+    merger.tree.unassign(assignments)
+    batch: dict[str, Titles] = dict(stores)
+    merger.merge(batch, progress)
+    for old in assignments:
+        if new := merger.tree.assignment(old.store, old.levels):
+            new.items = old.items
+
+
+def _label_named(tree: StandardTree, name: str) -> str:
+    if not re.fullmatch(r"[0-9]+(\.0)?|[0-9.]+[eE]\+?[0-9]+", name := name.strip()):
+        return tree.add(levels_of(name))
+    # A spreadsheet drops an ID's leading zeros.
+    digits = name.removesuffix(".0")
+    label_id = digits.zfill(-(-len(digits) // 3) * 3)
+    if label_id not in tree.state.nodes:
+        raise NotFoundError(f"no label has the ID {name}")
+    return tree.add(tree.levels(label_id))

@@ -1,0 +1,198 @@
+"""The taxonomy service: the standard tree, and every question and change that users put to it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from aislemap.categories import join_path
+from aislemap.errors import BadInputError, NotFoundError, StateError
+from aislemap.ports.taxonomy import (
+    CONFIDENT,
+    Correction,
+    Explanation,
+    Label,
+    Mapping,
+    Method,
+    PathLabel,
+    PathMatch,
+    Placement,
+    Rebuild,
+    Revision,
+    StorePath,
+)
+from aislemap.progress import Progress, unwatched
+from taxonomy_svc import revising
+from taxonomy_svc.archive import Archive
+from taxonomy_svc.merge import Merger, label_titles
+from taxonomy_svc.names import MAX_NAME_CHARACTERS, Levels, levels_of, path_key
+from taxonomy_svc.options import TaxonomySettings
+from taxonomy_svc.standard import Assignment, StandardTree
+
+if TYPE_CHECKING:
+    from taxonomy_svc.models import Models
+
+MAX_TOP = 100
+
+
+class Neighbours(NamedTuple):
+    """What the taxonomy needs of the rest of aislemap."""
+
+    is_sensitive: Callable[[str], bool]
+    relabel: Callable[[list[PathLabel]], int]
+    traffic: Callable[[], dict[tuple[str, str], int]]  # events by store and label ID
+
+
+class EmbeddedTaxonomy:
+    def __init__(self, folder: Path, options: TaxonomySettings, neighbours: Neighbours) -> None:
+        self._folder, self._options, self._neighbours = folder, options, neighbours
+        self._archive = Archive(folder)
+
+    def add_paths(self, paths: Sequence[StorePath], base: str = "") -> list[PathLabel]:
+        parsed = [(path, levels_of(path.category)) for path in paths]
+        tree = self._archive.read()
+        if not all(_is_recorded(tree.assignment(path.store, levels), path) for path, levels in parsed):
+            with self._archive.editing() as tree:
+                self._extend(tree, parsed, base)
+        assigned = ((path, tree.stores[path.store][path_key(levels)]) for path, levels in parsed)
+        return [_path_label(tree, assignment, path.category) for path, assignment in assigned]
+
+    def labels(self) -> list[Label]:
+        return [Label(label_id, join_path(levels)) for label_id, levels in self._archive.read().live().items()]
+
+    def place(self, texts: Sequence[str]) -> list[Placement]:
+        tree = self._standard()
+        paths = [levels_of(text if ">" in text else text[:MAX_NAME_CHARACTERS]) for text in texts]
+        found = {path: (label_id, 1.0) for path in paths if (label_id := tree.find(path))}
+        if rest := {path: () for path in paths if path not in found}:
+            for path, options in self._models.options(rest, label_titles(tree)).items():
+                found[path] = tree.find(options[0].target) or "", options[0].chance
+        chosen = ((tree.label(found[path][0]), found[path][1]) for path in paths)
+        return [Placement(label.label_id, label.label, chance, tree.state.version) for label, chance in chosen]
+
+    def map_paths(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str] = (),
+        top: int = 1,
+        method: Method = "blend",
+        progress: Progress = unwatched,
+    ) -> list[PathMatch]:
+        from taxonomy_svc.mapping import map_paths
+
+        if not 1 <= top <= MAX_TOP:
+            raise BadInputError(f"ask for 1 to {MAX_TOP} targets a path, not {top}")
+        onto = {levels_of(target): () for target in targets} if targets else label_titles(self._standard())
+        return map_paths(lambda: self._models, sources, onto, top, method, progress)
+
+    def explain(self, category: str, store: str = "") -> Explanation:
+        tree, levels = self._standard(), levels_of(category)
+        known = [
+            each for name in ([store] if store else sorted(tree.stores)) if (each := tree.assignment(name, levels))
+        ]
+        if store and not known:
+            raise NotFoundError(f"the store {store!r} has no category {category!r}")
+        if not known:
+            return self._models.explain(levels, {levels: ()}, label_titles(tree), None)
+        assignment = known[0]
+        stored = tree.stores[assignment.store].values()
+        parent, depth = assignment.levels[:-1], len(levels)
+        family = {each.levels: each.titles for each in stored if parent == each.levels[: depth - 1]}
+        explanation = self._models.explain(
+            assignment.levels, family, label_titles(tree), tree.levels(assignment.label_id)
+        )
+        return replace(explanation, decision=assignment.decision, confidence=assignment.confidence)
+
+    def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
+        tree = self._archive.read()
+        rows = [
+            Mapping(
+                each.store,
+                join_path(each.levels),
+                each.label_id,
+                tree.label(each.label_id).label,
+                each.decision,
+                each.confidence,
+                sum(each.items.values()),
+                each.suggestion,
+            )
+            for each in tree.state.assignments
+            if each.items and store in ("", each.store) and not (doubtful and each.confidence >= CONFIDENT)
+        ]
+        traffic = self._neighbours.traffic() if rows else {}
+        rows.sort(key=lambda row: (-traffic.get((row.store, row.label_id), 0), -row.items, row.confidence))
+        return rows[: limit or None]
+
+    def override(self, corrections: Sequence[Correction]) -> Revision:
+        with self._archive.editing() as tree:
+            before = revising.Before(tree)
+            changed = revising.apply_corrections(self._merger(tree), corrections, unwatched)
+            return self._publish(tree, before.close(tree, "override"), changed)
+
+    def rebuild(self, request: Rebuild, progress: Progress = unwatched) -> Revision:
+        with self._archive.editing() as tree:
+            before = revising.Before(tree)
+            revising.rebuild(self._merger(tree, request.method), request, progress)
+            revision = before.close(tree, "adopt" if request.standard else "rebuild")
+            changed = bool(revision.added or revision.retired or revision.moved)
+            return revision if request.dry_run else self._publish(tree, revision, changed)
+
+    def revisions(self, after: int = 0) -> list[Revision]:
+        return self._archive.revisions(after)
+
+    def _extend(self, tree: StandardTree, parsed: list[tuple[StorePath, Levels]], base: str) -> None:
+        stores: dict[str, dict[Levels, Sequence[str]]] = {}
+        for path, levels in parsed:
+            stores.setdefault(path.store, {})[levels] = path.titles
+        if not tree.state.nodes:
+            if base and base not in stores:
+                raise NotFoundError(f"the base store {base!r} is not among {', '.join(sorted(stores))}")
+            tree.state.base = base or min(stores, key=lambda store: (-len(stores[store]), store))
+        before = revising.Before(tree)
+        self._merger(tree).merge(dict(stores), unwatched)
+        for path, levels in parsed:
+            assignment = tree.stores[path.store][path_key(levels)]
+            assignment.items[path.category] = max(path.items, assignment.items.get(path.category, 0))
+            assignment.titles = assignment.titles or path.titles[:20]
+        revision = before.close(tree, "import")
+        self._archive.save(tree, revision if revision.added or revision.new_paths else None)
+
+    def _publish(self, tree: StandardTree, revision: Revision, changed: bool) -> Revision:
+        """Saves, then relabels. If the labeler is down, the next override or rebuild relabels what is left."""
+        self._archive.save(tree, revision if changed else None)
+        waiting = (tree.assignment(store, levels) for store, levels in tree.state.unapplied)
+        labels = [_path_label(tree, each, category) for each in waiting if each for category in each.items]
+        items = self._neighbours.relabel(labels) if labels else 0
+        revision = replace(revision, version=tree.state.version, relabelled_items=items)
+        if tree.state.unapplied:
+            tree.state.unapplied = []
+            self._archive.save(tree, revision if changed else None)
+        return revision
+
+    def _standard(self) -> StandardTree:
+        if not (tree := self._archive.read()).state.nodes:
+            raise StateError("the standard tree is empty: run `aislemap catalog import` or `aislemap taxonomy adopt`")
+        return tree
+
+    def _merger(self, tree: StandardTree, method: Method | None = None) -> Merger:
+        method = method or tree.state.method or self._options.method
+        return Merger(tree, lambda: self._models, self._neighbours.is_sensitive, method)
+
+    @cached_property
+    def _models(self) -> "Models":
+        from taxonomy_svc.models import Models
+
+        return Models(self._options, self._folder)
+
+
+def _is_recorded(assignment: Assignment | None, path: StorePath) -> bool:
+    if assignment is None or (path.titles and not assignment.titles):
+        return False
+    return assignment.items.get(path.category, -1) >= path.items
+
+
+def _path_label(tree: StandardTree, assignment: Assignment, category: str) -> PathLabel:
+    label = tree.label(assignment.label_id)
+    return PathLabel(assignment.store, category, label.label_id, label.label, assignment.version)
