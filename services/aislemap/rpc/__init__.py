@@ -1,0 +1,1 @@
+"""What every gRPC server and client shares. Nothing outside servers and clients imports it."""

@@ -1,0 +1,58 @@
+"""Who makes a call, and whether they may."""
+
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import NamedTuple
+
+import grpc
+
+from aislemap.errors import RefusedError
+from aislemap.v1 import common_pb2
+
+ROLES = {"reader": common_pb2.ROLE_READER, "writer": common_pb2.ROLE_WRITER, "admin": common_pb2.ROLE_ADMIN}
+
+
+class Caller(NamedTuple):
+    name: str
+    role: common_pb2.Role.ValueType
+
+
+class Call(NamedTuple):
+    method: str
+    needs: common_pb2.Role.ValueType
+    caller: Caller
+
+
+current_call: ContextVar[Call] = ContextVar("current_call")
+_LOOPBACK = Caller("loopback", common_pb2.ROLE_ADMIN)
+
+
+def identify(context: grpc.ServicerContext, tls: bool) -> Caller:
+    """Without TLS the server listens on loopback alone, and whoever reaches it has every role."""
+    if not tls:
+        return _LOOPBACK
+    for certificate in context.auth_context().get("x509_pem_cert", ()):
+        return _holder(certificate)
+    raise RefusedError("the call needs a client certificate")
+
+
+@lru_cache(maxsize=1024)
+def _holder(certificate: bytes) -> Caller:
+    from cryptography import x509
+
+    subject = x509.load_pem_x509_certificate(certificate).subject
+    names = subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+    units = subject.get_attributes_for_oid(x509.NameOID.ORGANIZATIONAL_UNIT_NAME)
+    roles = [ROLES[unit.value] for unit in units if isinstance(unit.value, str) and unit.value in ROLES]
+    name = str(names[0].value) if names else subject.rfc4514_string()
+    return Caller(name, max(roles, default=common_pb2.ROLE_UNSPECIFIED))
+
+
+def require(role: common_pb2.Role.ValueType) -> None:
+    """Refuses the current call unless its caller has the role. The server has checked the RPC's own role already."""
+    call = current_call.get()
+    if role == common_pb2.ROLE_UNSPECIFIED:
+        raise RefusedError(f"{call.method} names no role, so nobody may call it")
+    if call.caller.role < role:
+        needed = next(word for word, value in ROLES.items() if value == role)
+        raise RefusedError(f"{call.method} needs the {needed} role, which {call.caller.name} lacks")

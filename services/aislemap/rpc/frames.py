@@ -1,0 +1,69 @@
+"""Polars frames as Arrow IPC streams, each small enough for one message."""
+
+import io
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from aislemap.errors import BadInputError, LimitError
+
+CHUNK_BYTES = 2 << 20  # half of what a gRPC client accepts by default
+MAX_JOINED_BYTES = 2 << 30
+
+
+def to_arrow(frame: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    # Plain strings, which every Arrow library reads, in place of string views.
+    frame.write_ipc_stream(buffer, compression="uncompressed", compat_level=pl.CompatLevel.oldest())
+    return buffer.getvalue()
+
+
+def from_arrow(data: bytes, schema: pl.Schema | None = None) -> pl.DataFrame:
+    """The frame in an Arrow IPC stream; with a schema, just those columns, which must have those types."""
+    try:
+        frame = pl.read_ipc_stream(data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise BadInputError("a table in the call is not an Arrow IPC stream") from error
+    if schema is None:
+        return frame
+    for name, wanted in schema.items():
+        found = frame.schema.get(name)
+        if found is None:
+            raise BadInputError(f"a table in the call lacks the column {name}")
+        both_numbers = found.is_integer() and wanted.is_numeric()
+        if found.base_type() not in (wanted.base_type(), pl.Null) and not both_numbers:
+            raise BadInputError(f"the column {name} must be {wanted}, not {found}")
+    try:
+        return frame.select(schema.names()).cast(schema)
+    except pl.exceptions.PolarsError as error:
+        raise BadInputError(f"a table in the call has values that do not fit {dict(schema)}") from error
+
+
+def chunks(frame: pl.DataFrame) -> Iterator[bytes]:
+    """The rows in order, as one or more whole streams of at most CHUNK_BYTES (or one row)."""
+    rows = max(
+        1, frame.height * (CHUNK_BYTES * 9 // 10) // (int(frame.estimated_size()) + 8 * frame.height * frame.width + 1)
+    )
+    for offset in range(0, max(frame.height, 1), rows):
+        yield from _halved(frame.slice(offset, rows))
+
+
+def _halved(frame: pl.DataFrame) -> Iterator[bytes]:
+    data = to_arrow(frame)
+    if len(data) <= CHUNK_BYTES or frame.height <= 1:
+        yield data
+    else:
+        yield from _halved(frame.head(frame.height // 2))
+        yield from _halved(frame.slice(frame.height // 2))
+
+
+def joined(parts: Iterable[bytes], schema: pl.Schema | None = None) -> pl.DataFrame:
+    """The frame that `chunks` split."""
+    frames, size = [], 0
+    for part in parts:
+        if (size := size + len(part)) > MAX_JOINED_BYTES:
+            raise LimitError(f"a table in one call may hold {MAX_JOINED_BYTES >> 30} GiB")
+        frames.append(from_arrow(part, schema))
+    if any(frame.schema != frames[0].schema for frame in frames):
+        raise BadInputError("the parts of a table in the call have different columns")
+    return pl.concat(frames) if frames else pl.DataFrame(schema=schema)

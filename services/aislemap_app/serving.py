@@ -1,0 +1,42 @@
+"""Runs services in this process until it is told to stop."""
+
+import importlib
+import signal
+import threading
+from collections.abc import Callable, Collection
+
+from aislemap.rpc import telemetry
+from aislemap.rpc.server import Addresses, Server
+from aislemap.settings import Settings
+
+
+class _ServingSettings(Settings):
+    """Services in one process call each other directly, even where the settings name this server as their endpoint."""
+
+    def __init__(self, settings: Settings, served: Collection[str]) -> None:
+        super().__init__(settings.home, settings.environment)
+        self._served = served
+
+    def endpoint(self, service: str) -> str:
+        return "" if service in self._served else super().endpoint(service)
+
+
+def serve(settings: Settings, services: Collection[str], ready: Callable[[Addresses], None]) -> None:
+    settings = _ServingSettings(settings, services)
+    server = Server(settings)
+    servicers = [
+        servicer
+        for name in services
+        for servicer in importlib.import_module(f"aislemap_app.wiring.{name}").servicers(settings, server.jobs)
+    ]
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    addresses = server.start(servicers)
+    telemetry.log("serving", services=list(services), **addresses._asdict())
+    ready(addresses)
+    while not stop.wait(0.5):  # a signal that lands on another thread does not wake an endless wait
+        pass
+    telemetry.log("draining")
+    server.drain()
+    telemetry.log("stopped")
