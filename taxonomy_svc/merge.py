@@ -175,7 +175,8 @@ class _StoreMerge:
             best = max(holders, key=lambda option: (len(option.target), option.holds))
             if above is None or self._tree.add(best.target) not in lineage(above.label_id):
                 yield best.target, best.holds
-        if len(node) == 1 or essence(node) == node[-1:]:
+        below_facets = essence(node) == node[-1:] and not self._as_they_are and not _adds_nothing(node)
+        if len(node) == 1 or below_facets:
             yield (), 1.0
         else:
             yield self._tree.levels(self._settle(node[:-1])), self._confidence(node[:-1])
