@@ -90,3 +90,7 @@ class JobStore:
 
 def place_in_list(job: pb.Job) -> str:
     return f"{job.create_time.ToMicroseconds():020d}-{job.id}"
+
+
+def state_of(job: pb.Job) -> str:
+    return pb.JobState.Name(job.state).removeprefix("JOB_STATE_").lower()

@@ -15,7 +15,7 @@ from aislemap.progress import Progress
 from aislemap.rpc import access, telemetry
 from aislemap.rpc.calls import Context
 from aislemap.rpc.config import ServerSettings
-from aislemap.rpc.job_store import INTERRUPTED, OPEN_STATES, JobStore, place_in_list
+from aislemap.rpc.job_store import INTERRUPTED, OPEN_STATES, JobStore, place_in_list, state_of
 from aislemap.rpc.status import OverloadedError, to_failure
 from aislemap.settings import Settings
 from aislemap.v1 import jobs_pb2 as pb
@@ -89,7 +89,7 @@ class Jobs:
                     job.state = pb.JOB_STATE_FAILED
             job.end_time.GetCurrentTime()
             self.store.save(job)
-            state = pb.JobState.Name(job.state).removeprefix("JOB_STATE_").lower()
+            state = state_of(job)
             telemetry.JOBS.labels(job.kind, state).inc()
             telemetry.log("job", id=job.id, kind=job.kind, state=state, caller=job.caller, reason=job.failure.reason)
 
