@@ -6,7 +6,8 @@ Every call here is safe to repeat. An outage raises UnavailableError; it never l
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -18,7 +19,8 @@ T = TypeVar("T")
 Cells = dict[bytes, bytes]
 """A row's values by `family:qualifier`."""
 
-CHUNK_ROWS = 5_000
+CHUNK_ROWS = 2_000
+CHUNKS_IN_FLIGHT = 3
 CHUNK_BYTES = 1 << 20  # a framed transport refuses frames over 2 MB
 MAX_KEY_BYTES = 32_767
 # happybase's own defaults are three versions, no block cache and no Bloom filter.
@@ -97,6 +99,10 @@ class HBase:
 
         if not self.has_table(table):
             self.call(create)
+        self.await_table(table)
+
+    def await_table(self, table: str) -> None:
+        """A table is listed while it is still being made."""
         give_up = time.monotonic() + self.settings.timeout_seconds
         while not self.call(lambda connection: connection.is_table_enabled(table)):
             if time.monotonic() > give_up:
@@ -105,12 +111,17 @@ class HBase:
 
     def rows(self, table: str, keys: Iterable[bytes], columns: Sequence[bytes] | None = None) -> dict[bytes, Cells]:
         """The rows that exist among `keys`, by multi-gets."""
-        found: dict[bytes, Cells] = {}
         wanted = None if columns is None else list(columns)
-        possible = (key for key in keys if 0 < len(key) <= MAX_KEY_BYTES)
-        for chunk in _chunks(possible, len):
-            found.update(self.call(lambda connection: connection.table(table).rows(chunk, wanted)))  # noqa: B023
-        return found
+
+        def fetch(chunk: list[bytes]) -> list[tuple[bytes, Cells]]:
+            return self.call(lambda connection: list(connection.table(table).rows(chunk, wanted)))
+
+        chunks = list(_chunks((key for key in keys if 0 < len(key) <= MAX_KEY_BYTES), len))
+        if len(chunks) == 1:
+            return dict(fetch(chunks[0]))
+        # The servers work on some chunks while this process decodes another.
+        with ThreadPoolExecutor(min(CHUNKS_IN_FLIGHT, self.settings.connections)) as threads:
+            return dict(chain.from_iterable(threads.map(fetch, chunks)))
 
     def put(self, table: str, rows: Iterable[tuple[bytes, Cells]]) -> None:
         """Writes the cells, and leaves a row's other cells alone. Each row is atomic; the whole is not."""
