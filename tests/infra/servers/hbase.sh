@@ -16,8 +16,6 @@ STATE=$TOOLS/hbase/run-$TEST_HBASE_PORT
 
 configure() {
   mkdir -p "$STATE/conf"
-  printf '%s\n' 'log4j.rootLogger=INFO,out' 'log4j.appender.out=org.apache.log4j.ConsoleAppender' \
-    'log4j.appender.out.layout=org.apache.log4j.SimpleLayout' >"$STATE/conf/log4j.properties"
   {
     echo '<configuration>'
     while read -r name value; do echo "<property><name>$name</name><value>$value</value></property>"; done <<END
@@ -58,7 +56,7 @@ launch() {
   done
   java -Xmx2g -XX:+UseParallelGC "${flags[@]}" -Djava.net.preferIPv4Stack=true \
     -Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true \
-    -cp "$STATE/conf:$TOOLS/hbase/lib/*" "${@:2}" </dev/null >"$STATE/$name.log" 2>&1 &
+    -cp "$STATE/conf:$HERE:$TOOLS/hbase/lib/*" "${@:2}" </dev/null >"$STATE/$name.log" 2>&1 &
   echo $! >"$STATE/$name.pid"
 }
 

@@ -33,6 +33,10 @@
         <dependency>
           <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>3.4.2</version>
         </dependency>
+        <!-- WebHDFS needs JAXB, which Java no longer ships. -->
+        <dependency>
+          <groupId>javax.xml.bind</groupId><artifactId>jaxb-api</artifactId><version>2.3.1</version>
+        </dependency>
         <dependency>
           <groupId>org.slf4j</groupId><artifactId>slf4j-reload4j</artifactId><version>1.7.36</version>
         </dependency>
