@@ -1,0 +1,153 @@
+"""Who viewed what, in which session: from the events and live actions, or from a user's table."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from aislemap import tables
+from aislemap.categories import LEVEL_SEPARATOR
+from aislemap.errors import BadInputError
+from aislemap.events import TIME
+from aislemap.ports.profile import ACTION_SCHEMA
+from aislemap.ports.recommender import Level
+from aislemap.pseudonyms import Pseudonyms
+from aislemap.times import read_times
+from recommender_svc.nextstep.views import Views
+
+SESSION_GAP = timedelta(minutes=30)
+SAME_VIEW = timedelta(seconds=30)
+KEEPING_ACTIONS = ("save", "print", "favourite")
+_YES, _NO = ("1", "1.0", "true", "t", "yes", "y", "x", "是"), ("0", "0.0", "false", "f", "no", "n", "否")
+_FLAGS = ("save", "saved", "print", "printed", "favourite", "favorite", "favourites", "favorites")
+COLUMNS = ("subscriber", "session", "item", "title", "weight", "stored_at")
+"""Of a history: a row a view, in order of session and time. `session` is a number that rises with its start."""
+
+
+def view_weight(dwell: pl.Expr, kept: pl.Expr) -> pl.Expr:
+    """The published weights: 5% more from 30 s, 10% from 60 s, and 10% again for a save, print or favourite."""
+    bands = (dwell >= 30).cast(pl.Float64) + (dwell >= 60).cast(pl.Float64)
+    return (1 + bands.fill_null(0) / 20) * (1 + kept.fill_null(False).cast(pl.Float64) * 2 / 20)
+
+
+def item_key(store: pl.Expr, item_id: pl.Expr) -> pl.Expr:
+    return pl.concat_str(store, item_id, separator=":")
+
+
+def own_history(events: pl.LazyFrame, actions: list[pl.DataFrame], level: Level, depth: int = 0) -> pl.DataFrame:
+    """A view counts once, however many calls or actions came with it, and an impression in a list is none."""
+    key = item_key(pl.col("store"), pl.col("item_id"))
+    logged = events.filter(pl.col("kind") != "list").select(
+        "subscriber",
+        "label",
+        time="start",
+        key=key,
+        page=pl.coalesce(key, "store"),
+        dwell=pl.lit(None, pl.Float64),
+        kept=pl.col("kind") == "cart",
+        stored_at="labelled_at",
+    )
+    live = pl.concat([ACTION_SCHEMA.to_frame(), *actions]).lazy().filter(pl.col("action") != "search")
+    live = live.select(
+        "subscriber",
+        "label",
+        "time",
+        key=key,
+        page="page",
+        dwell="dwell_seconds",
+        kept=pl.col("action").is_in(KEEPING_ACTIONS),
+        stored_at="time",
+    )
+    label = pl.col("label").str.split(LEVEL_SEPARATOR).list.head(depth).list.join(LEVEL_SEPARATOR)
+    item = {"items": pl.col("key"), "pages": pl.col("page"), "categories": label if depth else pl.col("label")}[level]
+    gap, someone_else = pl.col("time").diff(), pl.col("subscriber").ne_missing(pl.col("subscriber").shift())
+    # Among categories a step is a move to another, so that rules and paths are not drowned in staying put.
+    same = pl.col("item").eq_missing(pl.col("item").shift())
+    if level != "categories":
+        same &= (gap < SAME_VIEW) | pl.col("kept")
+    views = (
+        pl.concat([logged, live])
+        .with_columns(item=item)
+        .filter(pl.col("item") != "")
+        .sort("subscriber", "time", "item")
+        .with_columns(session=(someone_else | (gap > SESSION_GAP)).cum_sum())
+        .with_columns(view=(~same | pl.col("session").ne_missing(pl.col("session").shift())).cum_sum())
+        .group_by("view", maintain_order=True)
+        .agg(pl.first("subscriber", "session", "item", "time", "label"), pl.max("dwell", "kept"), pl.min("stored_at"))
+    )
+    # A log has no dwell, so the time until the session's next view stands for it.
+    stayed = pl.when(pl.col("session") == pl.col("session").shift(-1)).then(gap.shift(-1).dt.total_seconds())
+    views = views.with_columns(
+        weight=view_weight(pl.coalesce("dwell", stayed), pl.col("kept")),
+        title=pl.lit("") if level == "categories" else pl.col("label").fill_null(""),
+        stored_at=pl.col("stored_at").dt.epoch("s"),
+    )
+    return _in_order(views.collect())
+
+
+def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> pl.DataFrame:
+    """Without times, the rows are taken to be in order. Without sessions, a user's views split at long gaps."""
+    if "item" not in table.columns or not {"session", "user"} & set(table.columns):
+        raise BadInputError("a table of views needs the columns session and item, and may have user and time")
+    if tables.ROW not in table.columns:
+        table = table.with_row_index(tables.ROW, 1)
+    owner = "session" if "session" in table.columns else "user"
+    for name in (owner, "item"):
+        _refuse(table, pl.col(name).is_null(), f"has no {name}")
+    nothing = pl.lit(None, pl.String)
+    table = table.with_columns(**{name: nothing for name in ("user", "dwell", "time") if name not in table.columns})
+    times = pl.lit(None, TIME)
+    if table["time"].null_count() < table.height:
+        _refuse(table, pl.col("time").is_null(), "has no time")
+        numbers = table["time"].cast(pl.Float64, strict=False)
+        # Only order and gaps matter, so plain numbers that are no dates serve as seconds from any start.
+        counted = not numbers.has_nulls() and (numbers.abs() < 6e8).all()
+        times = pl.lit((numbers * 1e6).cast(pl.Int64).cast(TIME) if counted else read_times(table["time"], "the views"))
+    dwell = pl.col("dwell").str.replace(r",(\d{1,2})$", ".$1").cast(pl.Float64, strict=False)
+    _refuse(table, dwell.is_null() & pl.col("dwell").is_not_null(), "has a dwell that is not a number of seconds")
+    flags = [pl.col(name).str.to_lowercase() for name in _FLAGS if name in table.columns]
+    for flag in flags:
+        _refuse(table, ~flag.is_in([*_YES, *_NO]), f"has a {flag.meta.output_name()} that is neither 1 nor 0")
+    subscriber = nothing
+    if users := table["user"].drop_nulls().unique().to_list():
+        subscriber = pl.col("user").replace_strict(users, pseudonyms().of_many(user.encode() for user in users))
+    views = table.with_columns(
+        time=times,
+        subscriber=subscriber,
+        weight=view_weight(dwell, pl.any_horizontal(pl.lit(False), *(flag.is_in(_YES) for flag in flags))),
+        title=pl.lit(""),
+        stored_at=pl.lit(int(time.time())),
+    ).sort("time", maintain_order=True)
+    if owner == "user":
+        views = views.with_columns(session=(pl.col("time").diff() > SESSION_GAP).fill_null(False).cum_sum().over("user"))
+    # A visitor who logs in midway owns the whole session; sessions numbered afresh for each user stay apart.
+    views = views.with_columns(pl.col("subscriber").forward_fill().backward_fill().over("session"))
+    return _in_order(views.with_columns(session=pl.struct("subscriber", "session")))
+
+
+def _refuse(table: pl.DataFrame, faulty: pl.Expr, fault: str) -> None:
+    if (rows := table.filter(faulty)).height:
+        raise BadInputError(f"line {rows[tables.ROW][0]} of the views {fault}")
+
+
+def _in_order(views: pl.DataFrame) -> pl.DataFrame:
+    views = views.sort("time", maintain_order=True).with_row_index("place")
+    first = pl.col("place").min().over("session")
+    return views.with_columns(session=first.rank("dense") - 1).sort("session", "place").select(*COLUMNS, "time")
+
+
+def as_views(history: pl.DataFrame) -> Views:
+    items = history.unique("item", keep="last").sort("item")
+    pseudonyms = history["subscriber"].drop_nulls().unique().sort()
+    session = pl.col("session").rle_id().cast(pl.Int64)
+    columns = history.select(
+        pl.col("item").cast(pl.Enum(items["item"])).to_physical().cast(pl.Int64),
+        session,
+        pl.col("subscriber").cast(pl.Enum(pseudonyms)).to_physical().cast(pl.Int64).fill_null(len(pseudonyms) + session),
+        "weight",
+        "stored_at",
+    )
+    arrays = (np.asarray(column.to_numpy()) for column in columns)
+    return Views(items["item"].to_list(), items["title"].to_list(), pseudonyms.to_list(), *arrays)

@@ -1,0 +1,1 @@
+"""Interest matching: the attribute similarity between subscribers' interests and records."""

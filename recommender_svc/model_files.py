@@ -1,0 +1,110 @@
+"""A model on disk: named arrays and a few facts in one file, which is mapped and so opens at once at any size."""
+
+import math
+import mmap
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from aislemap import storage
+from aislemap.errors import BadInputError, StateError
+from recommender_svc.ragged import Array, offsets
+
+T = TypeVar("T")
+_FORMAT = 1
+_ALIGNMENT = 64
+
+
+class Model(NamedTuple):
+    facts: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+class _Header(msgspec.Struct):
+    format: int
+    facts: dict[str, Any] = {}
+    arrays: dict[str, tuple[str, tuple[int, ...]]] = {}  # type and shape, in the order that they follow
+
+
+def write_model(path: Path, model: Model) -> None:
+    shapes = {name: (array.dtype.str, array.shape) for name, array in model.arrays.items()}
+    with storage.writing(path) as file:
+        file.write(msgspec.json.encode(_Header(_FORMAT, model.facts, shapes)) + b"\n")
+        for array in model.arrays.values():
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            file.write(array.tobytes())
+
+
+def read_model(path: Path) -> Model:
+    try:
+        with path.open("rb") as file:
+            header = msgspec.json.decode(file.readline(), type=_Header)
+            storage.check_format(path, header.format, _FORMAT)
+            at, content = file.tell(), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        arrays = {}
+        for name, (kind, shape) in header.arrays.items():
+            at += -at % _ALIGNMENT
+            arrays[name] = np.frombuffer(content, kind, math.prod(shape), at).reshape(shape)
+            at += arrays[name].nbytes
+    except (msgspec.DecodeError, ValueError) as error:
+        raise StateError(f"{path} is damaged: delete it, and index or train again") from error
+    return Model(header.facts, arrays)
+
+
+def checked_name(name: str) -> str:
+    """A user's name for something that becomes a file."""
+    if not re.fullmatch(r"\w[\w-]{0,59}", name):
+        raise BadInputError(f"{name!r} is not a usable name: use up to 60 letters, digits, _ and -")
+    return name
+
+
+class Opened(Generic[T]):
+    """Keeps files open, and opens each again when any process has replaced it."""
+
+    def __init__(self, read: Callable[[Path], T]) -> None:
+        self._read = read
+        self._open: dict[Path, tuple[object, T]] = {}
+
+    def get(self, path: Path) -> T | None:
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            self._open.pop(path, None)
+            return None
+        version, known = (status.st_ino, status.st_mtime_ns, status.st_size), self._open.get(path)
+        if known is None or known[0] != version:
+            known = self._open[path] = version, self._read(path)
+        return known[1]
+
+
+class Texts:
+    """A list of strings inside a model, decoded one at a time."""
+
+    def __init__(self, arrays: Mapping[str, Array], name: str) -> None:
+        self._bytes, self._starts = arrays[f"{name}.bytes"].data, arrays[f"{name}.starts"].data
+
+    @staticmethod
+    def packed(name: str, texts: Iterable[str]) -> dict[str, Array]:
+        encoded = list(map(str.encode, texts))
+        starts = offsets(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+        return {f"{name}.bytes": np.frombuffer(b"".join(encoded), np.uint8), f"{name}.starts": starts}
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> str:
+        return str(self._bytes[self._starts[number] : self._starts[number + 1]], "utf-8")
+
+    def all(self) -> list[str]:
+        content, starts = bytes(self._bytes), self._starts.tolist()
+        return list(map(bytes.decode, map(content.__getitem__, map(slice, starts, starts[1:]))))
+
+    def number_of(self, text: str) -> int:
+        """The place of a text in a sorted list, or -1."""
+        at = bisect_left(self, text)
+        return at if at < len(self) and self[at] == text else -1

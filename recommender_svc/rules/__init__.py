@@ -1,0 +1,1 @@
+"""Association rules: frequent itemsets from a packed Boolean matrix, and the rules that they give."""

@@ -1,0 +1,1 @@
+"""Search: a stored index, and the methods that rank its documents."""
