@@ -18,11 +18,6 @@ _MODEL_FILES = ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling
 _CHUNK = 5_000  # names between saves, so that a stopped run keeps its work
 
 
-def unit(vectors: Floats) -> Floats:
-    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-    return scaled
-
-
 class Embeddings:
     def __init__(self, model: str, cache: Path) -> None:
         """`model` is a folder, or a name on the Hugging Face hub."""
@@ -50,8 +45,8 @@ class Embeddings:
         missing = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))
         for start in range(0, len(missing), _CHUNK):
             chunk = missing[start : start + _CHUNK]
-            vectors = self._loaded().encode(chunk, lambda done, _: progress(start + done, len(missing)))  # noqa: B023
-            fresh = {text: row.tobytes() for text, row in zip(chunk, unit(vectors).astype(np.float16), strict=True)}
+            vectors = self.encoder().encode(chunk, lambda done, _: progress(start + done, len(missing)))  # noqa: B023
+            fresh = {text: row.tobytes() for text, row in zip(chunk, vectors.astype(np.float16), strict=True)}
             with cache:
                 cache.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", [(model, *pair) for pair in fresh.items()])
             found.update(fresh)
@@ -69,7 +64,7 @@ class Embeddings:
         weights = Path(self._model).expanduser() / "model.safetensors"
         return f"{weights.absolute()}@{weights.stat().st_mtime_ns}" if weights.is_file() else self._model
 
-    def _loaded(self) -> Encoder:
+    def encoder(self) -> Encoder:
         with self._lock:
             self._encoder = self._encoder or Encoder(model_folder(self._model))
             return self._encoder

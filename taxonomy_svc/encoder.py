@@ -1,5 +1,6 @@
 """Runs a sentence-transformers model of the BERT family in NumPy, so that no deep-learning runtime is installed."""
 
+import zlib
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +19,16 @@ Floats = NDArray[np.float32]
 MAX_TOKENS = 64
 _BATCH_TOKENS = 768
 _WORD_TABLE = "embeddings.word_embeddings.weight"
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+def arbitrary_vector(text: str, size: int) -> Floats:
+    """Always the same for one text, and far from every other's."""
+    return unit(np.random.default_rng(zlib.crc32(text.encode())).standard_normal(size, np.float32))
 
 
 class _Config(msgspec.Struct):
@@ -56,6 +67,7 @@ class Encoder:
         }
 
     def encode(self, texts: Sequence[str], progress: Progress = unwatched) -> Floats:
+        """A unit vector for each text, from its first MAX_TOKENS tokens."""
         encodings = self._tokenizer.encode_batch(list(texts), padding=None, truncation=Truncation(MAX_TOKENS))
         tokens = [encoding.ids for encoding in encodings]
         vectors = np.empty((len(texts), self._config.hidden_size), np.float32)
@@ -70,7 +82,13 @@ class Encoder:
                 vectors[batch] = states[:, 0] if self._pooling.pooling_mode_cls_token else states.mean(axis=1)
                 done += len(batch)
                 progress(done, len(texts))
-        return vectors
+        vectors = unit(vectors)
+        # The model sees all unknown characters as one token, which would make such words equal.
+        unknown = {self._tokenizer.token_to_id(token) for token in ("<unk>", "[UNK]")}
+        for row, (text, ids) in enumerate(zip(texts, tokens, strict=True)):
+            if count := sum(token in unknown for token in ids):
+                vectors[row] += arbitrary_vector(text, vectors.shape[1]) * min(1, 2 * count / max(len(ids) - 2, 1))
+        return unit(vectors)
 
     def _forward(self, tokens: NDArray[np.int64]) -> Floats:
         count, length = tokens.shape

@@ -16,14 +16,14 @@ SAME = 0.5
 
 HOLDS = 0.6
 _SHARED_TREE_PATHS = 50  # a store with this many of the tree's very paths, and they half of its own, uses that tree
-_MAX_TITLES = 20
+MAX_TITLES = 20
 
 
 def label_titles(tree: StandardTree) -> Titles:
     titles: dict[Levels, list[str]] = {levels: [] for levels in tree.live().values()}
     for assignment in tree.state.assignments:
         known = titles[tree.levels(assignment.label_id)]
-        known += assignment.titles[: _MAX_TITLES - len(known)]
+        known += assignment.titles[: MAX_TITLES - len(known)]
     return titles
 
 
@@ -41,10 +41,9 @@ class Merger:
         for store, paths in stores.items():
             for node in with_ancestors(paths):
                 owners[path_key(node)].add(store)
-        for done, store in enumerate(order):
-            progress(done, len(order))
+        for store in order:
             if any(self.tree.assignment(store, path) is None for path in stores[store]):
-                _StoreMerge(self, store, stores[store], owners).run()
+                _StoreMerge(self, store, stores[store], owners).run(progress)
 
 
 class _StoreMerge:
@@ -55,7 +54,7 @@ class _StoreMerge:
         self._as_they_are = False
         self._held = {assignment.label_id: assignment for assignment in self._tree.stores[store].values()}
 
-    def run(self) -> None:
+    def run(self, progress: Progress) -> None:
         nodes = with_ancestors(self._paths)
         for node in self._open(nodes):
             if label_id := self._tree.find(node):
@@ -68,7 +67,7 @@ class _StoreMerge:
         if not self._as_they_are and self._merger.method == "wmd":
             self._merge_as_published([path for path in unsettled if path in self._paths])
         elif not self._as_they_are:
-            self._ask(unsettled)
+            self._ask(unsettled, progress)
             if self._tree.state.fixed:
                 self._take_nearest(path for path in unsettled if path in self._paths)
             else:
@@ -88,13 +87,13 @@ class _StoreMerge:
         shared = sum(each.decision == "identical" for each in own)
         return shared >= _SHARED_TREE_PATHS and 2 * shared >= size and self._merger.method != "wmd"
 
-    def _ask(self, unsettled: list[Levels]) -> None:
+    def _ask(self, unsettled: list[Levels], progress: Progress) -> None:
         """Siblings that were mapped before go along as context, but not the rest of a large store."""
         parents = {node[:-1] for node in unsettled}
         known = {each.levels: each.titles for each in self._tree.stores[self._store].values()}
         source = {path: titles for path, titles in {**known, **self._paths}.items() if path[:-1] in parents}
         source.update((node, self._paths.get(node, ())) for node in unsettled)
-        self._options = self._merger.judge().options(source, label_titles(self._tree))
+        self._options = self._merger.judge().options(source, label_titles(self._tree), progress)
 
     def _merge_as_published(self, paths: list[Levels]) -> None:
         standard = list(self._tree.live().values())
@@ -198,7 +197,7 @@ class _StoreMerge:
         suggestion = join_path(next((target for target in others if target != self._tree.levels(label_id)), ()))
         version = self._tree.state.version + 1
         assignment = Assignment(self._store, node, label_id, decision, round(confidence, 4), suggestion, version)
-        assignment.titles = tuple(self._paths.get(node, ())[:_MAX_TITLES])
+        assignment.titles = tuple(self._paths.get(node, ())[:MAX_TITLES])
         self._tree.assign(assignment)
         self._held.setdefault(label_id, assignment)
         return label_id

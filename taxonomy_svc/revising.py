@@ -1,11 +1,12 @@
 """Changes to labels that paths already have: overrides and rebuilds, and the diff that each leaves."""
 
 import copy
+import difflib
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from aislemap.categories import join_path
+from aislemap.categories import ID_DIGITS, join_path
 from aislemap.errors import BadInputError, NotFoundError
 from aislemap.ports.taxonomy import Correction, Label, Move, Rebuild, Revision
 from aislemap.progress import Progress
@@ -106,11 +107,17 @@ def _merge_again(merger: Merger, assignments: list[Assignment], progress: Progre
 
 
 def _label_named(tree: StandardTree, name: str) -> str:
-    if not re.fullmatch(r"[0-9]+(\.0)?|[0-9.]+[eE]\+?[0-9]+", name := name.strip()):
-        return tree.add(levels_of(name))
+    if new := re.fullmatch(r"new\s*[:：](.*)", name := name.strip(), re.IGNORECASE | re.DOTALL):
+        return tree.add(levels_of(new[1]))
+    if not re.fullmatch(r"[0-9]+(\.0)?", name):
+        if label_id := tree.find(levels_of(name)):
+            return label_id
+        near = difflib.get_close_matches(name, list(map(join_path, tree.live().values())), n=1)
+        hint = f"did you mean {near[0]!r}? " if near else ""
+        raise NotFoundError(f"no label is named {name!r}: {hint}To add it, write `new: {name}`")
     # A spreadsheet drops an ID's leading zeros.
     digits = name.removesuffix(".0")
-    label_id = digits.zfill(-(-len(digits) // 3) * 3)
+    label_id = digits.zfill(len(digits) + -len(digits) % ID_DIGITS)
     if label_id not in tree.state.nodes:
         raise NotFoundError(f"no label has the ID {name}")
     return tree.add(tree.levels(label_id))

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from aislemap.categories import join_path
+from aislemap.categories import join_path, split_path
 from aislemap.errors import BadInputError, NotFoundError, StateError
 from aislemap.ports.taxonomy import (
     CONFIDENT,
+    Candidate,
     Correction,
     Explanation,
     Label,
@@ -26,12 +27,14 @@ from aislemap.ports.taxonomy import (
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc import revising
 from taxonomy_svc.archive import Archive
-from taxonomy_svc.merge import Merger, label_titles
-from taxonomy_svc.names import MAX_NAME_CHARACTERS, Levels, levels_of, path_key
+from taxonomy_svc.merge import MAX_TITLES, Merger, label_titles
+from taxonomy_svc.names import MAX_LEVELS, MAX_NAME_CHARACTERS, Levels, levels_of, path_key
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.standard import Assignment, StandardTree
+from taxonomy_svc.verdicts import Option, Titles
 
 if TYPE_CHECKING:
+    from taxonomy_svc.encoder import Floats
     from taxonomy_svc.models import Models
 
 MAX_TOP = 100
@@ -50,12 +53,12 @@ class EmbeddedTaxonomy:
         self._folder, self._options, self._neighbours = folder, options, neighbours
         self._archive = Archive(folder)
 
-    def add_paths(self, paths: Sequence[StorePath], base: str = "") -> list[PathLabel]:
+    def add_paths(self, paths: Sequence[StorePath], base: str = "", progress: Progress = unwatched) -> list[PathLabel]:
         parsed = [(path, levels_of(path.category)) for path in paths]
         tree = self._archive.read()
         if not all(_is_recorded(tree.assignment(path.store, levels), path) for path, levels in parsed):
             with self._archive.editing() as tree:
-                self._extend(tree, parsed, base)
+                self._extend(tree, parsed, base, progress)
         assigned = ((path, tree.stores[path.store][path_key(levels)]) for path, levels in parsed)
         return [_path_label(tree, assignment, path.category) for path, assignment in assigned]
 
@@ -64,12 +67,10 @@ class EmbeddedTaxonomy:
 
     def place(self, texts: Sequence[str]) -> list[Placement]:
         tree = self._standard()
-        paths = [levels_of(text if ">" in text else text[:MAX_NAME_CHARACTERS]) for text in texts]
-        found = {path: (label_id, 1.0) for path in paths if (label_id := tree.find(path))}
-        if rest := {path: () for path in paths if path not in found}:
-            for path, options in self._models.options(rest, label_titles(tree)).items():
-                found[path] = tree.find(options[0].target) or "", options[0].chance
-        chosen = ((tree.label(found[path][0]), found[path][1]) for path in paths)
+        cut = ([name[:MAX_NAME_CHARACTERS] for name in split_path(text)[:MAX_LEVELS]] for text in texts)
+        paths = [levels_of(join_path(names)) for names in cut]
+        ranked = self._ranked(paths, label_titles(tree), 1, "blend", unwatched)
+        chosen = ((tree.label(tree.find(ranked[path][0].target) or ""), ranked[path][0].chance) for path in paths)
         return [Placement(label.label_id, label.label, chance, tree.state.version) for label, chance in chosen]
 
     def map_paths(
@@ -80,30 +81,46 @@ class EmbeddedTaxonomy:
         method: Method = "blend",
         progress: Progress = unwatched,
     ) -> list[PathMatch]:
-        from taxonomy_svc.mapping import map_paths
-
         if not 1 <= top <= MAX_TOP:
             raise BadInputError(f"ask for 1 to {MAX_TOP} targets a path, not {top}")
-        onto = {levels_of(target): () for target in targets} if targets else label_titles(self._standard())
-        return map_paths(lambda: self._models, sources, onto, top, method, progress)
+        spelt = {levels_of(target): target for target in reversed(targets)}
+        onto = {levels_of(target): () for target in targets} or label_titles(self._standard())
+        paths = [levels_of(source) for source in sources]
+        ranked = self._ranked(paths, onto, top, method, progress)
+        return [
+            PathMatch(
+                source,
+                [Candidate(spelt.get(each.target) or join_path(each.target), each.chance) for each in ranked[path]],
+                ranked[path][0].chance >= (CONFIDENT if method == "blend" else 1),
+            )
+            for source, path in zip(sources, paths, strict=True)
+        ]
 
     def explain(self, category: str, store: str = "") -> Explanation:
         tree, levels = self._standard(), levels_of(category)
-        known = [
-            each for name in ([store] if store else sorted(tree.stores)) if (each := tree.assignment(name, levels))
-        ]
-        if store and not known:
-            raise NotFoundError(f"the store {store!r} has no category {category!r}")
-        if not known:
-            return self._models.explain(levels, {levels: ()}, label_titles(tree), None)
-        assignment = known[0]
-        stored = tree.stores[assignment.store].values()
-        parent, depth = assignment.levels[:-1], len(levels)
-        family = {each.levels: each.titles for each in stored if parent == each.levels[: depth - 1]}
-        explanation = self._models.explain(
-            assignment.levels, family, label_titles(tree), tree.levels(assignment.label_id)
-        )
-        return replace(explanation, decision=assignment.decision, confidence=assignment.confidence)
+        method = tree.state.method or self._options.method
+        holders = (tree.assignment(name, levels) for name in ([store] if store else sorted(tree.stores)))
+        if (known := next(filter(None, holders), None)) is None:
+            if store:
+                raise NotFoundError(f"the store {store!r} has no category {category!r}")
+            return self._models.explain(levels, {levels: ()}, label_titles(tree), None, method)
+        path, stored = known.levels, tree.stores[known.store].values()
+        family = {each.levels: each.titles for each in stored if each.levels[:-1] in (path, path[:-1])}
+        labels = label_titles(tree)
+        if known.decision == "added":  # its runners-up are what it was not merged into
+            labels = {
+                label: titles for label, titles in labels.items() if label != tree.levels(known.label_id)
+            } or labels
+        found = self._models.explain(path, family, labels, tree.levels(known.label_id), method)
+        return replace(found, decision=known.decision, confidence=known.confidence)
+
+    @property
+    def model_name(self) -> str:
+        return self._options.model
+
+    def embed(self, texts: Sequence[str]) -> "Floats":
+        """A unit vector for each text. These are not cached, as they may be private."""
+        return self._models.embeddings.encoder().encode(texts)
 
     def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
         tree = self._archive.read()
@@ -142,7 +159,23 @@ class EmbeddedTaxonomy:
     def revisions(self, after: int = 0) -> list[Revision]:
         return self._archive.revisions(after)
 
-    def _extend(self, tree: StandardTree, parsed: list[tuple[StorePath, Levels]], base: str) -> None:
+    def _ranked(
+        self, paths: list[Levels], onto: Titles, top: int, method: Method, progress: Progress
+    ) -> dict[Levels, list[Option]]:
+        """An identical path is always first, and if every path has one, no model is loaded."""
+        keyed = {path_key(target): target for target in reversed(list(onto))}
+        twins = {path: path if path in onto else keyed[key] for path in paths if (key := path_key(path)) in keyed}
+        ranked: dict[Levels, list[Option]] = {}
+        if paths and (min(top, len(onto)) > 1 or not twins.keys() >= set(paths)):
+            ranked = self._models.options(dict.fromkeys(paths, ()), onto, progress, top, method)
+        for path, twin in twins.items():
+            others = (option for option in ranked.get(path, ()) if option.target != twin)
+            ranked[path] = [Option(twin, 1.0, 1.0, 1.0), *others][:top]
+        return ranked
+
+    def _extend(
+        self, tree: StandardTree, parsed: list[tuple[StorePath, Levels]], base: str, progress: Progress
+    ) -> None:
         stores: dict[str, dict[Levels, Sequence[str]]] = {}
         for path, levels in parsed:
             stores.setdefault(path.store, {})[levels] = path.titles
@@ -151,11 +184,11 @@ class EmbeddedTaxonomy:
                 raise NotFoundError(f"the base store {base!r} is not among {', '.join(sorted(stores))}")
             tree.state.base = base or min(stores, key=lambda store: (-len(stores[store]), store))
         before = revising.Before(tree)
-        self._merger(tree).merge(dict(stores), unwatched)
+        self._merger(tree).merge(dict(stores), progress)
         for path, levels in parsed:
             assignment = tree.stores[path.store][path_key(levels)]
             assignment.items[path.category] = max(path.items, assignment.items.get(path.category, 0))
-            assignment.titles = assignment.titles or path.titles[:20]
+            assignment.titles = assignment.titles or path.titles[:MAX_TITLES]
         revision = before.close(tree, "import")
         self._archive.save(tree, revision if revision.added or revision.new_paths else None)
 

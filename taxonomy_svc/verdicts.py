@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from aislemap.progress import Progress
 from taxonomy_svc.names import Levels
 
 Titles = Mapping[Levels, Sequence[str]]
@@ -17,7 +18,7 @@ class Option(NamedTuple):
 
 
 class Judge(Protocol):
-    def options(self, source: Titles, target: Titles) -> dict[Levels, list[Option]]:
+    def options(self, source: Titles, target: Titles, progress: Progress) -> dict[Levels, list[Option]]:
         """The likely targets of each source path, best first."""
 
     def published_merge(self, incoming: Sequence[Levels], standard: Sequence[Levels], fixed: bool) -> list[Option]:

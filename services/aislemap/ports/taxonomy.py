@@ -73,7 +73,7 @@ class Mapping(msgspec.Struct, frozen=True):
 class Correction(msgspec.Struct, frozen=True):
     store: str
     category: str
-    label: str  # a label's ID or path; a new path adds a label; empty withdraws the override
+    label: str  # a label's ID or path; `new: PATH` adds a label; empty withdraws the override
 
 
 class WordFlow(msgspec.Struct, frozen=True):
@@ -141,6 +141,9 @@ class Taxonomy(Protocol):
 
 class TaxonomyService(Taxonomy, Protocol):
     """All of the service. A store's item titles and the matcher's model are used only where they are needed."""
+
+    def add_paths(self, paths: Sequence[StorePath], base: str = "", progress: Progress = unwatched) -> list[PathLabel]:
+        """As in Taxonomy, with progress."""
 
     def place(self, texts: Sequence[str]) -> list[Placement]:
         """The label nearest to each name, path or short text. It changes nothing; an empty tree is a StateError."""
