@@ -2,7 +2,7 @@
 # A real single-process HBase and its Thrift server, for tests and benchmarks. Needs Java 17 and Maven.
 #
 #   hbase.sh start | stop              an empty HBase; the jars are fetched on first use
-#   hbase.sh stop-thrift | start-thrift
+#   hbase.sh start-thrift PORT [ARGUMENT...] | stop-thrift PORT     the same Thrift server, or a further one
 #   hbase.sh run COMMAND...            start, run the command with TEST_HBASE_PORT set, stop
 #
 # TEST_HBASE_PORT (19090) is the Thrift server's port; ZooKeeper takes the next one. Each port has its own HBase.
@@ -78,9 +78,17 @@ await() {
   return 1
 }
 
-listening() { : <>"/dev/tcp/$BIND/$TEST_HBASE_PORT"; }
-launch_thrift() { launch thrift org.apache.hadoop.hbase.thrift.ThriftServer -b "$BIND" -p "$TEST_HBASE_PORT" start; }
-stop() { end thrift; end master; rm -rf "$STATE"; }
+listening() { : <>"/dev/tcp/$BIND/$1"; }
+
+start_thrift() {
+  launch "thrift-$1" org.apache.hadoop.hbase.thrift.ThriftServer -b "$BIND" -p "$@" start
+  await "thrift-$1" listening "$1"
+}
+
+stop() {
+  for file in "$STATE"/*.pid; do end "$(basename "$file" .pid)"; done
+  rm -rf "$STATE"
+}
 
 start() {
   if running master; then echo "HBase already runs on port $TEST_HBASE_PORT" >&2; exit 1; fi
@@ -89,15 +97,14 @@ start() {
   configure
   launch master org.apache.hadoop.hbase.master.HMaster start
   await master grep -q 'Master has completed initialization' "$STATE/master.log"
-  launch_thrift
-  await thrift listening
+  start_thrift "$TEST_HBASE_PORT"
 }
 
 case "${1:-}" in
 start) start ;;
 stop) stop ;;
-stop-thrift) end thrift ;;
-start-thrift) launch_thrift; await thrift listening ;;
+stop-thrift) end "thrift-$2" ;;
+start-thrift) start_thrift "${@:2}" ;;
 run) running master || trap stop EXIT; start; "${@:2}" ;;
 *) sed -n '2,9s/^# \?//p' "$0"; exit 2 ;;
 esac
