@@ -3,7 +3,7 @@ ONLY ?= *
 PROTOC = $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 	--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy --plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc
 
-.PHONY: protos
+.PHONY: protos protos-baseline
 
 protos: STUBS ?= services
 protos: | $(BIN)/protoc-gen-mypy
@@ -12,3 +12,7 @@ protos: | $(BIN)/protoc-gen-mypy
 
 $(BIN)/protoc-gen-mypy:
 	$(MAKE) dev
+
+# The API that later changes must not break. Renew it at each release.
+protos-baseline: .tools/node/package.json
+	$(BUF) build --exclude-source-info --output protos/baseline.binpb

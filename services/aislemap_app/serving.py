@@ -1,6 +1,7 @@
 """Runs services in this process until it is told to stop."""
 
 import importlib
+import os
 import signal
 import threading
 from collections.abc import Callable, Collection
@@ -8,6 +9,8 @@ from collections.abc import Callable, Collection
 from aislemap.rpc import telemetry
 from aislemap.rpc.server import Addresses, Server
 from aislemap.settings import Settings
+
+_EXIT_SECONDS = 2
 
 
 class _ServingSettings(Settings):
@@ -40,3 +43,7 @@ def serve(settings: Settings, services: Collection[str], ready: Callable[[Addres
     telemetry.log("draining")
     server.drain()
     telemetry.log("stopped")
+    # Python waits for every thread before it exits, and a call that outlived the drain may never end.
+    last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()

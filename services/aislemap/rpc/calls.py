@@ -11,9 +11,10 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from aislemap.audit import ACTOR
-from aislemap.errors import BadInputError, CancelledError
+from aislemap.errors import BadInputError, CancelledError, LimitError
 from aislemap.progress import Progress
 from aislemap.rpc import access, telemetry
+from aislemap.rpc.config import MAX_BATCH_RECORDS
 from aislemap.rpc.status import to_status
 from aislemap.v1 import common_pb2
 
@@ -35,6 +36,11 @@ def while_wanted(context: Context) -> Progress:
             raise CancelledError("the caller has gone")
 
     return check
+
+
+def check_batch(records: int, limit: int = MAX_BATCH_RECORDS) -> None:
+    if records > limit:
+        raise LimitError(f"this call takes {limit:,} records, not {records:,}: send them in several")
 
 
 def service_of(servicer: object) -> Any:

@@ -9,6 +9,7 @@ from aislemap.errors import BadInputError
 from aislemap.settings import Section, Settings
 
 MAX_MESSAGE_BYTES = 16 << 20
+MAX_BATCH_RECORDS = 10_000
 KEEPALIVE_MS = 20_000
 
 _Port = Annotated[int, Meta(ge=0, le=65535)]

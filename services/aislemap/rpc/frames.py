@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from aislemap.errors import BadInputError, LimitError
+from aislemap.rpc.access import current_call
 
 CHUNK_BYTES = 2 << 20  # half of what a gRPC client accepts by default
 MAX_JOINED_BYTES = 2 << 30
@@ -21,7 +22,7 @@ def to_arrow(frame: pl.DataFrame) -> bytes:
 def from_arrow(data: bytes, schema: pl.Schema | None = None) -> pl.DataFrame:
     """The frame in an Arrow IPC stream; with a schema, just those columns, which must have those types."""
     try:
-        frame = pl.read_ipc_stream(data)
+        frame = _read(data)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise BadInputError("a table in the call is not an Arrow IPC stream") from error
     if schema is None:
@@ -37,6 +38,14 @@ def from_arrow(data: bytes, schema: pl.Schema | None = None) -> pl.DataFrame:
         return frame.select(schema.names()).cast(schema)
     except pl.exceptions.PolarsError as error:
         raise BadInputError(f"a table in the call has values that do not fit {dict(schema)}") from error
+
+
+def _read(data: bytes) -> pl.DataFrame:
+    if current_call.get(None) is None:  # a client trusts its server, and need not load pyarrow
+        return pl.read_ipc_stream(data)
+    from aislemap.rpc.arrow_checks import read_checked
+
+    return read_checked(data)
 
 
 def chunks(frame: pl.DataFrame) -> Iterator[bytes]:

@@ -1,0 +1,44 @@
+import sys
+import time
+from pathlib import Path
+
+import grpc
+import pytest
+
+
+@pytest.fixture
+def gated(serve):
+    """Starts gated_server.py, with `[server]` settings as keywords."""
+
+    def start(*flags, **limits):
+        env = {f"AISLEMAP_SERVER_{name.upper()}": str(value) for name, value in limits.items()}
+        program = [sys.executable, str(Path(__file__).with_name("gated_server.py"))]
+        return serve("labeler", env=env, flags=flags, program=program)
+
+    return start
+
+
+@pytest.fixture
+def plain_channel():
+    """A channel with none of our client's retries or translation."""
+    opened = []
+
+    def connect(address):
+        opened.append(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
+        return opened[-1]
+
+    yield connect
+    for channel in opened:
+        channel.close()
+
+
+@pytest.fixture
+def until():
+    def wait(condition):
+        for _ in range(6000):
+            if found := condition():
+                return found
+            time.sleep(0.02)
+        pytest.fail("the condition never came true")
+
+    return wait

@@ -1,0 +1,65 @@
+"""A real server around a labeler whose work the test holds up, fails or releases.
+
+The store's name says what a look-up does. Jobs run until the file `open` appears in the home, as do look-ups in "slow".
+"""
+
+import os
+import sys
+import time
+import types
+
+import polars as pl
+
+from aislemap import errors
+from aislemap.audit import ACTOR
+from aislemap.ports.labeler import LABEL_SCHEMA, Upserted
+from aislemap.settings import Settings
+from aislemap.v1 import labeler_pb2 as pb
+from aislemap_app.cli.main import aislemap
+from labeler_svc.server import LabelerServer
+
+HOME = Settings().home
+
+
+def wait_at_gate(progress=lambda done, total: None):
+    (HOME / f"waiting-{os.urandom(8).hex()}").touch()
+    while not (HOME / "open").exists():
+        progress(1, 2)
+        time.sleep(0.02)
+
+
+class GatedLabeler:
+    def look_up(self, store, item_ids):
+        if store == "slow":
+            wait_at_gate()
+        elif store == "faulty":
+            raise KeyError(item_ids[0])
+        elif store.endswith("Error"):
+            raise getattr(errors, store)(item_ids[0])
+        return pl.DataFrame([(ACTOR.get(), "001", str(os.getpid()), 1)] * len(item_ids), LABEL_SCHEMA, orient="row")
+
+    def upsert(self, store, items):
+        (HOME / "upserted").write_text(str(items.height))
+        return Upserted(added=items.height)
+
+
+class GatedServer(LabelerServer):
+    def ImportCatalog(self, request, context):
+        def work(progress):
+            wait_at_gate(progress)
+            if request.path:
+                raise KeyError(request.path)
+            return pb.ItemLabel(category=ACTOR.get())
+
+        return pb.ImportCatalogResponse(job=self.jobs.start(request.request_id, work))
+
+
+def servicers(settings, jobs):
+    server = GatedServer.__new__(GatedServer)
+    server._labeler, server.jobs = GatedLabeler(), jobs
+    return [server]
+
+
+if __name__ == "__main__":
+    sys.modules["aislemap_app.wiring.labeler"] = types.SimpleNamespace(servicers=servicers)
+    aislemap(["serve", *sys.argv[1:]])
