@@ -190,6 +190,11 @@ class _Block:
             "target_is_shallower": np.clip(source.depth[rows] - target.depth[columns], 0, 3) / 2,
             "source_is_catch_all": source.catch_all[rows],
             "target_is_catch_all": target.catch_all[columns],
+            "source_distinctness": source.distinctness[rows],
+            "target_distinctness": target.distinctness[columns],
+            "source_has_other_audience": (source.audiences[rows] & ~target.audiences[columns]).any(axis=1),
+            "target_has_other_audience": (~source.audiences[rows] & target.audiences[columns]).any(axis=1),
+            "audience_shared": (source.audiences[rows] & target.audiences[columns]).any(axis=1),
             "one_is_accessory": source.accessory[rows] != target.accessory[columns],
             "one_is_under_accessories": in_accessories[0] != in_accessories[1],
         }

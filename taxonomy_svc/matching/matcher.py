@@ -15,6 +15,7 @@ from taxonomy_svc.names import Levels
 from taxonomy_svc.verdicts import Option, Titles
 
 TITLE_WEIGHT = 10.0  # set by hand, as no gold set has titles
+_VAGUENESS = 2.0
 
 
 class Matching:
@@ -46,21 +47,22 @@ class Matching:
         return self
 
     def options(self, paths: Sequence[Levels], top: int) -> dict[Levels, list[Option]]:
-        """Each path's best targets, among those that the target tree lists."""
+        """Each path's best listed targets, followed by any others that likely hold it."""
         pairs, target = self.pairs, self.trees.target
         holds = cells(as_matrix(self.trees, pairs, self.chance) @ within(target), pairs.source, pairs.target)
-        order = np.lexsort((-self.chance, pairs.source))
+        # An inner node says less about a leaf than a leaf does, so it must be much the likelier to come first.
+        vague = self.evidence["source_is_leaf"] * (1 - self.evidence["target_is_leaf"])
+        chance = self.chance ** (1 + _VAGUENESS * vague * (1 - self.same / (self.chance + 1e-9)))
+        order = np.lexsort((-chance, pairs.source))
         order = order[target.listed[pairs.target[order]]]
-        starts = np.searchsorted(pairs.source[order], np.arange(self.trees.source.size + 1))
-        found = {}
-        for path in paths:
-            row = self.trees.source.index[essence(path)]
-            best = order[starts[row] : starts[row + 1]][:top]
-            figures = zip(self.chance[best].tolist(), self.same[best].tolist(), holds[best].tolist(), strict=True)
-            found[path] = [
-                Option(target.nodes[at], *each) for at, each in zip(pairs.target[best], figures, strict=True)
-            ]
-        return found
+        rank = np.arange(len(order)) - np.searchsorted(pairs.source[order], pairs.source[order])
+        order = order[(rank < top) | (holds[order] > 0.5)]
+        starts = np.searchsorted(pairs.source[order], np.arange(self.trees.source.size + 1)).tolist()
+        columns = (pairs.target, chance, self.same, holds)
+        rows = zip(*(column[order].tolist() for column in columns), strict=True)
+        options = [Option(target.nodes[at], *figures) for at, *figures in rows]
+        found = ((path, self.trees.source.index[essence(path)]) for path in paths)
+        return {path: options[starts[row] : starts[row + 1]] for path, row in found}
 
     def evidence_for(self, path: Levels, target: Levels) -> dict[str, float]:
         """Empty if the target was never a candidate."""

@@ -26,6 +26,19 @@ _PRIOR_NAMES = 300  # keeps the statistics of a tiny tree near those of a large 
 _UNITS = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
 _CATCH_ALL = re.compile(r"^其他|其他$|^(other|misc|general)|通用|综合")
 _ACCESSORY = re.compile(r"配件|附件|零件|部件|组件|耗材|周边|accessor|\bparts\b")
+# Whom or what a branch is for. Names repeat across these (裤子, 吹风机), and the vectors hardly tell them apart.
+_AUDIENCES = [
+    re.compile(pattern)
+    for pattern in (
+        r"男|\b(men|boys?)\b",
+        r"女|\b(women|girls?|ladies)\b",
+        r"童|婴|宝宝|幼儿|少儿|\b(kids?|bab(y|ies)|child(ren)?|toddlers?)\b",
+        r"宠|猫|狗|\b(pets?|dogs?|cats?)\b",
+        r"汽车|车载|车用|机动车|摩托|\b(cars?|auto\w*|vehicles?|motor\w+)\b",
+        r"图书|书籍|书刊|\bbooks?\b",
+    )
+]
+_POLITE_ENDING = re.compile(r"(?<=[男女])[士式款性]")
 
 
 class Shape:
@@ -54,6 +67,7 @@ class Shape:
 class Side(Shape):
     """A tree with all that is compared with the other tree. `describe` fills it in."""
 
+    distinctness: Floats  # low for a name that the model does not know
     vector: Floats
     path_vector: Floats
     below_vector: Floats
@@ -74,6 +88,9 @@ class Side(Shape):
         self.names = [plain(node[-1]) for node in self.nodes]
         self.titles = [titles.get(node, ()) for node in self.nodes]
         self.listed = np.array([node in titles for node in self.nodes])
+        named = np.array([[bool(each.search(name)) for each in _AUDIENCES] for name in self.names], np.float32)
+        named[named[:, :2].all(axis=1)] = 0  # 男装/女装/童装 is for anyone
+        self.audiences = self.ancestry([1.0] * LEVELS) @ named > 0
         self.catch_all = np.array([bool(_CATCH_ALL.search(name)) for name in self.names])
         self.accessory = np.array([*(bool(_ACCESSORY.search(name)) for name in self.names), False])
 
@@ -84,7 +101,7 @@ class TreePair:
         names = self.source.names + self.target.names
         vocabulary = {word: at for at, word in enumerate(dict.fromkeys(w for n in names for w in _words(n)), 1)}
         vectors = embed([*names, *vocabulary])
-        self.word_vectors = np.concatenate([np.zeros_like(vectors[:1]), _centred(vectors[len(names) :])])
+        self.word_vectors = np.concatenate([np.zeros_like(vectors[:1]), unit(_off_centre(vectors[len(names) :]))])
         self.word_weights = np.concatenate([[0], _rarity(_incidence(map(_words, names)))]).astype(np.float32)
         units = _incidence(map(_units, names))
         titles = [[plain(title[:200]) for title in each] for side in sides for each in side.titles]
@@ -94,7 +111,8 @@ class TreePair:
         grams = _incidence(map(_grams, names))
         keys = [(name_key(name), _units(name)[-1], "".join(_units(name)[-2:])) for name in names]
         columns = {
-            "vector": _centred(vectors[: len(names)]),
+            "distinctness": np.linalg.norm(_off_centre(vectors[: len(names)]), axis=1),
+            "vector": unit(_off_centre(vectors[: len(names)])),
             "text": _unit_rows(grams * _rarity(grams)),
             "title_text": _unit_rows(described * _rarity(described)),
             "has_units": units,
@@ -140,7 +158,11 @@ def _words(name: str) -> tuple[str, ...]:
 def _units(name: str) -> tuple[str, ...]:
     """Chinese characters, and the stems of other words."""
     term = term_maker("en")
-    found = (term(unit) if unit.isascii() else unit for part in parts(name) for unit in _UNITS.findall(part))
+    found = (
+        term(unit) if unit.isascii() else unit
+        for part in parts(name)
+        for unit in _UNITS.findall(_POLITE_ENDING.sub("", part))
+    )
     return tuple(filter(None, found)) or (name,)
 
 
@@ -176,6 +198,7 @@ def _shares(rows: Sparse) -> Sparse:
     return (rows / rows.sum(axis=1)[:, None]).tocsr().astype(np.float32)
 
 
-def _centred(vectors: Floats) -> Floats:
+def _off_centre(vectors: Floats) -> Floats:
     """All short names point much the same way; taking that direction out spreads them."""
-    return unit(vectors - vectors.sum(axis=0) / np.float32(len(vectors) + 20))
+    centred: Floats = vectors - vectors.sum(axis=0) / np.float32(len(vectors) + 20)
+    return centred
