@@ -121,7 +121,9 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
         stored_at=pl.lit(int(time.time())),
     ).sort("time", maintain_order=True)
     if owner == "user":
-        views = views.with_columns(session=(pl.col("time").diff() > SESSION_GAP).fill_null(False).cum_sum().over("user"))
+        views = views.with_columns(
+            session=(pl.col("time").diff() > SESSION_GAP).fill_null(False).cum_sum().over("user")
+        )
     # A visitor who logs in midway owns the whole session; sessions numbered afresh for each user stay apart.
     views = views.with_columns(pl.col("subscriber").forward_fill().backward_fill().over("session"))
     return _in_order(views.with_columns(session=pl.struct("subscriber", "session")))
@@ -145,7 +147,11 @@ def as_views(history: pl.DataFrame) -> Views:
     columns = history.select(
         pl.col("item").cast(pl.Enum(items["item"])).to_physical().cast(pl.Int64),
         session,
-        pl.col("subscriber").cast(pl.Enum(pseudonyms)).to_physical().cast(pl.Int64).fill_null(len(pseudonyms) + session),
+        pl.col("subscriber")
+        .cast(pl.Enum(pseudonyms))
+        .to_physical()
+        .cast(pl.Int64)
+        .fill_null(len(pseudonyms) + session),
         "weight",
         "stored_at",
     )

@@ -27,6 +27,8 @@ def set_scores(method: str, cases: Sequence[tuple[Sequence[str], Mapping[str, fl
         gains = np.array([right.get(answer, 0) for answer in answers[:top]], float)
         ideal = np.sort(list(right.values()))[::-1][:top]
         hits = np.count_nonzero(gains)
-        rows.append((gains @ discounts[: len(gains)] / (ideal @ discounts[: len(ideal)]), hits / top, hits / len(right)))
+        rows.append(
+            (gains @ discounts[: len(gains)] / (ideal @ discounts[: len(ideal)]), hits / top, hits / len(right))
+        )
     means = zip(("nDCG", "precision", "recall"), np.mean(rows, axis=0).tolist(), strict=True)
     return [Score(method, f"{measure}@{top}", value, len(rows)) for measure, value in means]

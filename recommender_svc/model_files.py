@@ -104,7 +104,11 @@ class Texts:
         content, starts = bytes(self._bytes), self._starts.tolist()
         return list(map(bytes.decode, map(content.__getitem__, map(slice, starts, starts[1:]))))
 
+    def place_of(self, text: str) -> int:
+        """Where a text stands, or would stand, in a sorted list."""
+        return bisect_left(self, text)
+
     def number_of(self, text: str) -> int:
         """The place of a text in a sorted list, or -1."""
-        at = bisect_left(self, text)
+        at = self.place_of(text)
         return at if at < len(self) and self[at] == text else -1

@@ -167,7 +167,9 @@ class Evidence:
         kept = {name: find(common, rows << 32 | items)[1] for name, (rows, items, _) in found.items()}
         return {name: (rows[kept[name]], items[kept[name]], v[kept[name]]) for name, (rows, items, v) in found.items()}
 
-    def _add_circumstances(self, candidates: Candidates, cases: Cases, known: Array, viewed: Array, ages: Array) -> None:
+    def _add_circumstances(
+        self, candidates: Candidates, cases: Cases, known: Array, viewed: Array, ages: Array
+    ) -> None:
         row = {name: candidates.features[at] for name, at in FEATURES.items()}
         unknown = candidates.items >= self._size
         for name, source in (("views", "counts"), ("lately", "lately"), ("repeats", "repeats")):

@@ -11,7 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from aislemap.errors import LimitError
-from recommender_svc.ragged import Array, chunks, distinct, offsets, run_heads, run_ranks, spans, stable_order, take_rows
+from recommender_svc.ragged import (
+    Array,
+    chunks,
+    distinct,
+    offsets,
+    run_heads,
+    run_ranks,
+    spans,
+    stable_order,
+    take_rows,
+)
 from recommender_svc.rules.baskets import Baskets
 
 MAX_ITEMSETS = 10_000_000
@@ -98,7 +108,9 @@ def _search(baskets: Baskets, min_count: int, max_size: int) -> Iterator[_Nodes]
     frequent = frequent[stable_order(counts[frequent])]  # rarest first, which keeps families small
     if not len(frequent):
         return
-    singles = _Nodes(frequent[:, None], counts[frequent], np.zeros_like(frequent), np.arange(len(frequent)), np.empty(0))
+    singles = _Nodes(
+        frequent[:, None], counts[frequent], np.zeros_like(frequent), np.arange(len(frequent)), np.empty(0)
+    )
     yield singles
     if max_size == 1:
         return

@@ -29,7 +29,6 @@ class Index:
         arrays = model.arrays
         self.facts = model.facts
         self.ids, self.titles, self.terms = Texts(arrays, "ids"), Texts(arrays, "titles"), Texts(arrays, "terms")
-        self.spellings = Texts(arrays, "spellings")
         self.labels, self.label_of = Texts(arrays, "labels"), arrays["label_of"]
         self.document_starts, self.document_terms = arrays["document_starts"], arrays["document_terms"]
         self.counts, self.title_counts = arrays["counts"], arrays["title_counts"]
@@ -39,6 +38,9 @@ class Index:
         self.best_impacts = arrays["best_impacts"]
         self.size = len(self.ids)
         self.term_number = lru_cache(maxsize=1 << 16)(self.terms.number_of)
+
+    def postings_of(self, term: int) -> slice:
+        return slice(*self.term_starts[term : term + 2].tolist())
 
 
 def vsm_idf(documents: int, holding: Any) -> Any:
@@ -52,15 +54,13 @@ class IndexBuilder:
         self._ids: list[str] = []
         self._titles: list[str] = []
         self._labels, self._terms, self._chunks = Numbering(), Numbering(), Numbering()
-        self._spellings: dict[str, str] = {}
         self._chunk_terms = self._chunk_lengths = np.zeros(0, np.int64)
         self._label_of = [np.zeros(0, np.int64)]
         # Documents, terms, counts and counts in the title: an entry for each term of each document.
         self._entries = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.uint16), np.zeros(0, np.uint16))]
         if old:
             self._ids, self._titles = old.ids.all(), old.titles.all()
-            self._spellings = dict(zip(old.terms.all(), old.spellings.all(), strict=True))
-            self._terms.of([list(self._spellings)])
+            self._terms.of([old.terms.all()])
             self._labels.of([old.labels.all()])
             self._label_of.append(old.label_of)
             documents = np.arange(old.size, dtype=np.int32).repeat(np.diff(old.document_starts))
@@ -80,20 +80,13 @@ class IndexBuilder:
     def _keys(self, texts: list[str]) -> Array:
         """Document and term of each word. What stands between spaces is stemmed only the first time that it is seen."""
         chunks, lengths = self._chunks.of(map(str.split, texts))
-        terms, counts = self._terms.of(map(self._stems, islice(self._chunks.numbers, len(self._chunk_lengths), None)))
+        fresh = islice(self._chunks.numbers, len(self._chunk_lengths), None)
+        terms, counts = self._terms.of(text.terms(chunk, for_search=True) for chunk in fresh)
         self._chunk_terms = np.concatenate([self._chunk_terms, terms])
         self._chunk_lengths = np.concatenate([self._chunk_lengths, counts])
         chunk, places = take_rows(offsets(self._chunk_lengths), chunks)
         keys: Array = np.arange(len(texts)).repeat(lengths)[chunk] << 31 | self._chunk_terms[places]
         return keys
-
-    def _stems(self, chunk: str) -> list[str]:
-        stems = []
-        for word in text.words(chunk, for_search=True):
-            if stem := text.term_maker("en")(word):
-                stems.append(stem)
-                self._spellings.setdefault(stem, word)
-        return stems
 
     def finish(self, facts: dict[str, Any], without: Collection[str] = ()) -> Model:
         """Of documents with one ID the last stays."""
@@ -115,7 +108,6 @@ class IndexBuilder:
             "ids": compress(self._ids, kept.tolist()),
             "titles": compress(self._titles, kept.tolist()),
             "terms": (names[term] for term in used),
-            "spellings": (self._spellings[names[term]] for term in used),
             "labels": self._labels.numbers,
         }
         arrays = _weighted(documents, renumbered[terms], counts, title_counts, len(last), len(used))

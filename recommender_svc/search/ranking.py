@@ -2,13 +2,13 @@
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from aislemap import text
-from aislemap.categories import LEVEL_SEPARATOR
+from aislemap.categories import join_path, split_path
 from aislemap.errors import LimitError
 from aislemap.ports.recommender import Answer, SearchMethod
 from recommender_svc.ragged import Array, find, take_rows
@@ -37,6 +37,47 @@ class Ranking(NamedTuple):
         return Ranking(documents[order], scores[order])
 
 
+def known_terms(index: Index, query: str) -> dict[int, int]:
+    """How often the query has each term. A word that no document holds has no idf, and so no weight."""
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise LimitError(f"a query is longer than {MAX_QUERY_CHARACTERS:,} characters")
+    counts = Counter(text.terms(query, for_search=True))
+    return {number: count for term, count in counts.items() if (number := index.term_number(term)) >= 0}
+
+
+def cosines(index: Index, query: Mapping[int, int]) -> Ranking:
+    """The vector-space model, with weights of tf × log(N / n + 0.5), for each document that shares a term."""
+    totals, query_norm = np.zeros(index.size), 0.0
+    for term, count in query.items():
+        postings = index.postings_of(term)
+        idf = vsm_idf(index.size, postings.stop - postings.start)
+        totals[index.postings[postings]] += count * idf * idf * index.posting_counts[postings]
+        query_norm += (count * idf) ** 2
+    documents = np.flatnonzero(totals > 0)
+    return Ranking(documents, totals[documents] / index.vsm_norms[documents] / query_norm**0.5)
+
+
+class Interests:
+    def __init__(self, index: Index, labels: Mapping[str, float], phrases: Mapping[str, float]) -> None:
+        self._index, self._labels = index, labels
+        termed = ((weight, phrase, text.terms(phrase)) for phrase, weight in phrases.items())
+        self._phrases = [
+            (weight, phrase, set(map(index.term_number, terms))) for weight, phrase, terms in termed if terms
+        ]
+
+    def in_document(self, document: int) -> tuple[float, str]:
+        """The stronger of two, with its name: the mean weight along its category path, and a phrase that it holds."""
+        index = self._index
+        levels = split_path(index.labels[index.label_of[document]])
+        labels = [join_path(levels[:depth]) for depth in range(len(levels), 0, -1)]
+        weights = {label: weight for label in labels if (weight := self._labels.get(label))}
+        found = [(sum(weights.values()) / max(len(labels), 1), next(iter(weights), ""))]
+        if self._phrases:
+            held = set(index.document_terms[slice(*index.document_starts[document : document + 2])].tolist())
+            found += [(weight, phrase) for weight, phrase, terms in self._phrases if terms <= held]
+        return max(found)
+
+
 class Searcher:
     def __init__(self, index: Index) -> None:
         self.index = index
@@ -44,51 +85,49 @@ class Searcher:
         self._totals, self._centroid = np.zeros(index.size, np.float32), np.zeros(len(index.terms), np.float32)
         self._lock = threading.Lock()
 
-    def search(self, query: str, top: int, method: SearchMethod, interests: Mapping[str, float]) -> list[Answer]:
-        """`interests` are the subscriber's weights by label."""
-        if len(query) > MAX_QUERY_CHARACTERS:
-            raise LimitError(f"a query is longer than {MAX_QUERY_CHARACTERS:,} characters")
-        counts = Counter(text.terms(query, for_search=True))
-        known = {number: count for term, count in counts.items() if (number := self.index.term_number(term)) >= 0}
-        if not known:
+    def search(
+        self,
+        queries: Sequence[str],
+        top: int,
+        method: SearchMethod,
+        labels: Mapping[str, float] | None = None,
+        phrases: Mapping[str, float] | None = None,
+    ) -> list[list[Answer]]:
+        """`labels` and `phrases` are a subscriber's interests, with their weights."""
+        interests = Interests(self.index, labels or {}, phrases or {}) if labels or phrases else None
+        return [self._answers(query, top, method, interests) for query in queries]
+
+    def _answers(self, asked: str, top: int, method: SearchMethod, interests: Interests | None) -> list[Answer]:
+        if not (query := known_terms(self.index, asked)):
             return []
         pool = max(top, POOL) if interests or method == "feedback" else top
-        with self._lock:
-            ranking = (self._cosines(known) if method == "vsm" else self._bm25(known, pool)).best(pool)
-            first = ranking.documents[:top].tolist()
-            if method == "feedback":
+        if method == "vsm":
+            documents, scores = cosines(self.index, query)
+            ranking = Ranking(documents[scores > VSM_CUT], scores[scores > VSM_CUT])
+        else:
+            with self._lock:
+                ranking = self._bm25(query, pool)
+        ranking = ranking.best(pool)
+        places = {document: place for place, document in enumerate(ranking.documents[:top].tolist())}
+        if method == "feedback":
+            with self._lock:
                 ranking = self._with_feedback(ranking)
         liked = {}
         if interests:
-            liked = {document: self._interest(document, interests) for document in ranking.documents.tolist()}
+            liked = {document: interests.in_document(document) for document in ranking.documents.tolist()}
             boosts = np.array([1 + INTEREST_BOOST * weight for weight, _ in liked.values()])
             ranking = Ranking(ranking.documents, ranking.scores * boosts)
         documents, scores = ranking.best(top)
-        answers, places = [], {document: place for place, document in enumerate(first)}
-        rows = zip(documents.tolist(), scores.tolist(), self._matches(documents, known), strict=True)
+        answers = []
+        rows = zip(documents.tolist(), scores.tolist(), self._matches(documents, asked), strict=True)
         for place, (document, score, words) in enumerate(rows):
             why = f"matches {', '.join(words)}"
-            if interests and liked[document][0]:
+            if liked and liked[document][0]:
                 why += f"; interest in {liked[document][1]}"
             elif method == "feedback" and place < places.get(document, top):
                 why += "; resembles the best results"
             answers.append(Answer(self.index.ids[document], score, why, self.index.titles[document]))
         return answers
-
-    def _postings(self, term: int) -> slice:
-        return slice(*self.index.term_starts[term : term + 2].tolist())
-
-    def _cosines(self, query: Mapping[int, int]) -> Ranking:
-        """A query word that no document holds has no idf, and so no weight."""
-        totals, query_norm = np.zeros(self.index.size), 0.0
-        for term, count in query.items():
-            postings = self._postings(term)
-            idf = vsm_idf(self.index.size, postings.stop - postings.start)
-            totals[self.index.postings[postings]] += count * idf * idf * self.index.posting_counts[postings]
-            query_norm += (count * idf) ** 2
-        documents = np.flatnonzero(totals)
-        cosines = totals[documents] / self.index.vsm_norms[documents] / query_norm**0.5
-        return Ranking(documents[cosines > VSM_CUT], cosines[cosines > VSM_CUT])
 
     def _bm25(self, query: Mapping[int, int], top: int) -> Ranking:
         """Exact scores of a set that holds the best. Terms go by the most that they can add, as in MaxScore."""
@@ -98,7 +137,7 @@ class Searcher:
         try:
             for bound, term in bounds:
                 ahead = max(0.0, ahead - bound)
-                postings = self._postings(term)
+                postings = index.postings_of(term)
                 documents, impacts = index.postings[postings], index.impacts[postings]
                 if query[term] > 1:
                     impacts = impacts * query[term]
@@ -148,18 +187,13 @@ class Searcher:
             centroid[terms[leading]] = 0
         return Ranking(ranking.documents, scores + likeness / likeness.max())
 
-    def _interest(self, document: int, interests: Mapping[str, float]) -> tuple[float, str]:
-        """The mean weight along the document's category path, and the deepest label that has one."""
-        levels = self.index.labels[self.index.label_of[document]].split(LEVEL_SEPARATOR)
-        labels = [LEVEL_SEPARATOR.join(levels[:depth]) for depth in range(len(levels), 0, -1)]
-        weights = [interests.get(label, 0.0) for label in labels]
-        return sum(weights) / len(weights), next((label for label in labels if interests.get(label)), "")
-
-    def _matches(self, documents: Array, query: Mapping[int, int]) -> list[list[str]]:
-        spellings = {term: self.index.spellings[term] for term in query}
+    def _matches(self, documents: Array, query: str) -> list[list[str]]:
+        """The query's words that each document holds."""
+        stem = text.term_maker("en")
+        spellings = {self.index.term_number(stem(word)): word for word in text.words(query, for_search=True)}
         rows, entries = take_rows(self.index.document_starts, documents)
         terms = self.index.document_terms[entries]
-        held = find(np.array(sorted(query)), terms)[1]
+        held = find(np.array(sorted(spellings)), terms)[1]
         words: list[list[str]] = [[] for _ in documents]
         for row, term in zip(rows[held].tolist(), terms[held].tolist(), strict=True):
             words[row].append(spellings[term])

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 CATALOG, PAGES, FILE = "catalog", "pages", "file"
 """The names of the index (or records) of the catalogue, of visited pages, and of a user's file."""
 
+ANSWERS_A_CALL = 10_000
+"""The most answers to one question, and to all the questions of one gRPC call."""
+
 Level = Literal["items", "categories", "pages"]
 NextSource = Literal["", "file", "items", "categories", "pages"]
 SearchMethod = Literal["feedback", "bm25", "vsm"]

@@ -1,0 +1,165 @@
+"""What the recommender reads of the rest of aislemap. Each loads when first used: a user's file needs none of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from aislemap import storage
+from aislemap.errors import BadInputError, LimitError, NotFoundError
+from aislemap.ports.recommender import ANSWERS_A_CALL, Level
+from aislemap.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from aislemap.audit import AuditLog
+    from aislemap.consent import ConsentLedger
+    from aislemap.events import EventLog
+    from aislemap.ports.labeler import Labeler
+    from aislemap.ports.profile import Audiences, Profile, Profiles
+    from aislemap.pseudonyms import Pseudonyms
+    from aislemap.sensitive import Sensitivity
+
+
+class Neighbours(NamedTuple):
+    labeler: Callable[[], Labeler]
+    profiles: Callable[[], Profiles]
+    audiences: Callable[[], Audiences]
+
+
+def check_top(top: int) -> None:
+    if top < 1:
+        raise BadInputError("the number of answers must be 1 or more")
+    if top > ANSWERS_A_CALL:
+        raise LimitError(f"the number of answers may be {ANSWERS_A_CALL:,} at most")
+
+
+class Sources:
+    def __init__(self, settings: Settings, neighbours: Neighbours) -> None:
+        self._settings, self._neighbours = settings, neighbours
+        self._home = settings.home / "recommender"
+
+    def folder(self, part: str) -> Path:
+        return self._home / part
+
+    def changing(self, part: str) -> AbstractContextManager[None]:
+        """Held from reading a model's sources to writing it, so that nothing slips in behind a purge."""
+        return storage.locked(self._settings.folder("locks") / f"recommender-{part}")
+
+    @cached_property
+    def labeler(self) -> Labeler:
+        return self._neighbours.labeler()
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        return self._neighbours.profiles()
+
+    @cached_property
+    def audiences(self) -> Audiences:
+        return self._neighbours.audiences()
+
+    @cached_property
+    def events(self) -> EventLog:
+        from aislemap.events import EventLog
+
+        return EventLog(self._settings)
+
+    @cached_property
+    def ledger(self) -> ConsentLedger:
+        from aislemap.consent import ConsentLedger
+
+        return ConsentLedger(self._settings)
+
+    @cached_property
+    def audit(self) -> AuditLog:
+        from aislemap.audit import AuditLog
+
+        return AuditLog(self._settings)
+
+    @cached_property
+    def pseudonyms(self) -> Pseudonyms:
+        from aislemap.pseudonyms import load_pseudonyms
+
+        return load_pseudonyms(self._settings)
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity:
+        from aislemap.sensitive import Sensitivity
+
+        return Sensitivity(self._settings)
+
+    @property
+    def crowd(self) -> int:
+        from aislemap.ports.profile import MIN_SHOWN
+
+        return MIN_SHOWN
+
+    def consent_version(self) -> str:
+        # Looking for the ledger's folder first spares a home without one the import of Polars.
+        return str(self.ledger.version() if (self._settings.home / "consent").exists() else None)
+
+    def last_commit(self) -> int:
+        commits = self.events.commits()
+        return commits[-1].number if commits else 0
+
+    def profile(self, subscriber: str) -> Profile | None:
+        """None alike for a subscriber who is unknown, withdrew or was erased."""
+        try:
+            return self.profiles.profile(subscriber)
+        except NotFoundError:
+            return None
+
+    def audience_size(self, name: str) -> int | None:
+        """Blurred, as the profile service shows every size."""
+        from aislemap.ports.profile import Rule
+
+        return self.audiences.size(Rule(audience=name)).members
+
+    def harmless(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        """The rows with no sensitive category path in any of these columns."""
+        import polars as pl
+
+        for column in set(columns).intersection(rows.columns):
+            paths = [path for path in rows[column].drop_nulls().unique() if self.sensitivity.is_sensitive(path)]
+            rows = rows.filter(~pl.col(column).is_in(paths).fill_null(False)) if paths else rows
+        return rows
+
+    def history(self, level: Level, depth: int = 0) -> pl.DataFrame:
+        """Everyone's views. Labels are judged again, as a rule may have come after the event."""
+        import polars as pl
+
+        from recommender_svc.history import own_history
+
+        events = self.events.scan()
+        labels = self.harmless(events.select(pl.col("label").unique()).collect(), "label")["label"]
+        actions = [self.harmless(batch, "label") for batch in self.profiles.actions()]
+        return own_history(events.filter(pl.col("label").is_in(labels.implode())), actions, level, depth)
+
+    def table_history(self, table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+        """The views in a user's table, and how many were withheld as sensitive or as of suppressed subscribers."""
+        import polars as pl
+
+        from recommender_svc.history import table_history
+
+        views = table_history(self.harmless(table, "category", "label"), lambda: self.pseudonyms)
+        views = views.filter(~pl.col("subscriber").is_in(self.ledger.suppressed().implode()).fill_null(False))
+        return views, table.height - views.height
+
+    def catalog_stamp(self) -> str:
+        return f"{self.labeler.revision()} {self.sensitivity.fingerprint}"
+
+    def catalog(self) -> Iterator[pl.DataFrame]:
+        """The items that are not sensitive: `id` (store:item_id), `store`, `label`, `category` and `attributes`."""
+        import polars as pl
+
+        from recommender_svc.history import item_key
+
+        for store in self.labeler.stores():
+            for items in self.labeler.items(store):
+                items = self.harmless(items, "category", "label").with_columns(store=pl.lit(store))
+                key = item_key(pl.col("store"), pl.col("item_id"))
+                yield items.select("store", "label", "category", "attributes", id=key)
