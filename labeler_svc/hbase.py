@@ -8,7 +8,6 @@
 """
 
 import hashlib
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,9 +18,10 @@ import polars as pl
 
 from aislemap import storage
 from aislemap.errors import LimitError
-from aislemap.hbase import MAX_KEY_BYTES, Cells, HBase
+from aislemap.hbase import Cells, HBase
 from aislemap.ports.labeler import ITEM_SCHEMA, LABEL_SCHEMA, Upserted
 from aislemap.ports.taxonomy import PathLabel
+from labeler_svc.checks import check_store, checked_items
 from labeler_svc.hbase_revisions import StoreRevisions
 
 STANDARD, RECORD, ATTRIBUTES = b"label:standard", b"label:record", b"item:attributes"
@@ -41,6 +41,7 @@ class HBaseLabeler:
         self._cache = _RecordCache(hbase.settings.cache_items)
 
     def look_up(self, store: str, item_ids: pl.Series) -> pl.DataFrame:
+        check_store(store)
         revision = self._revisions.of(store)
         if revision is None:
             return LABEL_SCHEMA.to_frame().clear(len(item_ids))
@@ -57,33 +58,36 @@ class HBaseLabeler:
         return _labels([records[key] for key in keys])
 
     def upsert(self, store: str, items: pl.DataFrame) -> Upserted:
-        items = items.select(ITEM_SCHEMA.names()).cast(ITEM_SCHEMA).unique("item_id", keep="last")
-        _check_sizes(store, items)
+        items = checked_items(store, items)
+        if items.select((pl.sum_horizontal(pl.col(pl.String).str.len_bytes()) > MAX_ROW_BYTES).any()).item():
+            raise LimitError(f"an item of {store} has over {MAX_ROW_BYTES:,} bytes, too many for a row of HBase")
         counts = Upserted()
         if items.is_empty():
             return counts
         with storage.locked(self._write_lock):
             if self._revisions.of(store) is None:
                 self._hbase.ensure_table(table_of(store), {"label": {}, "item": {}})
-            for batch in items.sort("item_id").iter_slices(BATCH_ROWS):
+            for batch in items.iter_slices(BATCH_ROWS):
                 counts += self._upsert_batch(store, batch)
         return counts
 
     def relabel(self, labels: Iterable[PathLabel]) -> int:
-        by_store: dict[str, dict[str | None, Cells]] = defaultdict(dict)
+        by_store: dict[str, dict[str | None, _Label]] = defaultdict(dict)
         for new in labels:
-            by_store[new.store][new.category] = _cells((new.category, new.label_id, new.label, new.taxonomy_version))
+            by_store[new.store][new.category] = (new.category, new.label_id, new.label, new.taxonomy_version)
         changed = 0
         with storage.locked(self._write_lock):
             for store in by_store.keys() & self.stores():
                 for page in self._hbase.scan(table_of(store), [RECORD]):
-                    wanted = ((key, cells, by_store[store].get(_decode(cells[RECORD])[0])) for key, cells in page)
-                    rows = [(key, new) for key, old, new in wanted if new and new[RECORD] != old[RECORD]]
+                    stored = ((key, _decode(cells[RECORD])) for key, cells in page)
+                    wanted = ((key, old, by_store[store].get(old[0], old)) for key, old in stored)
+                    rows = [(key, _cells(label)) for key, old, label in wanted if _differ(old, label)]
                     self._write(store, rows)
                     changed += len(rows)
         return changed
 
     def items(self, store: str) -> Iterator[pl.DataFrame]:
+        check_store(store)
         if self._revisions.of(store) is None:
             return
         for page in self._hbase.scan(table_of(store), [RECORD, ATTRIBUTES]):
@@ -109,9 +113,11 @@ class HBaseLabeler:
         rows = []
         labels = batch.select(LABEL_SCHEMA.names()).iter_rows()
         for key, label, attributes in zip(keys, labels, batch["attributes"].cast(pl.Binary), strict=True):
-            cells = _cells(label) | ({} if attributes is None else {ATTRIBUTES: attributes})
             old = stored.get(key, {})
-            if old.get(RECORD) != cells[RECORD] or attributes not in (None, old.get(ATTRIBUTES)):
+            cells = _cells(label) if _differ(_decode(old.get(RECORD, _UNKNOWN)), label) else {}
+            if attributes not in (None, old.get(ATTRIBUTES)):
+                cells[ATTRIBUTES] = attributes
+            if cells:
                 rows.append((key, cells))
         self._write(store, rows)
         added = len(keys) - len(stored)
@@ -124,8 +130,7 @@ class HBaseLabeler:
 
 
 def table_of(store: str) -> str:
-    """`store_jd`. HBase allows few characters in a name, so any other becomes a dot and two hex digits a byte."""
-    return "store_" + re.sub(rb"[^A-Za-z0-9_-]", lambda byte: b".%02x" % ord(byte[0]), store.encode()).decode()
+    return f"store_{store}"
 
 
 class _RecordCache:
@@ -154,6 +159,11 @@ class _RecordCache:
         return sum(len(held) for _, held in self._stores.values())
 
 
+def _differ(old: _Label, new: _Label) -> bool:
+    """A newer taxonomy version alone is no change."""
+    return old[:3] != new[:3]
+
+
 def _cells(label: _Label) -> Cells:
     return {STANDARD: (label[2] or "").encode(), RECORD: msgspec.json.encode(label)}
 
@@ -162,13 +172,3 @@ def _labels(records: Sequence[bytes]) -> pl.DataFrame:
     positions = {record: position for position, record in enumerate(dict.fromkeys(records))}
     distinct = pl.DataFrame([_decode(record) for record in positions], schema=LABEL_SCHEMA, orient="row")
     return distinct[pl.Series([positions[record] for record in records], dtype=pl.UInt32)]
-
-
-def _check_sizes(store: str, items: pl.DataFrame) -> None:
-    id_bytes = pl.col("item_id").str.len_bytes().fill_null(0)
-    row_bytes = pl.sum_horizontal(pl.col(pl.String).str.len_bytes())
-    if items.select((~id_bytes.is_between(1, MAX_KEY_BYTES) | (row_bytes > MAX_ROW_BYTES)).any()).item():
-        raise LimitError(
-            f"an item of {store} does not fit HBase: an ID takes 1 to {MAX_KEY_BYTES:,} bytes, "
-            f"and a row at most {MAX_ROW_BYTES:,}"
-        )

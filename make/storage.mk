@@ -5,3 +5,5 @@ infra-storage: dev
 	test -x .tools/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix $(CURDIR)/.tools/seaweedfs --channel conda-forge seaweedfs
 	tests/infra/servers/jars.sh hdfs
 	$(BIN)/python -c 'import pyspark' 2>/dev/null || $(BIN)/python -m pip install --quiet --editable '.[spark]'
+
+test-infra: infra-storage

@@ -71,15 +71,6 @@ def test_a_store_is_a_table_whose_rows_hold_the_standard_label(hbase, labeler_wi
     assert row[b"label:standard"].decode() == "电脑 > 笔记本"
 
 
-def test_store_names_that_hbase_would_refuse_stay_apart(labeler_with):
-    labeler = labeler_with()
-    names = ["京东 商城", "a.b", "a:b"]
-    for name in names:
-        labeler.upsert(name, items([1], label=name))
-    assert [labels(labeler, 1, store=name) for name in names] == [[name] for name in names]
-    assert labeler.stores() == sorted(names)
-
-
 def test_look_ups_and_scans_span_chunks(labeler_with):
     count = 3 * CHUNK_ROWS
     labeler = labeler_with(cache_items=CHUNK_ROWS)
@@ -176,11 +167,11 @@ def test_a_newer_format_is_refused(hbase, labeler_with):
         labels(labeler_with(), 1)
 
 
-def test_an_id_too_long_for_a_row_key_is_refused_and_unknown(labeler_with):
+def test_what_no_row_can_hold_is_refused_and_unknown(labeler_with):
     labeler = labeler_with()
     labeler.upsert("jd", items([1]))
     with pytest.raises(LimitError):
-        labeler.upsert("jd", items([2, "9" * 40_000]))
+        labeler.upsert("jd", pl.concat([items([2]), items([3], attributes="x" * 2**20)]))
     assert labels(labeler, 2, "9" * 40_000, "") == [None] * 3
 
 
