@@ -1,6 +1,6 @@
 """What subscribers have said about their data, kept by pseudonym. It outlasts any consent list."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Literal, cast
 
@@ -55,9 +55,17 @@ class ConsentLedger:
     def suppresses(self, pseudonym: str) -> bool:
         return self.state(pseudonym) not in (None, "granted")
 
-    def record(self, pseudonyms: Iterable[str], state: State, also_replaces: Collection[State] = ()) -> int:
+    def settled_time(self) -> datetime:
+        """Now, at a moment when every entry with an earlier time can be read."""
+        with storage.locked(self._settings.folder("locks") / "consent"):
+            return datetime.now(UTC)
+
+    def without_suppressed(self, pseudonyms: pl.Series) -> pl.Series:
+        return pseudonyms.filter(~pseudonyms.is_in(self.suppressed().implode()))
+
+    def record(self, pseudonyms: Sequence[str] | pl.Series, state: State, also_replaces: Collection[State] = ()) -> int:
         """Counts the subscribers whose state changed."""
-        said = pl.DataFrame({"subscriber": pl.Series(list(pseudonyms), dtype=pl.String).unique()})
+        said = pl.DataFrame({"subscriber": pl.Series(pseudonyms, dtype=pl.String).unique()})
         with storage.locked(self._settings.folder("locks") / "consent"):
             # A writer that was killed leaves a copy of the ledger behind.
             for unfinished in self._path.parent.glob(".*.tmp"):

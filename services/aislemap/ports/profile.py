@@ -4,6 +4,7 @@ A `subscriber` argument is the operator's own ID, or `session:ID` for a visitor 
 field or column of an answer is the pseudonym. A `category` is a label ID, or a label's whole path.
 """
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Any, Literal, Protocol
@@ -130,6 +131,9 @@ class Collected(msgspec.Struct, frozen=True):
     no_consent: int = 0
     sensitive: int = 0
 
+    def __add__(self, other: "Collected") -> "Collected":
+        return Collected(*map(operator.add, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
+
 
 class Rule(Section, frozen=True, omit_defaults=True):
     """Who is in an audience. A rule has exactly one of category, all, any, not, audience and look_alike."""
@@ -194,7 +198,8 @@ class Profiles(Protocol):
         """Fixes an interest's weight. 0 hides it with all below it, and None goes back to what is observed."""
 
     def feedback(self, subscriber: str, changes: Sequence[Feedback]) -> None:
-        """Raises, lowers or adds interests, fading like any other evidence."""
+        """Raises, lowers or adds interests, fading like any other evidence. Sensitive ones are dropped; if all are, it
+        raises RefusedError."""
 
     def revision(self) -> str:
         """A token that changes whenever any profile or live action does."""

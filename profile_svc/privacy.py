@@ -1,0 +1,162 @@
+"""A subscriber's rights: consent, access and erasure; and the operator's duties: retention and the audit log."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import polars as pl
+
+from aislemap import storage
+from aislemap.audit import AuditEntry
+from aislemap.errors import BadInputError, NotFoundError, RefusedError
+from aislemap.events import Area, EventLog
+from aislemap.ports.profile import Consents, Purged, Receipt
+from aislemap.progress import Progress, unwatched
+from aislemap.settings import Section
+from profile_svc.audiences import EmbeddedAudiences
+from profile_svc.live import LookUp
+from profile_svc.population import Population
+from profile_svc.profiles import EmbeddedProfiles
+from profile_svc.purge import purge_log, purge_notes
+
+_FORMAT = 1
+Days = Annotated[float, msgspec.Meta(ge=0, le=36_500)]
+
+
+class PrivacySettings(Section, frozen=True):
+    """`[privacy]`"""
+
+    retention_days: Days = 90
+    audit_days: Days = 730
+
+
+class Models(NamedTuple):
+    """The recommender's share of the duties."""
+
+    purge: Callable[[datetime], int]
+    held_about: Callable[[str], object]
+
+
+class EmbeddedPrivacy:
+    def __init__(self, population: Population, profiles: EmbeddedProfiles, look_up: LookUp, models: Models) -> None:
+        self._population = population
+        self._profiles = profiles
+        self._audiences = EmbeddedAudiences(population)
+        self._look_up = look_up
+        self._models = models
+        self._ledger = population.ledger
+        self._audit = population.audit
+
+    def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
+        if renew and len(subscribers) != 1:
+            raise BadInputError("a withdrawal outlasts any list: renew consent for one subscriber at a time")
+        pseudonyms = self._population.pseudonyms_of(subscribers)
+        if renew and self._ledger.state(pseudonyms[0]) == "erased":
+            raise RefusedError("this subscriber was erased, which is final")
+        changed = self._ledger.record(pseudonyms, "granted", ["withdrawn"] if renew else [])
+        self._record("consent renew" if renew else "consent grant", pseudonyms)
+        refused = int(pseudonyms.is_in(self._ledger.suppressed().implode()).sum())
+        return Consents(changed, len(pseudonyms) - changed - refused, refused)
+
+    def withdraw(self, subscribers: Sequence[str]) -> Consents:
+        pseudonyms = self._population.pseudonyms_of(subscribers)
+        changed = self._ledger.record(pseudonyms, "withdrawn")
+        self._record("consent withdraw", pseudonyms)
+        return Consents(changed, len(pseudonyms) - changed)
+
+    def export_subscriber(self, subscriber: str) -> dict[str, Any]:
+        pseudonym = self._population.pseudonym(subscriber)
+        self._audit.record("privacy export", pseudonym)
+        entry = self._ledger.entries().filter(subscriber=pseudonym).select("state", "since").to_dicts()
+        held: dict[str, Any] = {"subscriber": pseudonym, "consent": entry[0] if entry else None}
+        if not self._ledger.suppresses(pseudonym):
+            held |= {
+                "profile": self._profiles.find(pseudonym),
+                "events": self._records("events", pseudonym),
+                "waiting": self._records("waiting", pseudonym),
+                **self._notes(pseudonym),
+                **self._audiences.held_about(pseudonym),
+                "recommender": self._models.held_about(subscriber),
+                "audit": list(self._audit.entries(subscriber=pseudonym)),
+            }
+        exported: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(held))
+        return exported
+
+    def erase(self, subscriber: str) -> Receipt:
+        pseudonym = self._population.pseudonym(subscriber)
+        self._ledger.record([pseudonym], "erased")
+        since = self._ledger.entries().filter(subscriber=pseudonym)["since"][0]
+        receipt = _receipt_number(pseudonym, since)
+        self._audit.record("privacy erase", receipt=receipt)
+        return Receipt(receipt, since, self._purged_at(since))
+
+    def receipt(self, receipt: str) -> Receipt:
+        for pseudonym, since in self._ledger.entries().filter(state="erased").select("subscriber", "since").iter_rows():
+            if _receipt_number(pseudonym, since) == receipt.strip():
+                return Receipt(receipt.strip(), since, self._purged_at(since))
+        raise NotFoundError("no erasure has this receipt")
+
+    def purge(self, progress: Progress = unwatched) -> Purged:
+        options = self._population.settings.section("privacy", PrivacySettings)
+        with storage.locked(self._population.settings.folder("locks") / "purge"):
+            started = self._ledger.settled_time()
+            before = started - timedelta(days=options.retention_days)
+            removed = purge_log(self._population, self._look_up, before, progress)
+            removed |= purge_notes(self._population, self._look_up, before)
+            suppressed = self._ledger.suppressed()
+            removed["audience members"] = self._audiences.purge(suppressed, before)
+            removed["recommender"] = self._models.purge(before)
+            removed["audit entries"] = self._audit.purge(set(suppressed), started - timedelta(days=options.audit_days))
+            self._audit.record("privacy purge", cut_off=before.isoformat())
+            storage.write_json(self._purges_path, [*self._purges(), (started, datetime.now(UTC))], _FORMAT)
+        return Purged(before, removed)
+
+    def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]:
+        pseudonym = self._population.pseudonym(subscriber) if subscriber else ""
+        self._audit.record("privacy audit", pseudonym)
+        if since and not since.tzinfo:
+            since = since.replace(tzinfo=UTC)
+        return iter(()) if self._ledger.suppresses(pseudonym) else self._audit.entries(since, pseudonym)
+
+    @property
+    def _purges_path(self) -> Path:
+        return self._population.settings.folder("consent") / "purges.json"
+
+    def _purges(self) -> list[tuple[datetime, datetime]]:
+        """When each finished purge started and ended."""
+        path = self._purges_path
+        return storage.read_json(path, list[tuple[datetime, datetime]], _FORMAT) if path.exists() else []
+
+    def _purged_at(self, erased_at: datetime) -> datetime | None:
+        return next((ended for started, ended in self._purges() if started > erased_at), None)
+
+    def _record(self, action: str, pseudonyms: pl.Series) -> None:
+        self._audit.record(action, pseudonyms[0] if len(pseudonyms) == 1 else "", subscribers=len(pseudonyms))
+
+    def _records(self, area: Area, pseudonym: str) -> list[dict[str, Any]]:
+        rows = EventLog(self._population.settings).scan(area).filter(subscriber=pseudonym)
+        return rows.drop("subscriber").sort("start", "store", "item_id").collect().to_dicts()
+
+    def _notes(self, pseudonym: str) -> dict[str, list[dict[str, Any]]]:
+        noted = [note for page in self._population.notes.pages(pseudonym) for _, note in page]
+        declarations, tree = self._population.notes.declarations(pseudonym), self._population.labels.tree()
+        return {
+            "live_actions": [
+                {name: value for name, value in note._asdict().items() if name != "subscriber"}
+                | {"time": datetime.fromtimestamp(note.time / 1e6, UTC)}
+                | {"label": None if note.label is None else tree.names[note.label]}
+                for note in noted
+            ],
+            "declared": [
+                {"attribute": attribute, "value": value if label is None else tree.names[label], "weight": weight}
+                for _, attribute, value, label, weight in declarations
+            ],
+        }
+
+
+def _receipt_number(pseudonym: str, erased_at: datetime) -> str:
+    """It can be checked against the ledger, and tells nothing of the subscriber."""
+    return hashlib.sha256(f"{pseudonym} {erased_at.timestamp()}".encode()).hexdigest()[:24]

@@ -1,0 +1,101 @@
+"""Removes the bytes of who withdrew or was erased, of what is past retention, and of what has become sensitive.
+
+Each step swaps whole files or commits a transaction, so a purge that is killed loses nothing and can run again.
+"""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import get_args
+
+import polars as pl
+
+from aislemap import storage
+from aislemap.events import Area, EventLog, Part, scan_parts, stage_parts
+from aislemap.progress import Progress
+from aislemap.sensitive import Sensitivity
+from profile_svc.live import LookUp
+from profile_svc.population import Population
+
+_ITEM = ("store", "item_id")
+
+
+def purge_log(population: Population, look_up: LookUp, before: datetime, progress: Progress) -> dict[str, int]:
+    """Events, waiting records and staged parts, and then the facts that were folded from them."""
+    log = EventLog(population.settings)
+    removed = dict.fromkeys(get_args(Area), 0)
+    with log.writer():
+        parts = [part for area in get_args(Area) for part in log.parts(area)]
+        # No run is under way, so all that is staged was left by one that died.
+        storage.remove_tree(log.staging)
+        doomed = (pl.col("labelled_at") < before) | pl.col("subscriber").is_in(population.ledger.suppressed().implode())
+        judge = _Judge(population.labels.sensitivity(), look_up)
+        copies: list[Part] = []
+        replaced = []
+        for done, part in enumerate(parts):
+            progress(done, len(parts))
+            area: Area = "events" if part.area == "events" else "waiting"
+            rows = scan_parts(log.root, area, [part]).collect()
+            kept = judge.without_sensitive(rows.filter(~doomed.fill_null(False)))
+            if kept.height < rows.height:
+                copies += stage_parts(log.root, area, kept)
+                replaced.append(part.path)
+                removed[area] += rows.height - kept.height
+        with population.folder.purging(progress):
+            if replaced:
+                log.commit("purge", copies, replaced)
+    return removed
+
+
+def purge_notes(population: Population, look_up: LookUp, before: datetime) -> dict[str, int]:
+    """Live actions, feedback and declared interests."""
+    notes, rules = population.notes, population.labels.sensitivity()
+    suppressed = set(population.ledger.suppressed())
+    judge = _Judge(rules, look_up)
+    actions = []
+    for page in notes.pages():
+        tree = population.labels.tree()
+        items = pl.DataFrame(
+            [(note.store, note.item_id) for _, note in page], dict.fromkeys(_ITEM, pl.String), orient="row"
+        )
+        allowed = set(judge.without_sensitive(items.unique()).iter_rows())
+        actions += [
+            number
+            for number, note in page
+            if note.session in suppressed or (note.store, note.item_id) not in allowed or note.is_sensitive(tree, rules)
+        ]
+    declarations, tree = notes.declarations(), population.labels.tree()
+    declared = [
+        number
+        for number, attribute, value, label, _ in declarations
+        if (rules.mentions(f"{attribute}, {value}") if label is None else not tree.shown[label])
+    ]
+    removed = {
+        "live actions": notes.purge("actions", suppressed, before, actions),
+        "declared interests": notes.purge("declared", suppressed, before, declared),
+    }
+    population.database.compact()
+    return removed
+
+
+class _Judge:
+    """Holds stored rows against today's sensitive rules: their label, their store's own path, and their host."""
+
+    def __init__(self, rules: Sensitivity, look_up: LookUp) -> None:
+        self._rules = rules
+        self._look_up = look_up
+
+    def without_sensitive(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.filter(~_is_among(rows["store"], self._rules.covers_host))
+        if "label" in rows.columns:
+            rows = rows.filter(~_is_among(rows["label"], self._rules.is_sensitive))
+        for (store,), items in rows.select(_ITEM).drop_nulls().unique().group_by("store"):
+            labels = self._look_up(str(store), items["item_id"])
+            sensitive = items.filter(_is_among(labels["category"], self._rules.is_sensitive))
+            if sensitive.height:
+                rows = rows.join(sensitive, on=_ITEM, how="anti", maintain_order="left")
+        return rows
+
+
+def _is_among(texts: pl.Series, is_sensitive: Callable[[str], bool]) -> pl.Series:
+    found: Iterable[str] = filter(is_sensitive, texts.drop_nulls().unique())
+    return texts.is_in(list(found)).fill_null(False)

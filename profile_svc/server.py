@@ -1,0 +1,212 @@
+"""Profiles, audiences and privacy over gRPC."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import chain
+
+import msgspec
+import polars as pl
+
+from aislemap.errors import LimitError
+from aislemap.ports.profile import (
+    CATEGORY,
+    Audiences,
+    Collected,
+    ExportFormat,
+    Feedback,
+    LiveAction,
+    Privacy,
+    Profiles,
+    Rule,
+)
+from aislemap.rpc import access
+from aislemap.rpc.calls import Context
+from aislemap.rpc.frames import CHUNK_BYTES, chunks, joined
+from aislemap.rpc.jobs import Jobs
+from aislemap.rpc.messages import batches, from_message, from_messages, to_message
+from aislemap.v1 import audience_pb2 as audience
+from aislemap.v1 import privacy_pb2 as privacy
+from aislemap.v1 import profile_pb2 as pb
+from aislemap.v1.audience_pb2_grpc import AudienceServiceServicer
+from aislemap.v1.common_pb2 import ROLE_ADMIN
+from aislemap.v1.privacy_pb2_grpc import PrivacyServiceServicer
+from aislemap.v1.profile_pb2_grpc import ProfileServiceServicer
+
+MAX_CONSENTS = 50_000_000
+
+
+class ProfileServer(ProfileServiceServicer):
+    def __init__(self, profiles: Profiles, jobs: Jobs) -> None:
+        self._profiles = profiles
+        self._jobs = jobs
+
+    def GetProfile(self, request: pb.GetProfileRequest, context: Context) -> pb.GetProfileResponse:
+        return to_message({"profile": self._profiles.profile(request.subscriber)}, pb.GetProfileResponse)
+
+    def PredictInterests(self, request: pb.PredictInterestsRequest, context: Context) -> pb.PredictInterestsResponse:
+        predictions = self._profiles.predict(request.subscriber, request.top if request.HasField("top") else 10)
+        return to_message({"predictions": predictions}, pb.PredictInterestsResponse)
+
+    def ListInterests(self, request: pb.ListInterestsRequest, context: Context) -> Iterator[pb.ListInterestsResponse]:
+        for batch in self._profiles.interests():
+            yield from (pb.ListInterestsResponse(rows=chunk) for chunk in chunks(batch))
+            yield pb.ListInterestsResponse(ends_batch=True)
+
+    def DeclareInterest(self, request: pb.DeclareInterestRequest, context: Context) -> pb.DeclareInterestResponse:
+        weight = request.weight if request.HasField("weight") else None
+        attribute = request.attribute if request.HasField("attribute") else CATEGORY
+        self._profiles.declare(request.subscriber, request.value, weight, attribute)
+        return pb.DeclareInterestResponse()
+
+    def AdjustInterests(self, request: pb.AdjustInterestsRequest, context: Context) -> pb.AdjustInterestsResponse:
+        self._profiles.feedback(request.subscriber, from_messages(request.changes, Feedback))
+        return pb.AdjustInterestsResponse()
+
+    def GetProfileRevision(
+        self, request: pb.GetProfileRevisionRequest, context: Context
+    ) -> pb.GetProfileRevisionResponse:
+        return pb.GetProfileRevisionResponse(revision=self._profiles.revision())
+
+    def CollectActions(
+        self, requests: Iterator[pb.CollectActionsRequest], context: Context
+    ) -> pb.CollectActionsResponse:
+        outcomes = (self._profiles.collect(from_messages(request.actions, LiveAction)) for request in requests)
+        return to_message({"collected": sum(outcomes, Collected())}, pb.CollectActionsResponse)
+
+    def ListActions(self, request: pb.ListActionsRequest, context: Context) -> Iterator[pb.ListActionsResponse]:
+        actions = self._profiles.actions(request.subscriber)
+        return (pb.ListActionsResponse(rows=chunk) for batch in actions for chunk in chunks(batch))
+
+    def GetTrends(self, request: pb.GetTrendsRequest, context: Context) -> Iterator[pb.GetTrendsResponse]:
+        trends = self._profiles.trends(**{field.name: value for field, value in request.ListFields()})
+        return (pb.GetTrendsResponse(rows=chunk) for chunk in chunks(trends))
+
+    def FoldProfiles(self, request: pb.FoldProfilesRequest, context: Context) -> pb.FoldProfilesResponse:
+        job = self._jobs.start(
+            request.request_id,
+            lambda progress: to_message(self._profiles.fold(request.rebuild, progress), pb.FoldedProfiles),
+        )
+        return pb.FoldProfilesResponse(job=job)
+
+
+class _Export(msgspec.Struct):
+    name: str
+    recipient: str
+    file_format: ExportFormat = "csv"
+
+
+class AudienceServer(AudienceServiceServicer):
+    def __init__(self, audiences: Audiences) -> None:
+        self._audiences = audiences
+
+    def SaveAudience(self, request: audience.SaveAudienceRequest, context: Context) -> audience.SaveAudienceResponse:
+        saved = self._audiences.save(request.name, from_message(request.rule, Rule))
+        return to_message({"audience": saved}, audience.SaveAudienceResponse)
+
+    def SaveAudienceMembers(
+        self, requests: Iterator[audience.SaveAudienceMembersRequest], context: Context
+    ) -> audience.SaveAudienceMembersResponse:
+        first = next(requests, audience.SaveAudienceMembersRequest())
+        rows = (request.rows for request in chain([first], requests) if request.rows)
+        members = joined(rows, pl.Schema({"subscriber": pl.String()})).to_series()
+        saved = self._audiences.save_members(first.name, members)
+        return to_message({"audience": saved}, audience.SaveAudienceMembersResponse)
+
+    def ListAudiences(
+        self, request: audience.ListAudiencesRequest, context: Context
+    ) -> Iterator[audience.ListAudiencesResponse]:
+        return (
+            to_message({"audience": saved}, audience.ListAudiencesResponse) for saved in self._audiences.audiences()
+        )
+
+    def DeleteAudience(
+        self, request: audience.DeleteAudienceRequest, context: Context
+    ) -> audience.DeleteAudienceResponse:
+        self._audiences.delete(request.name)
+        return audience.DeleteAudienceResponse()
+
+    def SizeAudience(self, request: audience.SizeAudienceRequest, context: Context) -> audience.SizeAudienceResponse:
+        size = self._audiences.size(from_message(request.rule, Rule))
+        return to_message({"size": size}, audience.SizeAudienceResponse)
+
+    def CheckMembership(
+        self, request: audience.CheckMembershipRequest, context: Context
+    ) -> audience.CheckMembershipResponse:
+        if request.recipient:
+            access.require(ROLE_ADMIN)
+        membership = self._audiences.check(request.name, request.subscriber, request.recipient)
+        return to_message({"membership": membership}, audience.CheckMembershipResponse)
+
+    def ExportAudience(
+        self, request: audience.ExportAudienceRequest, context: Context
+    ) -> Iterator[audience.ExportAudienceResponse]:
+        export = from_message(request, _Export)
+        file = self._audiences.export(export.name, export.recipient, export.file_format)
+        return (audience.ExportAudienceResponse(data=chunk) for chunk in file)
+
+
+class PrivacyServer(PrivacyServiceServicer):
+    def __init__(self, rights: Privacy, jobs: Jobs) -> None:
+        self._privacy = rights
+        self._jobs = jobs
+
+    def GrantConsent(
+        self, requests: Iterator[privacy.GrantConsentRequest], context: Context
+    ) -> privacy.GrantConsentResponse:
+        subscribers: list[str] = []
+        renew = False
+        for request in requests:
+            _extend(subscribers, request.subscribers)
+            renew |= request.renew
+        if renew:
+            access.require(ROLE_ADMIN)
+        return to_message({"consents": self._privacy.grant(subscribers, renew)}, privacy.GrantConsentResponse)
+
+    def WithdrawConsent(
+        self, requests: Iterator[privacy.WithdrawConsentRequest], context: Context
+    ) -> privacy.WithdrawConsentResponse:
+        subscribers: list[str] = []
+        for request in requests:
+            _extend(subscribers, request.subscribers)
+        return to_message({"consents": self._privacy.withdraw(subscribers)}, privacy.WithdrawConsentResponse)
+
+    def ExportSubscriber(
+        self, request: privacy.ExportSubscriberRequest, context: Context
+    ) -> Iterator[privacy.ExportSubscriberResponse]:
+        document = msgspec.json.encode(self._privacy.export_subscriber(request.subscriber))
+        for start in range(0, len(document), CHUNK_BYTES):
+            yield privacy.ExportSubscriberResponse(data=document[start : start + CHUNK_BYTES])
+
+    def EraseSubscriber(
+        self, request: privacy.EraseSubscriberRequest, context: Context
+    ) -> privacy.EraseSubscriberResponse:
+        return to_message({"receipt": self._privacy.erase(request.subscriber)}, privacy.EraseSubscriberResponse)
+
+    def GetReceipt(self, request: privacy.GetReceiptRequest, context: Context) -> privacy.GetReceiptResponse:
+        return to_message({"receipt": self._privacy.receipt(request.receipt)}, privacy.GetReceiptResponse)
+
+    def PurgeData(self, request: privacy.PurgeDataRequest, context: Context) -> privacy.PurgeDataResponse:
+        job = self._jobs.start(
+            request.request_id, lambda progress: to_message(self._privacy.purge(progress), privacy.PurgedData)
+        )
+        return privacy.PurgeDataResponse(job=job)
+
+    def ListAuditEntries(
+        self, request: privacy.ListAuditEntriesRequest, context: Context
+    ) -> Iterator[privacy.ListAuditEntriesResponse]:
+        query = from_message(request, _AuditQuery)
+        entries = batches(
+            self._privacy.audit(query.since, query.subscriber), lambda entry: len(msgspec.json.encode(entry))
+        )
+        return (to_message({"entries": batch}, privacy.ListAuditEntriesResponse) for batch in entries)
+
+
+class _AuditQuery(msgspec.Struct):
+    since: datetime | None = None
+    subscriber: str = ""
+
+
+def _extend(subscribers: list[str], more: Iterable[str]) -> None:
+    subscribers.extend(more)
+    if len(subscribers) > MAX_CONSENTS:
+        raise LimitError(f"one call may name {MAX_CONSENTS:,} subscribers: split the list")

@@ -1,0 +1,117 @@
+"""Wires profiles, audiences and privacy to the taxonomy, the labeler, the store rules, the engines and the models."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import polars as pl
+
+from aislemap.ports.profile import Audiences, Privacy, Profiles
+from aislemap.ports.taxonomy import Label, Taxonomy
+from aislemap.progress import Progress
+from aislemap.settings import Settings
+
+if TYPE_CHECKING:
+    from aislemap.ports.labeler import Labeler
+    from aislemap.ports.recommender import Recommender
+    from aislemap.rpc.jobs import Jobs
+    from profile_svc.fold import FoldTask
+
+
+class ProfileServices(NamedTuple):
+    profiles: Profiles
+    audiences: Audiences
+    privacy: Privacy
+
+
+def open_profiles(settings: Settings) -> Profiles:
+    if settings.endpoint("profile"):
+        from aislemap.client.profile import ProfileClient
+
+        return ProfileClient(settings)
+    return embedded_profile(settings).profiles
+
+
+def open_audiences(settings: Settings) -> Audiences:
+    if settings.endpoint("profile"):
+        from aislemap.client.profile import AudienceClient
+
+        return AudienceClient(settings)
+    return embedded_profile(settings).audiences
+
+
+def open_privacy(settings: Settings) -> Privacy:
+    if settings.endpoint("profile"):
+        from aislemap.client.profile import PrivacyClient
+
+        return PrivacyClient(settings)
+    return embedded_profile(settings).privacy
+
+
+def embedded_profile(settings: Settings) -> ProfileServices:
+    from profile_svc.audiences import EmbeddedAudiences
+    from profile_svc.live import Collector
+    from profile_svc.population import Population
+    from profile_svc.privacy import EmbeddedPrivacy, Models
+    from profile_svc.profiles import EmbeddedProfiles
+
+    others = _Neighbours(settings)
+    population = Population(settings, others.standard_labels, others.run_tasks)
+    profiles = EmbeddedProfiles(population, Collector(population, others.find_items, others.look_up))
+    privacy = EmbeddedPrivacy(population, profiles, others.look_up, Models(others.purge_models, others.held_about))
+    return ProfileServices(profiles, EmbeddedAudiences(population), privacy)
+
+
+def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
+    from profile_svc.server import AudienceServer, PrivacyServer, ProfileServer
+
+    profiles, audiences, privacy = embedded_profile(settings)
+    return [ProfileServer(profiles, jobs), AudienceServer(audiences), PrivacyServer(privacy, jobs)]
+
+
+class _Neighbours:
+    """Each is opened at its first use, since reading a profile needs none of them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def standard_labels(self) -> list[Label]:
+        return self._taxonomy.labels()
+
+    def look_up(self, store: str, item_ids: pl.Series) -> pl.DataFrame:
+        return self._labeler.look_up(store, item_ids)
+
+    def find_items(self, urls: Sequence[str]) -> list[tuple[str, str] | None]:
+        return [None] * len(urls)
+
+    def run_tasks(self, tasks: Sequence["FoldTask"], progress: Progress) -> None:
+        from profile_svc.fold import run_task
+
+        for done, task in enumerate(tasks):
+            progress(done, len(tasks))
+            run_task(self._settings, task)
+
+    def purge_models(self, before: datetime) -> int:
+        return self._recommender.purge(before)
+
+    def held_about(self, subscriber: str) -> object:
+        return self._recommender.held_about(subscriber)
+
+    @cached_property
+    def _taxonomy(self) -> Taxonomy:
+        from aislemap_app.wiring.taxonomy import open_taxonomy
+
+        return open_taxonomy(self._settings)
+
+    @cached_property
+    def _labeler(self) -> "Labeler":
+        from aislemap_app.wiring.labeler import open_labeler
+
+        return open_labeler(self._settings)
+
+    @cached_property
+    def _recommender(self) -> "Recommender":
+        from aislemap_app.wiring.recommender import open_recommender
+
+        return open_recommender(self._settings)
