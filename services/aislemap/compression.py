@@ -12,7 +12,12 @@ _GZIP, _ZSTD, _ZSTD_SKIPPABLE = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18
 _UNREAD = {b"BZh9": "bzip2", b"\xfd7zX": "xz", b"PK\x03\x04": "zip", b"\x04\x22\x4d\x18": "lz4", b"7z\xbc\xaf": "7z"}
 
 
-def is_compressed(start: bytes) -> bool:
+def is_unpacked(file: IO[bytes]) -> bool:
+    """Whether `opened` decompresses this file, so that it cannot be read from the middle."""
+    return type(file).__name__ in ("IGzipFile", "ZstdFile")
+
+
+def _is_compressed(start: bytes) -> bool:
     return start.startswith((_GZIP, _ZSTD)) or start[1:4] == _ZSTD_SKIPPABLE
 
 
@@ -26,7 +31,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
             file.seek(0)
             if start in _UNREAD:
                 raise BadInputError(f"{path} is a {_UNREAD[start]} file: unpack it, or use gzip or zstd")
-            if not is_compressed(start):
+            if not _is_compressed(start):
                 yield file
             elif start.startswith(_GZIP):
                 from isal import igzip, isal_zlib

@@ -6,7 +6,7 @@ atomic step: whoever takes the lock next finishes the moves of a writer that die
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -51,8 +51,8 @@ class Part(msgspec.Struct, frozen=True):
     rows: int
 
     @property
-    def area(self) -> str:
-        return self.path.partition("/")[0]
+    def area(self) -> Area:
+        return "events" if self.path.startswith("events/") else "waiting"
 
     @property
     def day(self) -> str:
@@ -78,9 +78,13 @@ def stage_parts(root: Path, area: Area, frame: pl.DataFrame) -> list[Part]:
     parts = []
     for (day,), rows in frame.group_by(pl.col("start").dt.date().alias("day")):
         part = Part(f"{area}/day={day}/{os.urandom(12).hex()}.parquet", rows.height)
-        write_parquet(_staged(root, part), rows.select(schema.names()).cast(schema), FORMAT)
+        write_parquet(staged_path(root, part), rows.select(schema.names()).cast(schema), FORMAT)
         parts.append(part)
     return parts
+
+
+def is_staged(root: Path, part: Part) -> bool:
+    return staged_path(root, part).exists()
 
 
 def scan_parts(root: Path, area: Area, parts: Iterable[Part]) -> pl.LazyFrame:
@@ -101,6 +105,9 @@ class EventLog:
                 self._finish_pending()
         paths = sorted(path for path in (self.root / "commits").glob("[0-9]*.json") if int(path.stem) > after)
         return [storage.read_json(path, Commit, FORMAT) for path in paths]
+
+    def changed_since(self, number: int) -> bool:
+        return self._pending.exists() or (self.root / "commits" / f"{number + 1:08d}.json").exists()
 
     def parts(self, area: Area) -> list[Part]:
         live: dict[str, Part] = {}
@@ -135,6 +142,11 @@ class EventLog:
             self._finish_pending()
         return commit
 
+    def clear_staging(self) -> None:
+        """Drops what dead runs left behind. Call it inside `writer()`, after the commit."""
+        with suppress(OSError):  # a replica of a dead run may still be writing there
+            storage.remove_tree(self.staging)
+
     @property
     def _pending(self) -> Path:
         return self.root / "commits" / "pending.json"
@@ -147,11 +159,11 @@ class EventLog:
         for path in commit.removed:
             (self.root / path).unlink(missing_ok=True)
         for part in commit.added:
-            if _staged(self.root, part).exists():
-                storage.move(_staged(self.root, part), self.root / part.path)
+            if is_staged(self.root, part):
+                storage.move(staged_path(self.root, part), self.root / part.path)
         storage.move(self._pending, self.root / "commits" / f"{commit.number:08d}.json")
 
 
-def _staged(root: Path, part: Part) -> Path:
+def staged_path(root: Path, part: Part) -> Path:
     # Not named .parquet, so that no pattern over the home folder reads an uncommitted part.
     return root / "staging" / f"{part.path.rpartition('/')[2]}.staged"

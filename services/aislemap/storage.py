@@ -8,23 +8,19 @@ from typing import IO, Any, TypeVar, cast
 
 import msgspec
 
-from aislemap.errors import BadInputError, StateError
+from aislemap.errors import StateError
 
 T = TypeVar("T")
 
 
 def location(text: str) -> Path:
     """A local path, or for a URL a path with the same methods that goes through fsspec."""
+    text = text.removeprefix("file://")
     if "://" not in text:
         return Path(text).expanduser().absolute()
-    from upath import UPath
+    from aislemap.remote_paths import remote_path
 
-    try:
-        path = UPath(text)
-        path.fs  # noqa: B018 - loads the driver now, so that a missing one is named
-    except (ImportError, ValueError) as error:
-        raise BadInputError(f"cannot open {text.partition('://')[0]}:// locations: {error}") from error
-    return cast(Path, path)
+    return cast(Path, remote_path(text))
 
 
 def is_local(path: Path) -> bool:

@@ -8,6 +8,9 @@ import polars as pl
 
 from aislemap.ports.taxonomy import PathLabel
 
+STORE_NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+ITEM_ID = r"[!-~]{1,64}"
+
 LABEL_SCHEMA = pl.Schema(
     {"category": pl.String(), "label_id": pl.String(), "label": pl.String(), "taxonomy_version": pl.Int32()}
 )

@@ -4,11 +4,15 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from aislemap.progress import Progress, unwatched
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _BREAKS = re.compile(r"[\t\r\n]")
 
@@ -21,6 +25,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         cells = ("" if cell is None else _BREAKS.sub(" ", str(cell)) for cell in row)
         output.write("\t".join(cells).encode() + b"\n")
     output.flush()
+
+
+def print_csv(columns: Sequence[str], batches: "Iterable[pl.DataFrame]") -> None:
+    """CSV with a header, in which no cell is a formula. Times are ISO 8601 in UTC."""
+    from aislemap.spreadsheets import as_text_cells
+
+    sys.stdout.buffer.write(",".join(columns).encode() + b"\n")
+    for batch in batches:
+        cells = as_text_cells(batch.select(columns))
+        sys.stdout.buffer.write(cells.write_csv(include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ").encode())
 
 
 def print_json(value: object) -> None:

@@ -1,0 +1,112 @@
+"""The operator's list of subscribers who opted in."""
+
+import hashlib
+import re
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from aislemap import storage, tables
+from aislemap.errors import BadInputError
+
+ALL = "all"
+_ID_COLUMNS = ("subscriber", "subscriber_id", "imsi", "msisdn", "user_id", "user", "id", "ip")
+_ANSWER_COLUMN = r"consent|opt|status|state|agree|allow|grant|withdr|revok"
+_YES = ["1", "true", "yes", "y", "granted", "opt_in", "opted_in", "opt-in", "是"]
+_NO = ["0", "false", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "opt-out", "否", ""]
+_TRIMMED = ' "\t,;\ufeff\xa0'
+_CHUNK_BYTES = 16 << 20
+_LOCK = threading.Lock()
+
+
+class ConsentList:
+    """Holds a 64-bit hash of each ID: at ten million IDs, another subscriber passes once in two trillion."""
+
+    def __init__(self, path: Path) -> None:
+        self._hashes = _table_hashes(path) if _is_table(path) else _line_hashes(path)
+        self._hashes.sort()
+
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    def holds(self, subscribers: pl.Series) -> np.ndarray:
+        hashes = subscribers.hash().to_numpy()
+        if not len(self._hashes):
+            return np.zeros(len(hashes), bool)
+        order = hashes.argsort()
+        at = np.empty_like(order)
+        at[order] = self._hashes.searchsorted(hashes[order])
+        return np.asarray(self._hashes.take(at, mode="clip") == hashes)
+
+
+def consent_digest(source: str) -> str:
+    if source == ALL:
+        return ALL
+    try:
+        with storage.location(source).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise BadInputError(f"cannot read the consent list {source}: {error.strerror or 'no such file'}") from error
+
+
+def load_consent(source: str, digest: str) -> ConsentList | None:
+    """None stands for the operator's statement that everyone in the input consented."""
+    with _LOCK:
+        return None if source == ALL else _load(source, digest)
+
+
+@lru_cache(maxsize=1)
+def _load(source: str, digest: str) -> ConsentList:
+    return ConsentList(storage.location(source))
+
+
+def _is_table(path: Path) -> bool:
+    if path.suffix.lower() in (".parquet", ".xlsx"):
+        return True
+    with tables.open_text(path) as text:
+        lines = [line.strip(_TRIMMED) for line in text.read(4096).splitlines() if not line.startswith("#")]
+    return sum(bool(re.search(r"[\t,;|{]", line)) for line in lines) * 2 > sum(map(bool, lines))
+
+
+def _hashed(path: Path, subscribers: pl.Series) -> np.ndarray:
+    if subscribers.head(1000).str.contains(r"^\d(\.\d+)?[Ee]\+\d+$").any():
+        raise BadInputError(
+            f"{path}: a spreadsheet has rounded the IDs to numbers such as 4.6E+14; export them as text"
+        )
+    return subscribers.filter(subscribers != "").cast(pl.Binary).hash().to_numpy(writable=True)
+
+
+def _line_hashes(path: Path) -> np.ndarray:
+    hashes = [np.zeros(0, np.uint64)]
+    with tables.open_text(path) as text:
+        while chunk := text.read(_CHUNK_BYTES) + text.readline():
+            if "\0" in chunk:
+                raise BadInputError(f"the consent list {path} is UTF-16 or binary: save it as UTF-8")
+            lines = pl.Series([chunk.replace("\r", "\n")]).str.split("\n").explode()
+            hashes.append(
+                _hashed(path, lines.str.strip_chars(_TRIMMED) if any(map(chunk.__contains__, _TRIMMED)) else lines)
+            )
+    return np.concatenate(hashes)
+
+
+def _table_hashes(path: Path) -> np.ndarray:
+    yes, no = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
+    for batch in tables.read_batches(path):
+        column = next((name for name in _ID_COLUMNS if name in batch.columns), None)
+        if column is None:
+            raise BadInputError(f"the consent list {path} needs an ID a line, or a header with a `subscriber` column")
+        agreed = pl.repeat(True, batch.height, eager=True)
+        for name in batch.columns:
+            if not re.search(_ANSWER_COLUMN, name) or (re.search("date|time|_at$|_on$", name) and "withdr" not in name):
+                continue
+            answers = batch[name].fill_null("").str.to_lowercase()
+            if re.search("out|withdr|revok", name) or not answers.is_in(_YES + _NO).all():
+                raise BadInputError(f"{path}: the column {name} may withhold consent; give `consent` as yes or no")
+            agreed &= answers.is_in(_YES)
+        yes.append(_hashed(path, batch[column].filter(agreed)))
+        no.append(_hashed(path, batch[column].filter(~agreed)))
+    agreed_hashes = np.concatenate(yes)
+    return agreed_hashes[~np.isin(agreed_hashes, np.concatenate(no))]

@@ -1,0 +1,77 @@
+"""Reading bytes a word at a time."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+Pointer = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    return cast(Function, numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)(function))
+
+
+def _load(builder: Any, arguments: Any, shape: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(arguments[0], [arguments[1]]), shape.as_pointer()), align=1)
+
+
+@intrinsic
+def matches(typing: Any, data: Any, at: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes from `at`, set where it equals `byte`. Numba has no vector compare of its own."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = ir.VectorType(ir.IntType(8), 64)
+        first = builder.insert_element(block(None), builder.trunc(arguments[2], ir.IntType(8)), ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+        return builder.bitcast(builder.icmp_unsigned("==", _load(builder, arguments, block), wanted), ir.IntType(64))
+
+    return types.int64(data, types.int64, types.int64), generate
+
+
+@intrinsic
+def word(typing: Any, data: Any, at: Any) -> Any:
+    """The eight bytes from `at`, the first lowest."""
+    return types.int64(data, types.int64), lambda _, builder, __, arguments: _load(builder, arguments, ir.IntType(64))
+
+
+@intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+@compiled
+def below_first(bits: int) -> int:
+    """All the bits below the lowest set one."""
+    return (bits - 1) & ~bits
+
+
+@compiled
+def first_bit(bits: int) -> int:
+    return int(bit_count(below_first(bits)))
+
+
+@compiled
+def nth_bit(bits: int, n: int) -> int:
+    at = 0
+    for width in (32, 16, 8, 4, 2, 1):
+        lower = bit_count((bits >> at) & ((1 << width) - 1))
+        past = -int(n >= lower)
+        at += width & past
+        n -= lower & past
+    return at
+
+
+@compiled
+def find(data: Pointer, at: int, end: int, byte: int) -> int:
+    """The first such byte before `end`, or else `end`."""
+    while at < end:
+        found = matches(data, at, byte)
+        if found:
+            return min(at + first_bit(found), end)
+        at += 64
+    return end

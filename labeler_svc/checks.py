@@ -1,0 +1,27 @@
+"""What every label store demands of its input."""
+
+import re
+
+import polars as pl
+
+from aislemap.errors import BadInputError
+from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA, STORE_NAME
+
+
+def check_store(store: str) -> None:
+    if not re.fullmatch(STORE_NAME, store):
+        raise BadInputError("a store's name is up to 64 lower-case letters, digits, - and _")
+
+
+def checked_items(store: str, items: pl.DataFrame) -> pl.DataFrame:
+    """The items in ITEM_SCHEMA, sorted by ID, each once as its last row has it."""
+    check_store(store)
+    if missing := [name for name in ITEM_SCHEMA if name not in items.columns]:
+        raise BadInputError(f"the items lack the column {', '.join(missing)}")
+    items = items.select(ITEM_SCHEMA.names()).cast(ITEM_SCHEMA)
+    if any(column.has_nulls() for column in items.drop("attributes")):
+        raise BadInputError("every item needs an ID, a category and a label")
+    if not items["item_id"].str.contains(f"^{ITEM_ID}$").all():
+        raise BadInputError("an item ID is up to 64 ASCII characters, with no spaces")
+    item_id = pl.col("item_id")
+    return items.sort(item_id, maintain_order=True).filter(item_id.ne_missing(item_id.shift(-1)))

@@ -1,0 +1,80 @@
+"""Finds the log files of a run, and what earlier runs already made of them."""
+
+import glob
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from aislemap import storage
+from aislemap.errors import BadInputError
+from aislemap.events import Commit
+
+MAX_FILES = 1_000_000
+_UNFINISHED = (".tmp", ".part", ".partial", ".crc", "._copying_", ".md5", ".sha256", ".done", ".ok")
+
+
+class Source(msgspec.Struct, frozen=True, array_like=True):
+    path: str
+    size: int
+    modified: int
+    head: str = ""  # a keyed hash of the first record, which a renamed, compressed or grown copy shares
+    complete: bool = True
+
+
+class History:
+    def __init__(self, commits: Iterable[Commit], recipe: str) -> None:
+        self._done: set[tuple[str, int, int]] = set()
+        self._seen: set[str] = set()
+        for commit in commits:
+            sources = msgspec.convert(commit.details.get("sources", []), list[Source])
+            self.add(sources)
+            if commit.details.get("recipe") == recipe:
+                self._done.update((source.path, source.size, source.modified) for source in sources if source.complete)
+
+    def add(self, sources: Iterable[Source]) -> None:
+        self._seen.update(name for source in sources for name in (source.path, source.head))
+
+    def is_done(self, source: Source) -> bool:
+        return (source.path, source.size, source.modified) in self._done
+
+    def is_seen(self, source: Source) -> bool:
+        return source.path in self._seen or source.head in self._seen
+
+
+def find_sources(paths: Sequence[str], ignored: Iterable[str] = ()) -> list[Source]:
+    """Each file once. In folders, hidden and unfinished files and markers such as _SUCCESS are passed over."""
+    found: dict[str, Source] = {}
+    beside_logs = {str(storage.location(path).resolve()) for path in ignored}
+    for text in paths:
+        path = storage.location(text)
+        named = [path] if path.exists() else [Path(match).absolute() for match in sorted(glob.glob(text))]  # noqa: PTH207
+        if not named:
+            raise BadInputError(f"{text} does not exist")
+        for file in (file for path in named for file in _files(path.resolve(), beside_logs, set())):
+            status = file.stat()
+            found[str(file)] = Source(str(file), status.st_size, status.st_mtime_ns)
+            if len(found) > MAX_FILES:
+                raise BadInputError(f"a run reads at most {MAX_FILES:,} files: label a day or a province at a time")
+    if not found:
+        raise BadInputError(f"there is no log file in {', '.join(paths)}")
+    return list(found.values())
+
+
+def _files(path: Path, ignored: set[str], entered: set[str]) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    elif not path.is_dir():
+        raise BadInputError(f"{path} is not a regular file: logs are read twice, so save a pipe to a file first")
+    elif str(path) not in entered:
+        entered.add(str(path))
+        for child in sorted(path.iterdir(), key=str):
+            if not child.name.startswith((".", "_")) and not child.name.lower().endswith(_UNFINISHED):
+                child = child.resolve() if storage.is_local(child) and child.is_symlink() else child
+                if str(child) not in ignored:
+                    yield from _files(child, ignored, entered)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:32]
