@@ -22,8 +22,8 @@ SAME_VIEW = timedelta(seconds=30)
 KEEPING_ACTIONS = ("save", "print", "favourite")
 _YES, _NO = ("1", "1.0", "true", "t", "yes", "y", "x", "是"), ("0", "0.0", "false", "f", "no", "n", "否")
 _FLAGS = ("save", "saved", "print", "printed", "favourite", "favorite", "favourites", "favorites")
-COLUMNS = ("subscriber", "session", "item", "title", "weight", "stored_at")
-"""Of a history: a row a view, in order of session and time. `session` is a number that rises with its start."""
+COLUMNS = ("subscriber", "session", "item", "title", "weight", "stored_at", "place")
+"""Of a history: a row a view, by session and time. Sessions are numbered by their start, and `place` by time."""
 
 
 def view_weight(dwell: pl.Expr, kept: pl.Expr) -> pl.Expr:
@@ -137,7 +137,7 @@ def _refuse(table: pl.DataFrame, faulty: pl.Expr, fault: str) -> None:
 def _in_order(views: pl.DataFrame) -> pl.DataFrame:
     views = views.sort("time", maintain_order=True).with_row_index("place")
     first = pl.col("place").min().over("session")
-    return views.with_columns(session=first.rank("dense") - 1).sort("session", "place").select(*COLUMNS, "time")
+    return views.with_columns(session=first.rank("dense") - 1).sort("session", "place").select(COLUMNS)
 
 
 def as_views(history: pl.DataFrame) -> Views:

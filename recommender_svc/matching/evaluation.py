@@ -20,7 +20,7 @@ _LEARNED_VIEWS, _KEPT_INTERESTS = 100, 30
 def evaluate(records: Records, history: pl.DataFrame, top: int) -> list[Score]:
     numbers = {item: number for item in history["item"].unique() if (number := records.ids.number_of(item)) >= 0}
     views = history.filter(pl.col("item").is_in(list(numbers)), pl.col("subscriber").is_not_null())
-    views = views.sort("time", maintain_order=True)
+    views = views.sort("place")
     cut = int(views.height * TRAINING_SHARE)
     earlier, later = views.head(cut), views.slice(cut)
     fresh = later.join(earlier, on=["subscriber", "item"], how="anti").group_by("subscriber").agg(later="item")

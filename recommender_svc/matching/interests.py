@@ -73,7 +73,7 @@ def subscribers_for(
         distinct = interests.select("attribute", "value").unique()
         known.update((key, gains_of(*key)) for key in distinct.iter_rows() if key not in known)
         table = np.array([known[key] for key in distinct.iter_rows()]).reshape(distinct.height, len(attributes))
-        fitting = distinct.with_row_index("wish").filter(pl.Series(table.any(axis=1)))
+        fitting = distinct.with_row_index("wish").filter(pl.Series(table.sum(axis=1) > 0))
         rows = interests.join(fitting, on=["attribute", "value"]).filter(pl.col("weight") > 0).sort("subscriber")
         owners = rows["subscriber"].rle_id().to_numpy().astype(np.int64)
         lengths, weighted = np.bincount(owners), table[rows["wish"].to_numpy()] * rows["weight"].to_numpy()[:, None]

@@ -43,7 +43,7 @@ class Attribute:
         self.holders = arrays["holders"]
         self.numbers = arrays.get("numbers", np.zeros(0))
         self._index = Index(Model({}, arrays)) if kind == "text" else None
-        self.like = lru_cache(maxsize=256)(self._like)
+        self.like = lru_cache(maxsize=64)(self._like)
 
     def _like(self, wanted: str) -> Likeness:
         """The cosine for text; 1 or 0 for numbers and dates; for a path, more the more of it the wanted one covers."""

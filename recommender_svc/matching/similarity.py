@@ -96,9 +96,9 @@ def best_records(
         order = np.lexsort((-records.added[chosen], -totals))[:top]
         chosen, totals, pairs = chosen[order], totals[order], np.concatenate([pairs, paired])[order]
     answers = []
-    for record, total, paired in zip(chosen.tolist(), totals.tolist(), pairs.tolist(), strict=True):
+    for record, total, rows in zip(chosen.tolist(), totals.tolist(), pairs.tolist(), strict=True):
         reasons = [f"meets the query {' '.join(query)}"] if query else []
-        for attribute, row in zip(attributes, paired, strict=True):
+        for attribute, row in zip(attributes, rows, strict=True):
             if row >= 0:
                 reasons.append(f"{attribute.name} fits the interest in {fitting[row][0].value}")
         answers.append(Answer(records.ids[record], total, "; ".join(reasons), records.title(record)))

@@ -133,7 +133,7 @@ class Evidence:
         gaps = places - at[neighbours]
         after, following = np.flatnonzero(gaps > 0), np.flatnonzero((gaps == 1) & on_last[neighbours])
         return {
-            "sessions": (rows, items, likeness * (gaps != 0)),
+            "sessions": (rows, items, likeness),
             "sessions_after": (rows[after], items[after], likeness[after] / gaps[after]),
             "sessions_next": (rows[following], items[following], likeness[following]),
         }

@@ -151,4 +151,4 @@ def _with_tables(kind: type[MessageT], field: str, tables: Iterable[pl.DataFrame
 
 def _with_baskets(kind: type[MessageT], options: RuleOptions, baskets: Sequence[str] | None) -> Iterator[MessageT]:
     yield to_message({"options": options, "baskets": None if baskets is None else ""}, kind)
-    yield from (kind(baskets="\n".join(lines)) for lines in batches(baskets or (), len))
+    yield from (to_message({"baskets": "\n".join(lines)}, kind) for lines in batches(baskets or (), len))

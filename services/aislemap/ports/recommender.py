@@ -23,7 +23,7 @@ ANSWERS_A_CALL = 10_000
 """The most answers to one question, and to all the questions of one gRPC call."""
 
 Level = Literal["items", "categories", "pages"]
-NextSource = Literal["", "file", "items", "categories", "pages"]
+NextSource = Literal["file", "items", "categories", "pages"]
 SearchMethod = Literal["feedback", "bm25", "vsm"]
 NextMethod = Literal["blend", "markov", "knn", "popular", "paper"]
 MatchMethod = Literal["rarity", "paper"]
@@ -94,7 +94,7 @@ class Rule(msgspec.Struct, frozen=True, gc=False):
 
 
 class NextOptions(msgspec.Struct, frozen=True):
-    source: NextSource = ""  # empty: "file" if a file was trained on, else "items"
+    source: NextSource | None = None  # None: "file" if a file was trained on, else "items"
     top: int = 10
     method: NextMethod = "blend"
     subscriber: str = ""

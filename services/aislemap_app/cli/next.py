@@ -4,7 +4,7 @@ import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
 import click
 import msgspec
@@ -56,14 +56,14 @@ def train(file: Path | None, of: Level, encoding: str) -> None:
 @choice_option("--method", NextMethod, "The learned blend, one of its parts, or the paper's method.")
 @click.option(
     "--of",
-    type=click.Choice(["file", "items", "categories", "pages"]),
+    type=click.Choice(get_args(NextSource)),
     help="The model. Default: that of a file if one was trained on, else items.",
 )
 @subscriber_option
 @click.option("--explain", is_flag=True, help="Give objects with id, score and why, not bare items.")
 def predict(top: int, method: NextMethod, of: NextSource | None, subscriber: str, explain: bool) -> None:
     """For each JSON array of items on standard input, print a JSON array of the likeliest next ones."""
-    service, options = recommender(), NextOptions(of or "", top, method, subscriber)
+    service, options = recommender(), NextOptions(of, top, method, subscriber)
     for sessions in _arriving_sessions():
         found = service.predict_next(sessions, options)
         rows = found if explain else [[answer.id for answer in answers] for answers in found]
