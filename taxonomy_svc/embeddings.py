@@ -33,7 +33,7 @@ class Embeddings:
         except sqlite3.DatabaseError as error:
             raise StateError(f"cannot use the cache {self._cache}, which is safe to delete: {error}") from error
         rows = np.frombuffer(b"".join(found[text] for text in texts), np.float16)
-        return rows.reshape(len(texts), -1).astype(np.float32)
+        return rows.reshape(len(texts), -1 if texts else 0).astype(np.float32)
 
     def _cached_or_encoded(self, cache: sqlite3.Connection, texts: list[str], progress: Progress) -> dict[str, bytes]:
         model, found = self._identity(), {}

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -51,7 +52,7 @@ class Encoder:
         try:
             self._config = msgspec.json.decode((folder / "config.json").read_bytes(), type=_Config)
             self._pooling = msgspec.json.decode(pooling.read_bytes(), type=_Pooling) if pooling.exists() else _Pooling()
-            self._file = safe_open(folder / "model.safetensors", framework="np")
+            self._file: Any = safe_open(folder / "model.safetensors", framework="np")
             self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8")).compile()
         except (OSError, ValueError, msgspec.DecodeError, SafetensorError) as error:
             raise BadInputError(

@@ -1,6 +1,6 @@
 """Algorithm 1: merges each store's tree into the standard one, adding what is new."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from aislemap.categories import join_path, lineage
@@ -15,6 +15,8 @@ SAME = 0.5
 """The calibrated stand-in for the paper's ε: a path is merged when it is more likely the same than new."""
 
 HOLDS = 0.6
+_SAME_GROUPING = 0.3  # lower for inner nodes: a wrong one mislabels nothing below it, and a duplicate splits a branch
+_KNOWN_SHARE = 0.3
 _SHARED_TREE_PATHS = 50  # a store with this many of the tree's very paths, and they half of its own, uses that tree
 MAX_TITLES = 20
 
@@ -52,7 +54,7 @@ class _StoreMerge:
         self._owners, self._paths = owners, paths
         self._options: dict[Levels, list[Option]] = {}
         self._as_they_are = False
-        self._held = {assignment.label_id: assignment for assignment in self._tree.stores[store].values()}
+        self._held = {each.label_id: each for each in self._tree.stores[store].values() if each.decision != "nearest"}
 
     def run(self, progress: Progress) -> None:
         nodes = with_ancestors(self._paths)
@@ -61,8 +63,14 @@ class _StoreMerge:
                 if (rival := self._held.get(label_id)) and rival.decision == "merged":
                     rival.confidence = min(rival.confidence, CONFIDENT / 2)  # the store itself tells them apart
                 self._assign(node, label_id, "identical")
-        if not (unsettled := self._open(nodes)):
+        for node in self._open(nodes):
+            if twin := self._twin(node):
+                self._assign(
+                    node, twin.label_id, "merged" if twin.decision == "added" else twin.decision, twin.confidence
+                )
+        if not self._open(self._paths):
             return
+        unsettled = self._open(nodes)
         self._as_they_are = not self._tree.state.fixed and self._is_own_tree()
         if not self._as_they_are and self._merger.method == "wmd":
             self._merge_as_published([path for path in unsettled if path in self._paths])
@@ -72,6 +80,7 @@ class _StoreMerge:
                 self._take_nearest(path for path in unsettled if path in self._paths)
             else:
                 self._merge_the_same(unsettled)
+                self._dissolve_groupings(unsettled)
         for path in sorted(self._paths):
             self._settle(path)
 
@@ -127,6 +136,30 @@ class _StoreMerge:
             if is_open and self._is_free(label_id, node) and self._keeps_status(node, target):
                 self._assign(node, label_id, "merged", chance)
 
+    def _dissolve_groupings(self, nodes: list[Levels]) -> None:
+        """An inner node whose contents the tree already has is no new branch: it takes the label that holds them."""
+        sizes: Counter[Levels] = Counter()
+        votes: defaultdict[Levels, Counter[str]] = defaultdict(Counter)
+        for node in with_ancestors(self._paths):
+            known = self._tree.assignment(self._store, node)
+            for end in range(1, len(node)):
+                sizes[node[:end]] += 1
+                if known and known.confidence >= HOLDS:
+                    votes[node[:end]].update(["", *lineage(known.label_id)[:-1]])
+        for node in nodes:
+            if not sizes[node] or _adds_nothing(node) or self._tree.assignment(self._store, node):
+                continue
+            best = self._options[node][0]
+            found = votes[node].pop("", 0)
+            label_id, chance = self._tree.add(best.target), best.chance
+            is_like = best.same >= _SAME_GROUPING and (found < 2 or 4 * votes[node][label_id] >= found)
+            is_known = votes[node] and found >= max(2, _KNOWN_SHARE * sizes[node])
+            if is_known and not is_like:
+                label_id, count = max(votes[node].items(), key=lambda vote: _holding(vote[0], vote[1], found))
+                chance = count / found
+            if (is_like or is_known) and self._keeps_status(node, self._tree.levels(label_id)):
+                self._assign(node, label_id, "nearest", chance)
+
     def _is_free(self, label_id: str, node: Levels) -> bool:
         """No store that has this path may have the label for another of its paths."""
         if label_id in self._held:
@@ -138,8 +171,6 @@ class _StoreMerge:
         """The node's label, added now if it has none. A new inner node is added only once a path needs it."""
         if known := self._tree.assignment(self._store, node):
             return known.label_id
-        if twin := self._twin(node):
-            return self._assign(node, twin.label_id, twin.decision, twin.confidence)
         if not self._as_they_are and _adds_nothing(node):
             parent_id = self._settle(node[:-1])
             if self._keeps_status(node, self._tree.levels(parent_id)):
@@ -155,30 +186,29 @@ class _StoreMerge:
     def _twin(self, node: Levels) -> Assignment | None:
         """What another store's identical path got."""
         twins = (self._tree.assignment(store, node) for store in sorted(self._tree.stores))
-        usable = (twin for twin in twins if twin and twin.decision != "override" and twin.label_id not in self._held)
-        return next(usable, None)
+        usable = (twin for twin in twins if twin and twin.decision != "override")
+        return next((twin for twin in usable if twin.decision == "nearest" or twin.label_id not in self._held), None)
 
     def _parents(self, node: Levels) -> Iterable[tuple[Levels, float]]:
-        """Where a new node may go, best first: the deepest label that likely holds it, then its parent's label."""
+        """Where a new node may go, best first. The children of a new branch stay with it."""
         above = self._tree.assignment(self._store, node[:-1])
+        below_facets = essence(node) == node[-1:] and not self._as_they_are and not _adds_nothing(node)
         holders = [
             option
             for option in self._options.get(node, ())
             if option.holds - option.same >= HOLDS and name_key(option.target[-1]) != name_key(node[-1])
         ]
-        if (
-            holders
-            and (above is None or above.decision != "added")
-            and (above or len(node) == 1 or node[:-1] not in self._paths)
-        ):
+        if holders and (below_facets or (above and above.decision != "added")):
             best = max(holders, key=lambda option: (len(option.target), option.holds))
             if above is None or self._tree.add(best.target) not in lineage(above.label_id):
                 yield best.target, best.holds
-        below_facets = essence(node) == node[-1:] and not self._as_they_are and not _adds_nothing(node)
         if len(node) == 1 or below_facets:
             yield (), 1.0
-        else:
-            yield self._tree.levels(self._settle(node[:-1])), self._confidence(node[:-1])
+            return
+        parent = self._tree.levels(self._settle(node[:-1]))
+        yield parent, self._confidence(node[:-1])
+        # The name is taken there, or would change its status: keep the store's own level in between.
+        yield (*parent, node[-2]), self._confidence(node[:-1])
 
     def _newness(self, node: Levels) -> float:
         free = (option for option in self._options.get(node, ()) if self._tree.find(option.target) not in self._held)
@@ -199,10 +229,16 @@ class _StoreMerge:
         assignment = Assignment(self._store, node, label_id, decision, round(confidence, 4), suggestion, version)
         assignment.titles = tuple(self._paths.get(node, ())[:MAX_TITLES])
         self._tree.assign(assignment)
-        self._held.setdefault(label_id, assignment)
+        if decision != "nearest":
+            self._held.setdefault(label_id, assignment)
         return label_id
 
 
 def _adds_nothing(node: Levels) -> bool:
     """Whether the last level is a promotion, a facet or a repeat of its parent."""
     return len(node) > 1 and essence(node) == essence(node[:-1])
+
+
+def _holding(label_id: str, count: int, total: int) -> tuple[int, int, str]:
+    """Ranks first the deepest label that holds most, and failing that the one that holds the most."""
+    return len(label_id) * (2 * count > total), count, label_id

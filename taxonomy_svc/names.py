@@ -21,7 +21,7 @@ _JOINER = re.compile(rf"\s*(?:[/&、,;|·・]|\band\b|(?<=[{HAN}]{{2}})[与和�
 
 
 def levels_of(path: str) -> Levels:
-    levels = tuple(split_path(path.replace("＞", ">")))
+    levels = tuple(_split(path))
     if not levels:
         raise BadInputError(f"the category {path[:80]!r} has no name")
     if len(levels) > MAX_LEVELS:
@@ -29,6 +29,15 @@ def levels_of(path: str) -> Levels:
     if len(longest := max(levels, key=len)) > MAX_NAME_CHARACTERS:
         raise LimitError(f"the name {longest[:80]}... is longer than {MAX_NAME_CHARACTERS} characters")
     return levels
+
+
+def text_levels(text: str) -> Levels:
+    """Free text as a path, cut to the limits."""
+    return levels_of(join_path(name[:MAX_NAME_CHARACTERS] for name in _split(text)[:MAX_LEVELS]))
+
+
+def _split(path: str) -> list[str]:
+    return split_path(path.replace("＞", ">"))
 
 
 def with_ancestors(paths: Iterable[Levels]) -> list[Levels]:

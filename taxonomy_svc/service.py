@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from aislemap.categories import join_path, split_path
+from aislemap.categories import join_path
 from aislemap.errors import BadInputError, NotFoundError, StateError
 from aislemap.ports.taxonomy import (
     CONFIDENT,
@@ -28,7 +28,7 @@ from aislemap.progress import Progress, unwatched
 from taxonomy_svc import revising
 from taxonomy_svc.archive import Archive
 from taxonomy_svc.merge import MAX_TITLES, Merger, label_titles
-from taxonomy_svc.names import MAX_LEVELS, MAX_NAME_CHARACTERS, Levels, levels_of, path_key
+from taxonomy_svc.names import Levels, levels_of, path_key, plain, text_levels
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.standard import Assignment, StandardTree
 from taxonomy_svc.verdicts import Option, Titles
@@ -62,13 +62,17 @@ class EmbeddedTaxonomy:
         assigned = ((path, tree.stores[path.store][path_key(levels)]) for path, levels in parsed)
         return [_path_label(tree, assignment, path.category) for path, assignment in assigned]
 
+    def look_up(self, paths: Sequence[StorePath]) -> list[PathLabel | None]:
+        tree = self._archive.read()
+        known = ((path, tree.assignment(path.store, levels_of(path.category))) for path in paths)
+        return [_path_label(tree, each, path.category) if each else None for path, each in known]
+
     def labels(self) -> list[Label]:
         return [Label(label_id, join_path(levels)) for label_id, levels in self._archive.read().live().items()]
 
     def place(self, texts: Sequence[str]) -> list[Placement]:
         tree = self._standard()
-        cut = ([name[:MAX_NAME_CHARACTERS] for name in split_path(text)[:MAX_LEVELS]] for text in texts)
-        paths = [levels_of(join_path(names)) for names in cut]
+        paths = list(map(text_levels, texts))
         ranked = self._ranked(paths, label_titles(tree), 1, "blend", unwatched)
         chosen = ((tree.label(tree.find(ranked[path][0].target) or ""), ranked[path][0].chance) for path in paths)
         return [Placement(label.label_id, label.label, chance, tree.state.version) for label, chance in chosen]
@@ -121,6 +125,10 @@ class EmbeddedTaxonomy:
     def embed(self, texts: Sequence[str]) -> "Floats":
         """A unit vector for each text. These are not cached, as they may be private."""
         return self._models.embeddings.encoder().encode(texts)
+
+    def embed_names(self, names: Sequence[str]) -> "Floats":
+        """The same for category names, through the matcher's cache."""
+        return self._models.embeddings.embed(list(map(plain, names)))
 
     def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
         tree = self._archive.read()

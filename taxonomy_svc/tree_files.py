@@ -1,6 +1,7 @@
 """Reads a category tree in the forms that people have: paths, `id - path`, level columns, and parent-ID tables."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -62,6 +63,8 @@ def _rows(file: Path, encoding: str) -> Iterable[Row]:
                 lines.append((number, line))
     for at, (_, line) in enumerate(lines[:HEADER_SEARCH_LINES]):
         header = [column_name(cell.strip('" ')) for cell in re.split(r"[\t,;|]", line)]
+        if len(header) > 2 and any(map(_PARENT.fullmatch, header)) and not _tree_columns(header):
+            return _table_rows(file, (), encoding)
         if (wanted := _tree_columns(header)) and (len(header) > 1 or at == 0):
             return _table_rows(file, wanted, encoding) if len(header) > 1 else _plain_rows(file, lines[1:])
     return _plain_rows(file, lines)
@@ -69,6 +72,10 @@ def _rows(file: Path, encoding: str) -> Iterable[Row]:
 
 def _plain_rows(file: Path, lines: list[tuple[int, str]]) -> Iterable[Row]:
     """A file with no header."""
+    indents = [len(line) - len(line.lstrip(" ")) for _, line in lines]
+    step = math.gcd(*indents)
+    if step > 1 and not indents[0] and not any(">" in line for _, line in lines):  # an outline, indented by spaces
+        lines = [(n, "\t" * (indent // step) + line[indent:]) for (n, line), indent in zip(lines, indents, strict=True)]
     is_csv = ".csv" in map(str.lower, file.suffixes)
     if is_csv or any("\t" in line for _, line in lines):
         table = [next(csv.reader([line], delimiter="," if is_csv else "\t")) for _, line in lines]
@@ -120,7 +127,7 @@ def _level_rows(file: Path, rows: Iterable[tuple[int, str, Sequence[str]]]) -> I
     above: list[str] = []
     for number, node_id, cells in rows:
         if filled := [at for at, cell in enumerate(cells) if cell.strip()]:
-            if filled[0] > len(above) and above:
+            if filled[0] > len(above):
                 raise BadInputError(f"{file}, line {number}: {cells[filled[0]].strip()} has no level above it")
             above = above[: filled[0]] + [cells[at].strip() for at in filled]
             yield number, Entry(join_path(above), node_id)

@@ -45,8 +45,7 @@ def chances(scores: Floats, starts: Ints) -> Floats:
 
 
 def logistic(log_odds: Floats) -> Floats:
-    chance: Floats = 0.5 + 0.5 * np.tanh(log_odds / 2)
-    return chance
+    return (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32)
 
 
 @cache

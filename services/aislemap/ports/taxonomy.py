@@ -11,7 +11,7 @@ Method = Literal["blend", "wmd"]
 """The default matcher, or Word Mover's Distance as published."""
 
 Decision = Literal["identical", "merged", "added", "nearest", "override"]
-"""How a store path got its label. `nearest` is a promotion or facet, or any path under a fixed standard."""
+"""How a store path got its label. `nearest` is for a promotion, a facet, a grouping, or a fixed standard."""
 
 CONFIDENT = 0.8
 """A mapping with at least this confidence is called confident; the others are doubtful."""
@@ -144,6 +144,9 @@ class TaxonomyService(Taxonomy, Protocol):
 
     def add_paths(self, paths: Sequence[StorePath], base: str = "", progress: Progress = unwatched) -> list[PathLabel]:
         """As in Taxonomy, with progress."""
+
+    def look_up(self, paths: Sequence[StorePath]) -> list[PathLabel | None]:
+        """Each path's label, or None if its store never brought it. It changes nothing."""
 
     def place(self, texts: Sequence[str]) -> list[Placement]:
         """The label nearest to each name, path or short text. It changes nothing; an empty tree is a StateError."""

@@ -1,6 +1,7 @@
 """Wires the taxonomy to the sensitive rules, the labeler and the event log."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 from aislemap.ports.taxonomy import PathLabel, TaxonomyService
 from aislemap.sensitive import Sensitivity
@@ -8,9 +9,22 @@ from aislemap.settings import Settings
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.service import EmbeddedTaxonomy, Neighbours
 
+if TYPE_CHECKING:
+    from aislemap.rpc.jobs import Jobs
+
 
 def open_taxonomy(settings: Settings) -> TaxonomyService:
+    if settings.endpoint("taxonomy"):
+        from aislemap.client.taxonomy import TaxonomyClient
+
+        return TaxonomyClient(settings)
     return embedded_taxonomy(settings)
+
+
+def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
+    from taxonomy_svc.server import TaxonomyServer
+
+    return [TaxonomyServer(embedded_taxonomy(settings), jobs)]
 
 
 def embedded_taxonomy(settings: Settings) -> EmbeddedTaxonomy:
