@@ -70,7 +70,11 @@ class Sensitivity:
 
     def mentions(self, text: str) -> bool:
         """Whether free text, such as a search or a title, names a sensitive topic anywhere."""
-        return any(part.topics for part in self._vocabulary.parts(text))
+        return bool(self.topic_in(text))
+
+    def topic_in(self, text: str) -> str:
+        """The first topic that free text names, or ""."""
+        return next((self.topics[min(part.topics)][0] for part in self._vocabulary.parts(text) if part.topics), "")
 
     def covers_host(self, host: str) -> bool:
         labels = host.lower().rstrip(".").split(".")
@@ -82,7 +86,7 @@ class Sensitivity:
         for depth, level in enumerate(levels):
             exempt |= level[0].exempt
             topics = [(part.topics | part.root_topics if depth == 0 else part.topics) - exempt for part in level]
-            if (named := set().union(*topics)) and _decides(level, topics, levels[depth + 1 :]):
+            if (named := set().union(*topics)) and _decides(level, topics, levels[depth + 1 :], depth):
                 return self.topics[min(named)][0]
         return ""
 
@@ -91,7 +95,7 @@ class Sensitivity:
 
     @cached_property
     def _vocabulary(self) -> "_Vocabulary":
-        return _Vocabulary(self._shipped, [topic for _, topic in self.topics])
+        return _Vocabulary(self._shipped, self.topics)
 
     def _host(self, written: str) -> str:
         host = written.lower().removeprefix("*").strip(".")
@@ -122,19 +126,22 @@ class _Part(NamedTuple):
 
     key: str
     topics: frozenset[int]
+    outright: bool  # it holds one of a topic's `words`, which say more than its `names`
     root_topics: frozenset[int]
     exempt: frozenset[int]
     department: bool
     everyday: bool
 
 
-def _decides(level: tuple[_Part, ...], topics: list[frozenset[int]], below: list[tuple[_Part, ...]]) -> bool:
+def _decides(
+    level: tuple[_Part, ...], topics: list[frozenset[int]], below: list[tuple[_Part, ...]], depth: int
+) -> bool:
     """Whether a level that names a topic makes the path sensitive, or leaves that to the levels below it."""
     others = [part for part, named in zip(level, topics, strict=True) if not named]
     if not others and any(part.topics for part in level):
         return True
     if any(part.department for part in others):
-        return False
+        return depth > 0 and not below and any(part.outright for part in level)
     if not below:
         return True
     if 2 * len(others) > len(level):
@@ -148,9 +155,10 @@ _DEPARTMENT, _EVERYDAY = -1, -2
 class _Vocabulary:
     """Finds terms by dictionary look-ups, since compiling a thousand of them into a regex would slow start-up."""
 
-    def __init__(self, shipped: Shipped, topics: list[Topic]) -> None:
+    def __init__(self, shipped: Shipped, named_topics: list[tuple[str, Topic]]) -> None:
+        topics = [topic for _, topic in named_topics]
         self._fillers = tuple(_keys(shipped.fillers))
-        self._names = _index(enumerate(topic.names for topic in topics))
+        self._names = _index(enumerate((name, *listed(topic.names)) for name, topic in named_topics))
         self._roots = _index(enumerate(topic.roots for topic in topics))
         self._words = _Phrases(enumerate(topic.words for topic in topics))
         self._harmless = _Phrases(enumerate(topic.harmless for topic in topics))
@@ -168,11 +176,12 @@ class _Vocabulary:
                 for topic, start, end in self._words.find(key)
                 if not any(topic == same and left <= start and end <= right for same, left, right in harmless)
             }
-            topics.update(self._names.get(key, ()), self._names.get(name, ()))
+            named = frozenset(topics).union(self._names.get(key, ()), self._names.get(name, ()))
             exempt = frozenset(topic for topic, _, _ in self._unless.find(key))
             ordinary = {kind for kind, _, _ in self._ordinary.find(key)}
             roots = frozenset(self._roots.get(name, ()))
-            yield _Part(name, frozenset(topics) - exempt, roots, exempt, _DEPARTMENT in ordinary, _EVERYDAY in ordinary)
+            department, everyday = _DEPARTMENT in ordinary, _EVERYDAY in ordinary
+            yield _Part(name, named - exempt, bool(topics - exempt), roots, exempt, department, everyday)
 
     def _without_fillers(self, key: str) -> str:
         """其他保健用品 and `Health Products` are named 保健 and `health`."""

@@ -87,6 +87,8 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 def _may_be_traditional(text: str) -> bool:
     """GB 2312 holds the simplified characters only."""
+    if max(text, default="") < "\u3400":
+        return False
     try:
         text.encode("gb2312")
     except UnicodeEncodeError:

@@ -1,0 +1,126 @@
+"""Trains, scores and applies the stored model; with none, pages are placed on the standard tree."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from aislemap.errors import BadInputError, LimitError, StateError
+from aislemap.ports.sites import NONE, Evaluation, Judging, Method, Page, Trained, Verdict
+from aislemap.ports.taxonomy import Label
+from aislemap.progress import Progress
+from taxonomy_svc.sites.domains import domains_of
+from taxonomy_svc.sites.model import Model, load_model, save_model
+from taxonomy_svc.sites.pages import Read, features_of, read_batches
+from taxonomy_svc.sites.placing import Placer
+from taxonomy_svc.sites.subjects import sensitive_subject
+
+if TYPE_CHECKING:
+    from taxonomy_svc.sites.service import SiteNeighbours
+    from taxonomy_svc.sites.training import Examples
+
+MIN_MODEL_CONFIDENCE, MIN_TREE_CONFIDENCE = 0.25, 0.4
+MAX_TRAINING_FEATURES = 100_000_000  # over all pages
+
+_Judge = Callable[[list[Read]], list[tuple[str, float]]]
+
+
+class Classifier:
+    def __init__(self, model_path: Path, neighbours: "SiteNeighbours") -> None:
+        self._path, self._neighbours = model_path, neighbours
+        # A server keeps these between calls, for as long as the file and the tree stay the same.
+        self._model = lru_cache(maxsize=1)(self._load_model)
+        self._placer = lru_cache(maxsize=1)(self._make_placer)
+
+    def train(self, pages: Iterable[Page], method: Method, progress: Progress) -> Trained:
+        from taxonomy_svc.sites.training import train
+
+        examples, _, unread = self._examples(pages, progress)
+        model, accuracy = train(examples, method, progress)
+        save_model(model, self._path)
+        sizes = dict(sorted(Counter(examples.labels.tolist()).items()))
+        return Trained(len(examples.labels), sizes, len(model.keys), accuracy, unread)
+
+    def evaluate(self, pages: Iterable[Page], folds: int, method: Method, progress: Progress) -> Evaluation:
+        from taxonomy_svc.sites.evaluation import cross_validate, scored
+
+        if folds:
+            examples, given_folds, unread = self._examples(pages, progress)
+            answers, folds = cross_validate(examples, given_folds, folds, method, progress)
+            truth, least = examples.labels.tolist(), MIN_MODEL_CONFIDENCE
+        else:
+            (judge, least), answers, truth, unread = self._judge(tree=False), [], [], 0
+            for batch, skipped in self._labelled(pages, progress):
+                answers += judge(batch)
+                truth += [read.page.label for read in batch]
+                unread += skipped
+        return scored(truth, [label if confidence >= least else NONE for label, confidence in answers], folds, unread)
+
+    def classify(self, pages: Iterable[Page], judging: Judging, progress: Progress) -> Iterator[tuple[Verdict, str]]:
+        """Each verdict, with the domain that it is to be saved for."""
+        judge, least = self._judge(judging.tree)
+        if not 0 <= (least := least if judging.min_confidence is None else judging.min_confidence) <= 1:
+            raise BadInputError("the least confidence must be between 0 and 1")
+        for batch in read_batches(pages, self._neighbours.crawler, progress):
+            names = pl.Series([read.page.url or read.page.id for read in batch])
+            domains = domains_of(names) if judging.save else [""] * len(batch)
+            for read, (label, confidence), domain in zip(batch, judge(batch), domains, strict=True):
+                if not read.has_words:
+                    yield Verdict(read.page.id, NONE, 0.0, read.error), ""
+                    continue
+                label = label if confidence >= least else NONE
+                error = "it has no url, and its id is no domain, so its label was not saved" if domain is None else ""
+                yield (
+                    Verdict(read.page.id, label, confidence, error, self._category(read, label) if domain else ""),
+                    domain,
+                )
+
+    def _category(self, read: Read, label: str) -> str:
+        sensitivity = self._neighbours.sensitivity
+        subject = "" if sensitivity.is_sensitive(label) else sensitive_subject(read.text, sensitivity)
+        return subject or ("" if label == NONE else label)
+
+    def _judge(self, tree: bool) -> tuple[_Judge, float]:
+        """What answers for a batch of pages, and the least confidence that it needs by default."""
+        if not tree and self._path.exists():
+            status = self._path.stat()
+            model = self._model(status.st_ino, status.st_mtime_ns)
+            return lambda batch: model.decide(model.margins(features_of(batch))), MIN_MODEL_CONFIDENCE
+        if not (labels := tuple(self._neighbours.taxonomy.labels())):
+            remedy = "import a catalogue or run `taxonomy adopt`" + ("" if tree else ", or run `sites train`")
+            raise StateError(f"there are no categories to choose from yet: {remedy}")
+        return lambda batch: self._placer(labels).place([read.text for read in batch]), MIN_TREE_CONFIDENCE
+
+    def _load_model(self, *_stamp: int) -> Model:
+        return load_model(self._path)
+
+    def _make_placer(self, labels: tuple[Label, ...]) -> Placer:
+        return Placer(labels, self._neighbours.vectors)
+
+    def _examples(self, pages: Iterable[Page], progress: Progress) -> tuple["Examples", list[str], int]:
+        """With each page's fold, and the number of pages that were left out."""
+        from taxonomy_svc.sites.training import gathered
+
+        batches, read_pages, unread, size = [], [], 0, 0
+        for batch, skipped in self._labelled(pages, progress):
+            batches.append(features_of(batch))
+            read_pages += [read.page for read in batch]
+            unread += skipped
+            if (size := size + len(batches[-1].keys)) > MAX_TRAINING_FEATURES:
+                raise LimitError(f"the first {len(read_pages):,} pages are all that training can hold: give it fewer")
+        return gathered(batches, [page.label for page in read_pages]), [page.fold for page in read_pages], unread
+
+    def _labelled(self, pages: Iterable[Page], progress: Progress) -> Iterator[tuple[list[Read], int]]:
+        """Batches of the pages that have words, each with the number that have none."""
+        for batch in read_batches(map(_with_label, pages), self._neighbours.crawler, progress):
+            readable = [read for read in batch if read.has_words]
+            yield readable, len(batch) - len(readable)
+
+
+def _with_label(page: Page) -> Page:
+    if not page.label.strip():
+        raise BadInputError(f"the page {page.id!r} has no label")
+    return page

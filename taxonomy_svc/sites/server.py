@@ -1,0 +1,83 @@
+"""SiteService, over the embedded object."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from aislemap.errors import BadInputError, LimitError
+from aislemap.ports.sites import LIST_SCHEMA, Judging, Method, Page, Sites
+from aislemap.progress import Progress
+from aislemap.rpc import access
+from aislemap.rpc.calls import Context, check_batch, while_wanted
+from aislemap.rpc.frames import chunks, joined
+from aislemap.rpc.jobs import Jobs
+from aislemap.rpc.messages import from_message, from_messages, to_message
+from aislemap.v1 import common_pb2
+from aislemap.v1 import sites_pb2 as pb
+from aislemap.v1.sites_pb2_grpc import SiteServiceServicer
+
+MAX_UPLOAD_BYTES = 2 << 30
+_Upload = TypeVar("_Upload", pb.TrainSitesRequest, pb.EvaluateSitesRequest)
+
+
+class SiteServer(SiteServiceServicer):
+    def __init__(self, sites: Sites, jobs: Jobs) -> None:
+        self._sites, self._jobs = sites, jobs
+
+    def TrainSites(self, request_iterator: Iterator[pb.TrainSitesRequest], context: Context) -> pb.TrainSitesResponse:
+        first, pages = _uploaded(request_iterator)
+
+        def train(progress: Progress) -> pb.SiteTraining:
+            return to_message(self._sites.train(pages, _method(first), progress), pb.SiteTraining)
+
+        return pb.TrainSitesResponse(job=self._jobs.start(first.request_id, train))
+
+    def EvaluateSites(
+        self, request_iterator: Iterator[pb.EvaluateSitesRequest], context: Context
+    ) -> pb.EvaluateSitesResponse:
+        first, pages = _uploaded(request_iterator)
+        folds = first.folds if first.HasField("folds") else 5
+
+        def evaluate(progress: Progress) -> pb.SiteEvaluation:
+            return to_message(self._sites.evaluate(pages, folds, _method(first), progress), pb.SiteEvaluation)
+
+        return pb.EvaluateSitesResponse(job=self._jobs.start(first.request_id, evaluate))
+
+    def ClassifySites(self, request: pb.ClassifySitesRequest, context: Context) -> pb.ClassifySitesResponse:
+        check_batch(len(request.pages))
+        pages, judging = from_messages(request.pages, Page), from_message(request, Judging)
+        if judging.save or any(page.html is None for page in pages):
+            access.require(common_pb2.ROLE_WRITER)
+        verdicts = list(self._sites.classify(pages, judging, while_wanted(context)))
+        return to_message({"verdicts": verdicts}, pb.ClassifySitesResponse)
+
+    def ImportSites(
+        self, request_iterator: Iterator[pb.ImportSitesRequest], context: Context
+    ) -> pb.ImportSitesResponse:
+        rows = joined((request.domains for request in request_iterator), LIST_SCHEMA)
+        return to_message(self._sites.import_domains(rows), pb.ImportSitesResponse)
+
+    def LookUpSites(self, request: pb.LookUpSitesRequest, context: Context) -> pb.LookUpSitesResponse:
+        check_batch(len(request.hosts))
+        return to_message({"sites": self._sites.look_up(list(request.hosts))}, pb.LookUpSitesResponse)
+
+    def ExportSites(self, request: pb.ExportSitesRequest, context: Context) -> Iterator[pb.ExportSitesResponse]:
+        return (pb.ExportSitesResponse(rows=chunk) for chunk in chunks(self._sites.site_labels()))
+
+    def RemoveSites(self, request: pb.RemoveSitesRequest, context: Context) -> pb.RemoveSitesResponse:
+        return pb.RemoveSitesResponse(removed=self._sites.remove(list(request.domains), request.category))
+
+
+def _method(request: pb.TrainSitesRequest | pb.EvaluateSitesRequest) -> Method:
+    return "published" if request.method == pb.SITE_METHOD_PUBLISHED else "phrases"
+
+
+def _uploaded(requests: Iterable[_Upload]) -> tuple[_Upload, Iterator[Page]]:
+    """The first message, which has the options, and the pages of all."""
+    messages, size = [], 0
+    for request in requests:
+        if (size := size + request.ByteSize()) > MAX_UPLOAD_BYTES:
+            raise LimitError(f"the pages of one call may hold {MAX_UPLOAD_BYTES >> 30} GiB")
+        messages.append(request)
+    if not messages:
+        raise BadInputError("the call has no pages")
+    return messages[0], (from_message(page, Page) for request in messages for page in request.pages)

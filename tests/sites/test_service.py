@@ -1,0 +1,108 @@
+"""The same calls, embedded and through a real server."""
+
+import json
+
+import polars as pl
+import pytest
+
+from aislemap.errors import BadInputError, StateError
+from aislemap.ports.sites import SITE_SCHEMA, Imported, Judging, Page
+from aislemap.ports.taxonomy import Correction, StorePath
+from aislemap_app.wiring.sites import open_sites
+from aislemap_app.wiring.taxonomy import open_taxonomy
+from tests.sites import samples
+
+
+@pytest.fixture(params=["embedded", "grpc"])
+def sites(request, settings):
+    return open_sites(
+        settings if request.param == "embedded" else request.getfixturevalue("serve")("taxonomy").settings
+    )
+
+
+def listed(**categories):
+    return pl.DataFrame({"domain": [f"{name}.example" for name in categories], "category": categories.values()})
+
+
+def labels(sites, *htmls, **judging):
+    return [verdict.label for verdict in sites.classify([Page("", html) for html in htmls], Judging(**judging))]
+
+
+def test_training_classifying_and_scoring(sites):
+    with pytest.raises(StateError, match="sites train"):
+        labels(sites, "<p>anything")
+    with pytest.raises(BadInputError, match="two labels"):
+        sites.train(samples.pages()[:3])
+    trained = sites.train([*samples.pages(), Page("blank", "<p> </p>", label="shopping")])
+    assert (trained.pages, trained.unread, trained.categories["shopping"]) == (48, 1, 16)
+
+    unseen = [(label, samples.body(label, language, 99)) for label in samples.WORDS for language in samples.FILLER]
+    assert labels(sites, *(html for _, html in unseen)) == [label for label, _ in unseen]
+    unrelated = "<p>Simmer the onions gently in butter, then add flour, stock and a pinch of nutmeg today.</p>"
+    assert labels(sites, "", unrelated, "<p>qzx vvk") == ["none"] * 3
+    assert labels(sites, unrelated, min_confidence=0) != ["none"]
+
+    hidden = f"<script>document.write({json.dumps(samples.body('gambling'))})</script>"
+    framed = Page("f", '<iframe src="/in"></iframe>', "http://a.example", frames={"http://a.example/in": hidden})
+    assert [verdict.label for verdict in sites.classify([framed], Judging())] == ["gambling"]
+
+    assert sites.evaluate(samples.pages(), 2, "published").accuracy == 1
+    wrong = [Page("w", samples.body("shopping"), label="gambling"), *samples.pages(1)[:3]]
+    assert sites.evaluate(wrong, folds=0).accuracy == 0.75
+
+
+def test_lists_give_labels_of_the_tree(sites):
+    assert sites.site_labels().schema == SITE_SCHEMA
+    assert sites.import_domains(listed(a="Sports>Golf", b="gambling", c="News")) == Imported(added=3)
+    assert sites.import_domains(listed(a="News", b="News", c="News")) == Imported(changed=1, unchanged=2)
+    with pytest.raises(BadInputError, match="row 2 holds no domain"):
+        sites.import_domains(listed(**{"d": "News", "e e": "News"}))
+
+    a, b, stranger, pharmacy = sites.look_up(["https://m.A.example/x", "b.example", "nota.example", "www.cvs.com"])
+    assert (a.domain, a.label, a.source, a.sensitive) == ("a.example", "News", "list", False)
+    assert (b.category, b.sensitive, stranger.domain, pharmacy.sensitive) == ("gambling", True, "", True)
+    assert sites.site_labels().row(0)[:4] == ("a.example", "News", a.label_id, "News")
+
+    assert sites.remove(["B.example"]) == 1
+    assert sites.remove(category="News") == 2
+    assert sites.site_labels().is_empty()
+
+
+def test_labels_follow_a_correction_of_the_tree(settings):
+    sites = open_sites(settings)
+    sites.import_domains(listed(a="Golf", b="Sports"))
+    open_taxonomy(settings).override([Correction("sites", "Golf", "Sports")])
+    assert sites.site_labels().select("category", "label").rows() == [("Golf", "Sports"), ("Sports", "Sports")]
+
+
+def test_a_sensitive_page_is_saved_under_its_topic_whatever_the_model_says(settings):
+    sites = open_sites(settings)
+    sites.train(samples.pages())
+    shop = samples.body("shopping")
+    pages = [Page("shoes.example", shop), Page("2", "<title>Online Pharmacy</title>" + shop, "www.pills.example/")]
+    verdicts = list(sites.classify([*pages, Page("3", shop)], Judging(save=True)))
+    assert [(each.label, each.saved, bool(each.error)) for each in verdicts] == [
+        ("shopping", "shopping", False),
+        ("shopping", "health", False),
+        ("shopping", "", True),
+    ]
+    assert [site.sensitive for site in sites.look_up(["shoes.example", "pills.example"])] == [False, True]
+
+
+def test_a_damaged_model_is_named(settings):
+    (settings.folder("sites") / "model.safetensors").write_bytes(b"not a model")
+    with pytest.raises(StateError, match="damaged"):
+        labels(open_sites(settings), "<p>anything")
+
+
+def test_with_no_model_pages_are_placed_on_the_tree(settings):
+    tree = ["运动 > 网球", "运动 > 游泳", "运动 > 跑步鞋", "食品 > 茶叶", "食品 > 饼干", "宠物 > 狗粮", "手机 > 手机壳"]
+    open_taxonomy(settings).add_paths([StorePath("shop", path) for path in tree])
+    placed = labels(
+        open_sites(settings),
+        "<title>Tennis World</title>Rackets, strings and tournament results",
+        "<title>茶语</title>西湖龙井、铁观音、普洱，茶叶批发零售",
+        "<title>404 Not Found</title>The requested URL was not found on this server.",
+        "",
+    )
+    assert placed == ["运动 > 网球", "食品 > 茶叶", "none", "none"]
