@@ -71,7 +71,7 @@ def _read(path: Path, category: str, encoding: str) -> DomainList:
     else:
         raise BadInputError(f"say what {path} is a list of, with --category; or give a table of domain and category")
     # The category of one page says little about the rest of its site.
-    is_page = pl.col("entry").str.contains(r"^(?:[A-Za-z]*:?//)?[^/]+/+[^/]")
+    is_page = pl.col("entry").str.contains(r"[^/:]/+[^/]")
     found = found.with_columns(domain=domains_of(found["entry"]))
     usable = pl.col("domain").is_not_null() & pl.col("category").is_not_null() & ~is_page
     rows, skipped = found.filter(usable), found.filter(~usable)

@@ -40,16 +40,20 @@ class Examples(NamedTuple):
 
 
 def gathered(batches: Sequence[Features], labels: Sequence[str]) -> Examples:
-    if len(categories := set(labels)) < 2:
-        raise BadInputError(f"training needs readable pages of at least two labels, and these have {len(categories)}")
-    if len(categories) > MAX_CATEGORIES:
-        raise LimitError(f"the pages have {len(categories):,} labels; the limit is {MAX_CATEGORIES:,}")
+    _check_categories(len(set(labels)))
     starts = np.cumsum([0, *(batch.pages for batch in batches)], dtype=np.int32)
     keys = np.concatenate([batch.keys for batch in batches])
     order = np.argsort(keys, kind="stable")
     page = np.concatenate([batch.page + start for batch, start in zip(batches, starts, strict=False)])
     count = np.concatenate([batch.count for batch in batches])
     return Examples(Features(len(labels), keys[order], page[order], count[order]), np.array(labels))
+
+
+def _check_categories(categories: int) -> None:
+    if categories < 2:
+        raise BadInputError(f"training needs readable pages of at least two labels, and would have {categories}")
+    if categories > MAX_CATEGORIES:
+        raise LimitError(f"the pages have {categories:,} labels; the limit is {MAX_CATEGORIES:,}")
 
 
 def stratified_folds(labels: Sequence[str], folds: int) -> Indexes:
@@ -107,6 +111,9 @@ def relevance_frequency(positive: Floats, negative: Floats) -> Floats:
 def fit(examples: Examples, method: Method, progress: Progress = unwatched) -> Model:
     scheme, features = SCHEMES[method], examples.features
     categories, category, sizes = np.unique(examples.labels, return_inverse=True, return_counts=True)
+    _check_categories(len(categories))
+    if not len(features.keys):
+        raise BadInputError("the pages hold no words to learn from")
     frequency, cell, group_weights = scheme.frequencies(features), scheme.cells(features), scheme.weights()
     starts = np.flatnonzero(np.r_[True, features.keys[1:] != features.keys[:-1]])
     keys, seen = features.keys[starts], np.diff(starts, append=len(features.keys))

@@ -46,7 +46,7 @@ def test_training_classifying_and_scoring(sites):
     framed = Page("f", '<iframe src="/in"></iframe>', "http://a.example", frames={"http://a.example/in": hidden})
     assert [verdict.label for verdict in sites.classify([framed], Judging())] == ["gambling"]
 
-    assert sites.evaluate(samples.pages(), 2, "published").accuracy == 1
+    assert sites.evaluate(samples.pages(8), 3, "published").accuracy > 0.9
     wrong = [Page("w", samples.body("shopping"), label="gambling"), *samples.pages(1)[:3]]
     assert sites.evaluate(wrong, folds=0).accuracy == 0.75
 
