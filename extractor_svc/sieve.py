@@ -10,6 +10,7 @@ import nanoarrow
 import numpy as np
 import polars as pl
 
+from aislemap.errors import BadInputError
 from extractor_svc import machine_code
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
@@ -31,6 +32,17 @@ class Format(msgspec.Struct, frozen=True):
     fields: int
     columns: list[int | str | None]  # for each of the kernel's columns: its field number from 0, or its JSON key
     zeek: bool = False  # `#` starts a comment or a header, and a backslash an escape
+
+    def __post_init__(self) -> None:
+        # The kernel checks no bounds.
+        def fits(column: int | str) -> bool:
+            if self.syntax == m.JSON:
+                return isinstance(column, str) and 2 < len(msgspec.json.encode(column)) < m.KEY_BYTES
+            return isinstance(column, int) and 0 <= column < self.fields
+
+        usable = self.syntax in (m.DELIMITED, m.SPACED, m.JSON) and 0 <= self.separator < 256 and self.separator != 10
+        if not usable or len(self.columns) != m.COLUMNS or not all(c is None or fits(c) for c in self.columns):
+            raise BadInputError("the layout's columns lie outside its fields")
 
 
 class OddLine(NamedTuple):

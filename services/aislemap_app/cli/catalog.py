@@ -25,11 +25,12 @@ def import_items(files: tuple[str, ...], base: str, encoding: str, as_json: bool
     A category's levels are joined by ` > `. Other columns, such as title and price, are kept as attributes.
     """
     from aislemap.tables import read_batches
-    from aislemap_app.catalog import COLUMNS, ingest
+    from aislemap_app.catalog import COLUMNS
+    from aislemap_app.wiring import labeler
 
     batches = (batch for file in files for batch in read_batches(storage.location(file), COLUMNS, encoding))
     with progress_bar("importing", " items") as progress:
-        summary = ingest(Settings(), lambda: batches, base, progress)
+        summary = labeler.import_items(Settings(), batches, base, progress)
     if as_json:
         print_json(summary)
     else:

@@ -24,21 +24,21 @@ def command() -> None:
 def export(since: datetime | None, until: datetime | None, recipient: str | None, all_columns: bool) -> None:
     """Print the events as CSV, a day at a time."""
     from aislemap.events import EVENT_SCHEMA
-    from aislemap_app.event_export import exported_events
+    from aislemap_app.wiring.runs import open_runs
 
     columns = _COLUMNS + [name for name in EVENT_SCHEMA if all_columns and name not in _COLUMNS]
-    print_csv(columns, exported_events(Settings(), since and since.date(), until and until.date(), recipient))
+    print_csv(columns, open_runs(Settings()).export_events(since and since.date(), until and until.date(), recipient))
 
 
 @command.command()
 def runs() -> None:
     """List the runs of `label`, oldest first."""
-    from aislemap_app.driver.summary import past_runs
+    from aislemap_app.wiring.runs import open_runs
     from extractor_svc.outcomes import OUTCOME_NAMES
 
     rows = [
         (run.run, run.files, run.records, run.events_added, run.miss_rate, *run.outcomes.values())
-        for run in past_runs(Settings())
+        for run in open_runs(Settings()).summaries()
     ]
     print_table(("run", "files", "records", "events_added", "miss_rate", *OUTCOME_NAMES), rows)
 
@@ -47,15 +47,15 @@ def runs() -> None:
 @click.argument("run", default="")
 def rejects(run: str) -> None:
     """List the malformed records of RUN, or of the latest run."""
-    from aislemap_app.driver.summary import past_rejects
+    from aislemap_app.wiring.runs import open_runs
 
-    print_table(("file", "line", "reason"), [(r.file, r.line, r.reason) for r in past_rejects(Settings(), run)])
+    print_table(("file", "line", "reason"), [(r.file, r.line, r.reason) for r in open_runs(Settings()).rejects(run)])
 
 
 @command.command()
 @click.option("--top", type=click.IntRange(1), default=100, show_default=True)
 def missing(top: int) -> None:
     """List the items that records wait for, the most wanted first."""
-    from aislemap_app.driver.waiting import missing_items
+    from aislemap_app.wiring.runs import open_runs
 
-    print_table(("store", "item_id"), missing_items(Settings()).select("store", "item_id").head(top).rows())
+    print_table(("store", "item_id"), open_runs(Settings()).missing_items(top).rows())

@@ -33,19 +33,25 @@ def command(
             "label needs --consent: a file of the subscribers who opted in, or `all` if the input holds no one else"
         )
     from aislemap_app.driver.run import LabelRequest, label
+    from aislemap_app.wiring.runs import RemoteRuns, data_is_elsewhere
     from extractor_svc.layouts import load_layout
 
     settings = Settings()
     request = LabelRequest(list(paths), load_layout(layout), consent, sites, not_logs=[layout])
-    with open_engine(settings, engine or "", workers or 0) as opened, progress_bar("labelling") as progress:
-        summary = label(settings, request, opened, progress)
+    on_server = not engine and data_is_elsewhere(settings)
+    with progress_bar("labelling") as progress:
+        if on_server:
+            summary = RemoteRuns(settings).label(request, progress)
+        else:
+            with open_engine(settings, engine or "", workers or 0) as opened:
+                summary = label(settings, request, opened, progress)
     if as_json:
         print_json(summary)
     else:
         click.echo(describe(summary))
     for message in summary.notes + [f"failed: {failure}" for failure in summary.failures]:
         say(message)
-    if summary.stores_to_recrawl():
+    if summary.stores_to_recrawl() and not on_server:
         from aislemap_app.recrawl import after_run
 
         after_run(settings, summary)

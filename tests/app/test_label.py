@@ -1,0 +1,243 @@
+import csv
+import gzip
+import hmac
+import io
+import json
+import os
+import random
+import subprocess
+import sys
+
+import duckdb
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aislemap.consent import ConsentLedger
+from aislemap.errors import BadInputError, StateError, UnavailableError
+from aislemap.pseudonyms import load_pseudonyms
+from aislemap.settings import Settings
+from aislemap_app.driver.planning import plan_shards
+from aislemap_app.driver.sources import Source
+from aislemap_app.driver.summary import past_runs
+from aislemap_app.driver.waiting import missing_items
+from extractor_svc.labelling import Labelling
+from extractor_svc.probe import Fit
+from extractor_svc.realign import MENDED
+from labeler_svc.embedded import EmbeddedLabeler
+from tests.app.logs import LAYOUT, PHONE, TEA, events, import_items, outcomes, record, run, write
+
+ANN, BOB = "001010000000001", "001010000000002"
+
+
+def item(item_id, second=0, subscriber=ANN):
+    return record(f"http://item.jd.com/{item_id}.html?imei=867530912345678", subscriber, second)
+
+
+@pytest.fixture(autouse=True)
+def catalog(settings):
+    import_items(settings)
+
+
+def test_every_record_has_one_outcome(settings, tmp_path):
+    lines = [
+        item(100001),
+        item(100002, 1),
+        record("http://p.3.cn/prices/mgets?skuIds=J_100003,J_100001,J_999999", second=2),
+        item(999999),
+        item(100003),
+        record("http://item.jkcsjd.com/100001.html"),
+        record("http://search.jd.com/Search?keyword=a"),
+        record("", host="item.jd.com"),
+        record("http://item.notjd.com/100001.html"),
+        item(100001, subscriber=BOB),
+        "garbage",
+    ]
+    summary = run(settings, write(tmp_path, lines), consent=write(tmp_path, [ANN], "consent.txt"))
+    assert summary.outcomes == dict.fromkeys(summary.outcomes, 1) | {"labelled": 3, "sensitive": 2}
+    assert events(settings, "item_id", "kind", "label") == [
+        ("100001", "list", PHONE),
+        ("100001", "view", PHONE),
+        ("100002", "view", TEA),
+    ]
+    assert (summary.stores["jd"].items, summary.stores["jd"].missing, summary.stores_to_recrawl()) == (7, 2, ["jd"])
+    assert past_runs(settings)[0].outcomes == summary.outcomes
+
+
+def test_the_commands_end_to_end(cli, home, tmp_path):
+    log, layout = write(tmp_path, [item(100001), item(100002, 86_400)]), write(tmp_path, LAYOUT.encode(), "l.toml")
+    assert "--consent" in cli("label", log, "--layout", layout, status=2).stderr
+    assert "consent list" in cli("label", log, "--layout", layout, "--consent", "absent", status=2).stderr
+    assert json.loads(cli("label", log, "--layout", layout, "--consent", "all", "--json").stdout)["events_added"] == 2
+
+    pseudonym = hmac.new((home / "pseudonym.key").read_bytes(), ANN.encode(), "sha256").hexdigest()
+    assert (home / "pseudonym.key").stat().st_mode & 0o777 == 0o600
+    header, first, second = csv.reader(io.StringIO(cli("events", "export").stdout))
+    assert header == ["subscriber", "start", "store", "item_id", "label_id", "label"]
+    assert first[:4] + first[5:] == [pseudonym, "2027-01-01T00:00:00Z", "jd", "100001", PHONE]
+    assert cli("events", "export", "--since", "2027-01-02").stdout.splitlines()[1:] == [",".join(second)]
+    assert pseudonym not in cli("events", "export", "--recipient", "agency").stdout
+    in_place = duckdb.sql(f"SELECT day::TEXT, label_id FROM '{home}/events/**/*.parquet' ORDER BY 1").fetchall()
+    assert in_place == [("2027-01-01", first[4]), ("2027-01-02", second[4])]
+    assert len(cli("events", "runs").stdout.splitlines()) == 2
+
+
+def test_no_raw_id_or_url_is_stored(settings, tmp_path):
+    run(settings, write(tmp_path, [item(100001), item(999999), item(100001)[:60]]))
+    stored = b"".join(path.read_bytes() for path in settings.home.rglob("*") if path.is_file())
+    assert ANN.encode() not in stored
+    assert b"867530912345678" not in stored
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"\ufeffimsi\r\n\r\n {ANN} \r\n",
+        f'Opted in, January\n"{ANN}"\n\n"3"\n"4"',
+        f"Subscriber;Consent\n{ANN};yes\n{BOB};no\n",
+        f"subscriber,consent\n{ANN},1\n{BOB},1\n{BOB},0\n",
+        f'{{"imsi": "{ANN}", "consented_at": "2026"}}\n',
+    ],
+)
+def test_consent_lists_as_people_save_them(settings, tmp_path, content):
+    log = write(tmp_path, [item(100001), item(100002, subscriber=BOB)])
+    run(settings, log, consent=write(tmp_path, content.encode(), "consent.csv"))
+    assert events(settings) == [(0, "100001")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [f"{ANN},yes\n{BOB},no\n".encode(), f"imsi,opted_out\n{ANN},1".encode(), ANN.encode("utf-16"), b"1.01E+12"],
+)
+def test_an_unclear_consent_list_labels_nothing(settings, tmp_path, content):
+    with pytest.raises(BadInputError):
+        run(settings, write(tmp_path, [item(100001)]), consent=write(tmp_path, content, "consent.csv"))
+
+
+def test_a_withdrawal_outlasts_any_list_and_a_grant_adds_to_it(settings, tmp_path):
+    pseudonyms, ledger = load_pseudonyms(settings), ConsentLedger(settings)
+    ledger.record([pseudonyms.of(ANN)], "withdrawn")
+    ledger.record([pseudonyms.of(BOB)], "granted")
+    log = write(tmp_path, [item(100001), item(100002, subscriber=BOB)])
+    assert outcomes(run(settings, log, consent=write(tmp_path, [ANN], "c"))) == {"labelled": 1, "no_consent": 1}
+    assert events(settings) == [(0, "100002")]
+
+
+def test_a_withdrawal_during_the_run_is_kept(settings, tmp_path, monkeypatch):
+    label = Labelling.label
+
+    def withdraw_meanwhile(self, *arguments):
+        ConsentLedger(settings).record([self.pseudonyms.of(ANN)], "withdrawn")
+        return label(self, *arguments)
+
+    monkeypatch.setattr(Labelling, "label", withdraw_meanwhile)
+    run(settings, write(tmp_path, [item(100001), item(100002, subscriber=BOB)]))
+    assert events(settings) == [(0, "100002")]
+
+
+@pytest.mark.parametrize("key", [None, b"x" * 32])
+def test_a_missing_or_different_key_is_an_error(settings, tmp_path, key):
+    run(settings, write(tmp_path, [item(100001)]))
+    path = settings.home / "pseudonym.key"
+    path.write_bytes(key) if key else path.unlink()
+    with pytest.raises(StateError, match="key"):
+        run(settings, write(tmp_path, [item(100002)], "other"))
+
+
+def test_waiting_records_become_events_once(settings, tmp_path):
+    log = write(tmp_path, [item(777777), item(777777, 1, BOB), item(888888, 2), item(999999, 3)])
+    run(settings, log)
+    assert (events(settings), missing_items(settings).row(0)) == ([], ("jd", "777777", 2, 2))
+    arriving = [("jd", "777777", PHONE), ("jd", "888888", "医药保健 > 中西药品 > 感冒咳嗽")]
+    assert [import_items(settings, arriving).events_added for _ in range(2)] == [2, 0]
+    os.utime(log)
+    run(settings, log)
+    assert events(settings) == [(0, "777777"), (1, "777777")]
+    assert missing_items(settings)["item_id"].to_list() == ["999999"]
+
+
+def test_the_same_records_never_count_twice(settings, tmp_path):
+    lines = [item(100001), item(100001), item(100002, 1, BOB)]
+    log = write(tmp_path, lines, "logs/a.log")
+    run(settings, log, consent=write(tmp_path, [ANN], "c"))
+    assert run(settings, log).events_added == 1
+    assert run(settings, log, log.parent).files_already_labelled == 1
+
+    write(tmp_path, [*lines, item(100001, 2)], "logs/a.log")
+    write(tmp_path, gzip.compress(log.read_bytes()), "logs/20270101/anhui/a.log.1.gz")
+    write(tmp_path, b"", "logs/_SUCCESS")
+    assert run(settings, log.parent).events_added == 1
+    write(tmp_path, [item(100002, 3)], "logs/a.log")
+    assert run(settings, log.parent).events_added == 1
+    assert events(settings) == [(0, "100001"), (0, "100001"), (1, "100002"), (2, "100001"), (3, "100002")]
+
+
+def test_a_corrupt_file_fails_by_name_and_the_others_commit(settings, tmp_path, cli):
+    packed = gzip.compress("\n".join(item(100002, second) for second in range(20_000)).encode())
+    write(tmp_path, [item(100001)], "logs/good")
+    write(tmp_path, packed[:-100], "logs/bad.gz")
+    call = ("label", tmp_path / "logs", "--layout", write(tmp_path, LAYOUT.encode(), "l"), "--consent", "all")
+    assert "bad.gz is corrupt" in cli(*call, status=1).stderr
+    assert events(settings) == [(0, "100001")]
+    write(tmp_path, packed, "logs/bad.gz")
+    cli(*call)
+    assert len(events(settings)) == 20_001
+
+
+def test_an_outage_is_an_error_and_not_a_missing_label(settings, tmp_path, monkeypatch):
+    def fail(*_):
+        raise UnavailableError("down")
+
+    monkeypatch.setattr(EmbeddedLabeler, "look_up", fail)
+    with pytest.raises(UnavailableError):
+        run(settings, write(tmp_path, [item(100001)]))
+    assert past_runs(settings) == []
+
+
+DIES_AT_A_MOVE = """
+import itertools, os, sys
+from aislemap import storage
+from aislemap_app.cli.main import main
+moves, move, last = itertools.count(), storage.move, int(sys.argv.pop())
+storage.move = lambda *paths: os._exit(9) if next(moves) == last else move(*paths)
+main()
+"""
+
+
+def test_killed_before_any_write_it_loses_and_doubles_nothing(tmp_path):
+    log = write(tmp_path, [item(100001), item(100002, 86_400), item(999999)])
+    call = ["label", str(log), "--layout", str(write(tmp_path, LAYOUT.encode(), "l")), "--consent", "all"]
+    for moves in range(30):
+        settings = Settings(tmp_path / f"home{moves}", {})
+        import_items(settings)
+        command = [sys.executable, "-c", DIES_AT_A_MOVE, *call, str(moves)]
+        status = subprocess.run(command, env={"AISLEMAP_HOME": str(settings.home)}, capture_output=True).returncode
+        run(settings, log)
+        assert events(settings) == [(0, "100001"), (86_400, "100002")]
+        assert missing_items(settings).rows() == [("jd", "999999", 1, 1)]
+        if status != 9:
+            break
+    assert (status, moves > 8) == (0, True)
+
+
+def test_shards_and_batches_of_any_size_give_the_same_events(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("extractor_svc.sieve.BATCH_ROWS", 700)
+    monkeypatch.setattr("extractor_svc.shards.PART_ROWS", 1000)
+    rng = random.Random(3)
+    visits = [(second, rng.choice(("100001", "100002"))) for second in range(12_000)]
+    write(tmp_path, [item(item_id, second) for second, item_id in visits[:10_000]], "logs/large")
+    for first in range(10_000, 12_000, 100):
+        write(tmp_path, [item(item_id, second) for second, item_id in visits[first : first + 100]], f"logs/{first}")
+    run(Settings(settings.home, {"AISLEMAP_DRIVER_SHARD_BYTES": "700001"}), tmp_path / "logs", workers=3)
+    assert events(settings) == visits
+
+
+@given(st.lists(st.tuples(st.integers(50, 10**10), st.booleans()), min_size=1, max_size=20), st.integers(1, 9))
+def test_a_plan_covers_each_file_once(sizes, workers):
+    files = [(Source(str(n), size, 0), Fit(MENDED, "iso", 40, 1, plain)) for n, (size, plain) in enumerate(sizes)]
+    pieces = [piece for shard in plan_shards(files, workers, 1 << 30) for piece in shard]
+    for source, fit in files:
+        ranges = sorted((piece.start, piece.end) for piece in pieces if piece.path == source.path)
+        assert [start for start, _ in ranges] == [40] + [end for _, end in ranges[:-1]]
+        assert ranges[-1][1] is None
+        assert fit.splittable or len(ranges) == 1
