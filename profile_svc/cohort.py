@@ -1,8 +1,10 @@
 """Some subscribers' history, live behaviour and declared interests, merged, and the weights that follow from them."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,8 @@ from profile_svc import evidence
 from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask
 from profile_svc.tree import Tree
 
+T = TypeVar("T")
+R = TypeVar("R")
 Roster = Callable[[], pl.DataFrame]
 """Gives the subscribers and their member numbers, which few reads need."""
 
@@ -72,7 +76,7 @@ class Cohort:
         for block in self._blocks:
             if wanted:
                 block = block.take(np.flatnonzero(wanted(block)))
-            if not all_shown and not (shown := self.tree.shown[block.label]).all():
+            if not all_shown and not (shown := self.tree.shown.take(block.label)).all():
                 block = block.take(shown)
             if len(self._hidden) and not (allowed := self._allowed(block.member, block.label)).all():
                 block = block.take(allowed)
@@ -117,21 +121,21 @@ class Cohort:
     def interested(self, label: int, fading: Column, min_weight: float, first_day: int, min_views: int) -> Mask:
         """Who has this interest with that weight, and from `first_day` on has shown it, with that many views."""
         under = self.tree.under(label)
-        facts = Facts.joined(list(self.facts(lambda block: under[block.label])))
-        weight = evidence.weight_of(np.bincount(facts.member, facts.score * fading[facts.day], self.size))
+        facts = Facts.joined(list(self.facts(lambda block: under.take(block.label))))
+        weight = evidence.weight_of(np.bincount(facts.member, facts.score * fading.take(facts.day), self.size))
         declared = self.declared.take(under[self.declared.label])
         weight = _with_declared(weight, declared.member, declared.weight, declared.label == label)
         chosen: Mask = self.present & (weight > 0) & (weight >= min_weight)
         if first_day or min_views:
-            recent = (facts.day >= first_day) & (facts.score > 0 if not min_views else True)
-            shown = np.bincount(facts.member, recent * (facts.views if min_views else 1), self.size)
+            signs = facts.views if min_views else facts.score > 0
+            shown = np.bincount(facts.member, signs * (facts.day >= first_day), self.size)
             chosen &= shown >= max(min_views, 1)
         return chosen
 
     def evidence_by_label(self, fading: Column, members: Mask) -> Column:
         totals = np.zeros(self.tree.size)
-        for block in self.facts(None if members.all() else lambda block: members[block.member]):
-            totals += np.bincount(block.label, np.maximum(block.score, 0) * fading[block.day], self.tree.size)
+        for block in self.facts(None if members.all() else lambda block: members.take(block.member)):
+            totals += np.bincount(block.label, np.maximum(block.score, 0) * fading.take(block.day), self.tree.size)
         return totals
 
     def reach(self, first_day: int = 0, last_day: int = DAYS - 1) -> Column:
@@ -157,6 +161,12 @@ class Cohort:
         return allowed
 
 
+def side_by_side(work: Callable[[T], R], partitions: Iterable[T]) -> list[R]:
+    """On threads, since NumPy and Polars let go of the GIL."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, partitions))
+
+
 def _pairs(member: Column, label: Column) -> Column:
     return member.astype(np.int64) * MAX_LABELS + label
 
@@ -177,7 +187,7 @@ def _beyond(live: Facts, history: Sequence[Facts], size: int) -> Facts:
     live = live.summed()
     is_live, live_days = np.zeros(size, bool), np.zeros(DAYS, bool)
     is_live[live.member] = live_days[live.day] = True
-    recent = (block.take(np.flatnonzero(live_days[block.day])) for block in history)
+    recent = (block.take(np.flatnonzero(live_days.take(block.day))) for block in history)
     logged = Facts.joined([block.take(is_live[block.member]) for block in recent])
     _, in_live, in_logged = np.intersect1d(live.keys(), logged.keys(), assume_unique=True, return_indices=True)
     twice = np.zeros(live.rows, np.uint32)

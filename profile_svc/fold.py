@@ -7,17 +7,17 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, Protocol, TypeVar
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from aislemap import storage
-from aislemap.errors import StateError
+from aislemap.errors import BadInputError, StateError
 from aislemap.events import EventLog, Part, data_root, scan_parts
 from aislemap.hbase import open_hbase
 from aislemap.ports.profile import Folded
@@ -37,6 +37,7 @@ SEGMENT_EVENTS = 1_000_000
 """Small days share a segment, up to this many events."""
 TASK_EVENTS = 2_000_000
 """A fold is split by pseudonym until a task has no more than this, or a single partition."""
+LOCAL = "local"
 _FORMAT = 1
 _READ_ATTEMPTS = 5
 
@@ -49,19 +50,29 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 class SegmentPlan(msgspec.Struct, frozen=True):
-    name: str
+    name: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12}\Z")]
     days: list[int]
     parts: list[Part]
 
 
 class FoldTask(msgspec.Struct, frozen=True):
+    store: str
     partitions: list[int]
     segments: list[SegmentPlan]
     codes: dict[str, int]
 
 
-RunTasks = Callable[[Sequence[FoldTask], Progress], None]
-"""Has an engine call `run_task` on each."""
+class Engine(Protocol):
+    @property
+    def workers(self) -> int: ...
+
+    def map(
+        self, work: Callable[[Settings, FoldTask, Progress], Folded], tasks: Sequence[FoldTask], progress: Progress
+    ) -> Iterator[Folded]: ...
+
+
+OpenEngine = Callable[[str], AbstractContextManager[Engine]]
+"""The driver's engine of that name."""
 
 
 class Folding(NamedTuple):
@@ -78,11 +89,13 @@ def open_store(settings: Settings) -> tuple[FactStore, Partitions]:
     return HBaseStore(hbase, partitions) if hbase else FileStore(settings.folder("profile") / "facts"), partitions
 
 
-def run_task(settings: Settings, task: FoldTask) -> None:
+def run_task(settings: Settings, task: FoldTask, progress: Progress) -> Folded:
     store, partitions = open_store(settings)
+    _check(task, settings, store, partitions)
     bounds = [partitions.start(number) for number in (*task.partitions, task.partitions[-1] + 1)]
     mine = pl.col("subscriber").is_between(pl.lit(bounds[0]), pl.lit(bounds[-1]), closed="left")
-    for segment in task.segments:
+    for done, segment in enumerate(task.segments):
+        progress(done, len(task.segments))
         events = _with_eves(settings, segment)
         if len(task.partitions) < partitions.count:
             events = events.filter(mine)
@@ -91,15 +104,34 @@ def run_task(settings: Settings, task: FoldTask) -> None:
         for partition, (first, end) in zip(task.partitions, pairwise(firsts), strict=True):
             rows = facts.take(slice(*facts.member.searchsorted(np.array([first, end], np.uint32))))
             store.write(partition, segment.name, subscribers[first:end], rows._replace(member=rows.member - first))
+    return Folded(sum(len(segment.days) for segment in task.segments))
+
+
+def _check(task: FoldTask, settings: Settings, store: FactStore, partitions: Partitions) -> None:
+    """A task can come from another machine, with other settings."""
+    if task.store != _store_name(store, partitions):
+        raise StateError("this worker does not share the driver's profile store, or its [profile] partitions")
+    if (
+        not task.partitions
+        or task.partitions != list(range(partitions.count))[task.partitions[0] :][: len(task.partitions)]
+    ):
+        raise BadInputError("a fold task's partitions must be a run of those that exist")
+    committed = set(EventLog(settings).parts("events"))
+    if not all(committed.issuperset(segment.parts) for segment in task.segments):
+        raise BadInputError("a fold task names a part that is not in the event log")
+
+
+def _store_name(store: FactStore, partitions: Partitions) -> str:
+    return f"{partitions.count} {store.identity()}"
 
 
 class Folder:
-    def __init__(self, settings: Settings, database: Database, labels: Labels, run_tasks: RunTasks) -> None:
+    def __init__(self, settings: Settings, database: Database, labels: Labels, open_engine: OpenEngine) -> None:
         self.store, self.partitions = open_store(settings)
         self._settings = settings
         self._database = database
         self._labels = labels
-        self._run_tasks = run_tasks
+        self._open_engine = open_engine
         self._log = EventLog(settings)
         self._path = settings.folder("profile") / "manifest.json"
         self._folding: Folding | None = None
@@ -118,9 +150,9 @@ class Folder:
                     return result
         raise StateError("profiles kept changing during the read: try again")
 
-    def fold(self, rebuild: bool = False, progress: Progress = unwatched) -> Folded:
+    def fold(self, rebuild: bool = False, progress: Progress = unwatched, engine: str = LOCAL) -> Folded:
         with self._locked():
-            return self._fold(rebuild, progress)
+            return self._fold(rebuild, progress, engine)
 
     @contextmanager
     def purging(self, progress: Progress) -> Iterator[None]:
@@ -134,21 +166,21 @@ class Folder:
 
     def _current(self) -> Folding:
         folding = self._folding
-        if not folding or folding.stamp != self._stamp() or self._log.commits(folding.manifest.commit):
+        if not folding or folding.stamp != self._stamp() or self._log.changed_since(folding.manifest.commit):
             with self._locked():
                 self._fold(False, unwatched)
                 manifest = self._manifest()
                 folding = self._folding = Folding(self._stamp(), manifest, tuple(manifest.segments))
         return folding
 
-    def _fold(self, rebuild: bool, progress: Progress) -> Folded:
-        recipe = f"{self.partitions.count} {self.store.identity()} {self._database.counters().identity}"
+    def _fold(self, rebuild: bool, progress: Progress, engine: str = LOCAL) -> Folded:
+        recipe = f"{_store_name(self.store, self.partitions)} {self._database.counters().identity}"
         before = Manifest() if rebuild else self._manifest()
         if before.recipe != recipe:
             before = Manifest(recipe)
             storage.write_json(self._path, Manifest(), _FORMAT)
             self.store.scrub(())
-        elif not self._log.commits(before.commit):
+        elif not self._log.changed_since(before.commit):
             return Folded()
         # The number is read first, so that a commit that lands in between is looked at again.
         commit = max((commit.number for commit in self._log.commits(before.commit)), default=before.commit)
@@ -160,26 +192,24 @@ class Folder:
         plans = list(_planned(sorted(set(prints).difference(*kept.values())), parts_by_day))
         events = sum(part.rows for plan in plans for part in plan.parts if _day(part) in plan.days)
         if plans:
-            self._run(plans, events, progress)
+            with self._open_engine(engine) as opened:
+                list(opened.map(run_task, self._tasks(plans, events, opened.workers), progress))
         segments = kept | {plan.name: {day: prints[day] for day in plan.days} for plan in plans}
         storage.write_json(self._path, Manifest(recipe, commit, max([before.newest_day, *prints]), segments), _FORMAT)
         self.store.drop(before.segments.keys() - kept.keys())
         return Folded(sum(len(plan.days) for plan in plans), events)
 
-    def _run(self, plans: list[SegmentPlan], events: int, progress: Progress) -> None:
+    def _tasks(self, plans: list[SegmentPlan], events: int, workers: int) -> list[FoldTask]:
         for plan in plans:
             own = scan_parts(self._log.root, "events", [part for part in plan.parts if _day(part) in plan.days])
             labels = own.group_by("label_id", "label").agg(pl.col("taxonomy_version").max().fill_null(0))
             tree = self._labels.add(labels.collect(engine="streaming").iter_rows())
-        # Every task reads all the parts, so more tasks than cores pay only where a segment would not fit in memory.
+        # Every task reads all the parts, so more tasks than workers pay only where a segment would not fit in memory.
         largest = max(sum(part.rows for part in plan.parts) for plan in plans)
-        wanted = max(min(events // TASK_EVENTS, os.cpu_count() or 1), largest // TASK_EVENTS, 1)
+        wanted = max(min(events // TASK_EVENTS, workers), largest // TASK_EVENTS, 1)
         shares = np.array_split(np.arange(self.partitions.count), min(wanted, self.partitions.count))
-        tasks = [FoldTask(share.tolist(), plans, tree.codes) for share in shares]
-        if len(tasks) == 1:
-            run_task(self._settings, tasks[0])
-        else:
-            self._run_tasks(tasks, progress)
+        store = _store_name(self.store, self.partitions)
+        return [FoldTask(store, share.tolist(), plans, tree.codes) for share in shares]
 
     def _manifest(self) -> Manifest:
         return storage.read_json(self._path, Manifest, _FORMAT) if self._path.exists() else Manifest()

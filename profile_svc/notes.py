@@ -13,12 +13,14 @@ from aislemap.ports.profile import CATEGORY
 from aislemap.sensitive import Sensitivity
 from profile_svc.database import Counters, Database
 from profile_svc.evidence import REPEAT_MICROSECONDS
-from profile_svc.facts import MICROSECONDS_A_DAY
+from profile_svc.facts import MAX_LABELS, MICROSECONDS_A_DAY
 from profile_svc.tree import Tree
 
 FEEDBACK = "feedback"
 _PAGE_ROWS = 50_000
-_EVIDENCE = f"id, subscriber, label, time / {MICROSECONDS_A_DAY}, action = 'view', dwell, score"
+# A note without a label still makes its subscriber one of the population.
+_LABEL = f"coalesce(label, {MAX_LABELS})"
+_EVIDENCE = f"id, subscriber, {_LABEL}, time / {MICROSECONDS_A_DAY}, action = 'view', dwell, score"
 _EVIDENCE_SCHEMA = pl.Schema(
     {"id": pl.Int64(), "subscriber": pl.String(), "label": pl.UInt32(), "day": pl.UInt16(), "views": pl.UInt32()}
     | {"dwell": pl.Float32(), "score": pl.Float32()}
@@ -126,7 +128,7 @@ class Notes:
         purges, seen, frame = self._evidence
         if purges != counters.purges:
             seen, frame = 0, frame.clear()
-        query = f"SELECT {_EVIDENCE} FROM actions WHERE change > ? AND label IS NOT NULL"
+        query = f"SELECT {_EVIDENCE} FROM actions WHERE change > ?"
         if news := self._database.rows(query, [seen]):
             changed = pl.DataFrame(news, _EVIDENCE_SCHEMA, orient="row")
             frame = pl.concat([frame.join(changed, on="id", how="anti"), changed], rechunk=True)
@@ -134,7 +136,7 @@ class Notes:
         return frame
 
     def declared(self) -> pl.DataFrame:
-        rows = self._database.rows("SELECT subscriber, label, weight FROM declared WHERE attribute = ?", [CATEGORY])
+        rows = self._database.rows(f"SELECT subscriber, {_LABEL}, weight FROM declared")
         return pl.DataFrame(rows, _DECLARED_SCHEMA, orient="row")
 
     def features(self, first: str, last: str) -> Iterator[tuple[str, FeatureNotes]]:

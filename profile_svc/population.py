@@ -14,11 +14,11 @@ from aislemap.errors import BadInputError
 from aislemap.ports.taxonomy import Label
 from aislemap.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from profile_svc.cohort import Cohort, Declared
+from profile_svc.cohort import Cohort, Declared, side_by_side
 from profile_svc.database import Counters, Database
 from profile_svc.evidence import ProfileSettings, fading
 from profile_svc.facts import NO_FACTS, Column, Facts, day_number
-from profile_svc.fold import Folder, Folding, RunTasks
+from profile_svc.fold import Folder, Folding, OpenEngine
 from profile_svc.notes import Notes
 from profile_svc.store import enrolled, member_count, members_of
 from profile_svc.tree import Labels, Tree
@@ -49,7 +49,7 @@ class Moment(NamedTuple):
 
 
 class Population:
-    def __init__(self, settings: Settings, standard_labels: Callable[[], list[Label]], run_tasks: RunTasks) -> None:
+    def __init__(self, settings: Settings, standard_labels: Callable[[], list[Label]], open_engine: OpenEngine) -> None:
         self.settings = settings
         self.options = settings.section("profile", ProfileSettings)
         self.pseudonyms = load_pseudonyms(settings)
@@ -58,7 +58,7 @@ class Population:
         self.database = Database(settings.folder("profile") / "notes.sqlite")
         self.labels = Labels(settings, self.database, self._more_labels)
         self.notes = Notes(self.database, self.ledger.suppresses)
-        self.folder = Folder(settings, self.database, self.labels, run_tasks)
+        self.folder = Folder(settings, self.database, self.labels, open_engine)
         self._standard_labels = standard_labels
         self._kept: dict[str, tuple[object, Any]] = {}
 
@@ -118,8 +118,8 @@ class Population:
         all_live, all_declared = self.notes.evidence(moment.counters), self.notes.declared()
         all_suppressed = self.ledger.suppressed().to_frame()
         partitions = self.folder.partitions
-        cohorts = []
-        for partition in range(partitions.count):
+
+        def cohort(partition: int) -> Cohort:
             first, end = (pl.lit(partitions.start(number)) for number in (partition, partition + 1))
             live, declared, suppressed = (
                 frame.filter(pl.col("subscriber").is_between(first, end, closed="left"))
@@ -134,8 +134,9 @@ class Population:
             noted = Facts.of(members_of(roster, live["subscriber"]), *(live[name] for name in Facts._fields[1:]))
             members = members_of(roster, declared["subscriber"])
             said = Declared(members, declared["label"].to_numpy(), declared["weight"].to_numpy())
-            cohorts.append(Cohort(moment.tree, present, history, *_known(moment.tree, noted, said), roster.clone))
-        return cohorts
+            return Cohort(moment.tree, present, history, *_known(moment.tree, noted, said), roster.clone)
+
+        return side_by_side(cohort, range(partitions.count))
 
 
 def _id_bytes(subscriber: str) -> bytes:
@@ -148,5 +149,5 @@ def _id_bytes(subscriber: str) -> bytes:
 
 
 def _known(tree: Tree, live: Facts, declared: Declared) -> tuple[Facts, Declared]:
-    """Without the notes that arrived, under a new label, after the tree was read."""
+    """Without the notes that have no label, or one that is newer than the tree."""
     return live.take(live.label < tree.size), declared.take(declared.label < tree.size)

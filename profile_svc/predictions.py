@@ -6,7 +6,7 @@ import numpy as np
 
 from aislemap.ports.profile import MIN_SHOWN, Prediction
 from profile_svc import evidence
-from profile_svc.cohort import Cohort
+from profile_svc.cohort import Cohort, side_by_side
 from profile_svc.facts import DAYS, Column
 from profile_svc.population import Moment, Population
 
@@ -41,7 +41,7 @@ def predict(population: Population, moment: Moment, own: Cohort, top: int) -> li
 def _demand(cohorts: list[Cohort], moment: Moment, habit: Column) -> _Demand:
     season = 0.5 ** (np.maximum(moment.as_of - np.arange(DAYS), 0) / SEASON_HALF_LIFE_DAYS)
     # What a few subscribers want must not show in anyone else's predictions.
-    crowded = np.sum([cohort.reach() for cohort in cohorts], axis=0) >= MIN_SHOWN
+    crowded = np.sum(side_by_side(Cohort.reach, cohorts), axis=0) >= MIN_SHOWN
     usual, lately = (
         crowded * np.sum([cohort.evidence_by_label(fading, cohort.present) for cohort in cohorts], axis=0)
         for fading in (habit, season)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,7 @@ from aislemap.ports.profile import (
 )
 from aislemap.progress import Progress, unwatched
 from profile_svc import crowds, evidence, predictions
-from profile_svc.cohort import Cohort
+from profile_svc.cohort import Cohort, side_by_side
 from profile_svc.facts import day_of
 from profile_svc.live import MAX_TERMS_CHARACTERS, Collector, is_private
 from profile_svc.notes import FEEDBACK, FeatureNotes, Note, microseconds
@@ -158,7 +159,8 @@ class EmbeddedProfiles:
             for last in range(moment.as_of - days * (periods - 1), moment.as_of + 1, days):
                 if (first := last - days + 1) < 0:
                     continue
-                reach = np.sum([cohort.reach(first, last) for cohort in self._population.everyone(moment)], axis=0)
+                cohorts = self._population.everyone(moment)
+                reach = np.sum(side_by_side(partial(Cohort.reach, first_day=first, last_day=last), cohorts), axis=0)
                 counts = zip(moment.tree.ids, moment.tree.names, crowds.rounded(reach).tolist(), strict=True)
                 rows += [(label_id, label, day_of(first), count) for label_id, label, count in counts if count]
             return pl.DataFrame(rows, TREND_SCHEMA, orient="row").sort("first_day", "label_id")
@@ -167,8 +169,8 @@ class EmbeddedProfiles:
             lambda moment: self._population.kept("trends", (moment.revision, days, periods), lambda: count(moment))
         )
 
-    def fold(self, rebuild: bool = False, progress: Progress = unwatched) -> Folded:
-        return self._population.folder.fold(rebuild, progress)
+    def fold(self, rebuild: bool = False, progress: Progress = unwatched, engine: str = "local") -> Folded:
+        return self._population.folder.fold(rebuild, progress, engine)
 
     def _audited(self, action: str, subscriber: str) -> str:
         pseudonym = self._population.pseudonym(subscriber)

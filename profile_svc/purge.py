@@ -3,7 +3,6 @@
 Each step swaps whole files or commits a transaction, so a purge that is killed loses nothing and can run again.
 """
 
-from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import get_args
 
@@ -13,6 +12,7 @@ from aislemap import storage
 from aislemap.events import Area, EventLog, Part, scan_parts, stage_parts
 from aislemap.progress import Progress
 from aislemap.sensitive import Sensitivity
+from aislemap.withholding import withheld
 from profile_svc.live import LookUp
 from profile_svc.population import Population
 
@@ -85,17 +85,12 @@ class _Judge:
         self._look_up = look_up
 
     def without_sensitive(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.filter(~_is_among(rows["store"], self._rules.covers_host))
-        if "label" in rows.columns:
-            rows = rows.filter(~_is_among(rows["label"], self._rules.is_sensitive))
+        hosts = list(filter(self._rules.covers_host, rows["store"].drop_nulls().unique()))
+        rows = rows.filter(~pl.col("store").is_in(hosts).fill_null(False))
+        rows = rows.filter(~withheld(rows, self._rules))
         for (store,), items in rows.select(_ITEM).drop_nulls().unique().group_by("store"):
             labels = self._look_up(str(store), items["item_id"])
-            sensitive = items.filter(_is_among(labels["category"], self._rules.is_sensitive))
+            sensitive = items.filter(withheld(labels, self._rules))
             if sensitive.height:
                 rows = rows.join(sensitive, on=_ITEM, how="anti", maintain_order="left")
         return rows
-
-
-def _is_among(texts: pl.Series, is_sensitive: Callable[[str], bool]) -> pl.Series:
-    found: Iterable[str] = filter(is_sensitive, texts.drop_nulls().unique())
-    return texts.is_in(list(found)).fill_null(False)

@@ -9,7 +9,7 @@ import polars as pl
 
 from aislemap.errors import BadInputError, LimitError
 from aislemap.ports.profile import MIN_SHOWN, Rule
-from profile_svc.cohort import Cohort
+from profile_svc.cohort import Cohort, side_by_side
 from profile_svc.facts import DAYS, Column, Mask
 
 MAX_DEPTH = 32
@@ -102,10 +102,8 @@ class Evaluator:
     def members(self, term: Term) -> Members:
         if term.kind == "category":
             first_day = max(self._as_of - term.within_days + 1, 1) if term.within_days else 0
-            return [
-                cohort.interested(term.label, self._fading, term.min_weight, first_day, term.min_views)
-                for cohort in self._cohorts
-            ]
+            wanted = (term.label, self._fading, term.min_weight, first_day, term.min_views)
+            return side_by_side(lambda cohort: cohort.interested(*wanted), self._cohorts)
         if term.kind == "members":
             listed = self._listed(term.members).implode()
             return [one.present & one.subscribers.is_in(listed).fill_null(False).to_numpy() for one in self._cohorts]

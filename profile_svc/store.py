@@ -92,7 +92,7 @@ class FileStore:
             self._write_roster(partition, roster)
         facts = facts._replace(member=members.astype(np.uint32)[facts.member])
         facts = facts.take(np.argsort(facts.member, kind="stable"))
-        _write(self._path(partition, segment), pa.table(facts._asdict()))
+        _write(self._path(partition, segment), pl.DataFrame(facts._asdict()).to_arrow())
 
     def read(self, partition: int, segments: tuple[str, ...]) -> Shard:
         opened = self._open.get(partition)
@@ -162,4 +162,6 @@ def _read(path: Path) -> pa.Table:
 
 
 def _facts(path: Path) -> Facts:
-    return Facts.joined([]) if not (batches := _read(path).to_batches()) else Facts(*map(np.from_dlpack, batches[0]))
+    # DLPack, because `to_numpy` would import pandas wherever that is installed.
+    blocks = [Facts(*map(np.from_dlpack, batch.columns)) for batch in _read(path).to_batches()]
+    return blocks[0] if len(blocks) == 1 else Facts.joined(blocks)

@@ -215,8 +215,8 @@ class Profiles(Protocol):
         Counts are rounded to tens; a category with under MIN_SHOWN subscribers in a period has no row for it.
         """
 
-    def fold(self, rebuild: bool = False, progress: Progress = unwatched) -> Folded:
-        """Takes in new commits now, so that the next read need not."""
+    def fold(self, rebuild: bool = False, progress: Progress = unwatched, engine: str = "local") -> Folded:
+        """Takes in new commits now, on one of the driver's engines, so that the next read need not."""
 
 
 class Audiences(Protocol):

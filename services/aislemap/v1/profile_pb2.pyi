@@ -807,19 +807,23 @@ class FoldProfilesRequest(_message.Message):
 
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     REBUILD_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Sending the same ID again gives the same job."""
     rebuild: _builtins.bool
     """Whether to fold all events afresh."""
+    engine: _builtins.str
+    """Where the tasks run: "local" (the default), "grpc" or "spark"."""
     def __init__(
         self,
         *,
         request_id: _builtins.str = ...,
         rebuild: _builtins.bool = ...,
+        engine: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rebuild", b"rebuild", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "rebuild", b"rebuild", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -848,3 +852,49 @@ class FoldProfilesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FoldProfilesResponse: _TypeAlias = FoldProfilesResponse  # noqa: Y015
+
+@_typing.final
+class FoldPartitionsRequest(_message.Message):
+    """The request of FoldPartitions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    task: _builtins.bytes
+    """The task as JSON, from a driver of the same release."""
+    def __init__(
+        self,
+        *,
+        task: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FoldPartitionsRequest: _TypeAlias = FoldPartitionsRequest  # noqa: Y015
+
+@_typing.final
+class FoldPartitionsResponse(_message.Message):
+    """The response of FoldPartitions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOLDED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def folded(self) -> Global___FoldedProfiles:
+        """The days that the task covered."""
+
+    def __init__(
+        self,
+        *,
+        folded: Global___FoldedProfiles | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["folded", b"folded"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folded", b"folded"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FoldPartitionsResponse: _TypeAlias = FoldPartitionsResponse  # noqa: Y015

@@ -14,6 +14,7 @@ from aislemap.settings import Settings
 from aislemap.spreadsheets import as_text_cells
 from aislemap.times import read_times
 from aislemap_app.cli.output import print_json, print_table, progress_bar, say
+from aislemap_app.driver.engines import ENGINES
 from aislemap_app.wiring.profile import open_profiles
 
 _attribute = click.option("--attribute", default=CATEGORY, help="For a feature outside the tree, such as brand.")
@@ -106,10 +107,11 @@ def trends(days: int, periods: int) -> None:
 
 @command.command()
 @click.option("--rebuild", is_flag=True, help="Fold all events afresh.")
-def fold(rebuild: bool) -> None:
+@click.option("--engine", type=click.Choice(ENGINES), default="local", show_default=True, help="Where the tasks run.")
+def fold(rebuild: bool, engine: str) -> None:
     """Take in new events now, so that the next read need not."""
     with progress_bar("Folding") as progress:
-        folded = _profiles().fold(rebuild, progress)
+        folded = _profiles().fold(rebuild, progress, engine)
     say(f"Folded {folded.events:,} events of {folded.days:,} days." if folded.days else "Profiles are up to date.")
 
 

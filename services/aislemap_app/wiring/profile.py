@@ -1,22 +1,23 @@
 """Wires profiles, audiences and privacy to the taxonomy, the labeler, the store rules, the engines and the models."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
+from aislemap.errors import BadInputError
 from aislemap.ports.profile import Audiences, Privacy, Profiles
 from aislemap.ports.taxonomy import Label, Taxonomy
-from aislemap.progress import Progress
 from aislemap.settings import Settings
+from aislemap_app.driver.engines import ENGINES, Engine, open_engine
 
 if TYPE_CHECKING:
     from aislemap.ports.labeler import Labeler
     from aislemap.ports.recommender import Recommender
     from aislemap.rpc.jobs import Jobs
-    from profile_svc.fold import FoldTask
 
 
 class ProfileServices(NamedTuple):
@@ -57,7 +58,7 @@ def embedded_profile(settings: Settings) -> ProfileServices:
     from profile_svc.profiles import EmbeddedProfiles
 
     others = _Neighbours(settings)
-    population = Population(settings, others.standard_labels, others.run_tasks)
+    population = Population(settings, others.standard_labels, others.open_engine)
     profiles = EmbeddedProfiles(population, Collector(population, others.find_items, others.look_up))
     privacy = EmbeddedPrivacy(population, profiles, others.look_up, Models(others.purge_models, others.held_about))
     return ProfileServices(profiles, EmbeddedAudiences(population), privacy)
@@ -67,7 +68,7 @@ def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
     from profile_svc.server import AudienceServer, PrivacyServer, ProfileServer
 
     profiles, audiences, privacy = embedded_profile(settings)
-    return [ProfileServer(profiles, jobs), AudienceServer(audiences), PrivacyServer(privacy, jobs)]
+    return [ProfileServer(settings, profiles, jobs), AudienceServer(audiences), PrivacyServer(privacy, jobs)]
 
 
 class _Neighbours:
@@ -83,14 +84,13 @@ class _Neighbours:
         return self._labeler.look_up(store, item_ids)
 
     def find_items(self, urls: Sequence[str]) -> list[tuple[str, str] | None]:
-        return [None] * len(urls)
+        found = self._extractor.extract(urls).select("store", "item_ids").iter_rows()
+        return [(store, item_ids[0]) if len(item_ids) == 1 else None for store, item_ids in found]
 
-    def run_tasks(self, tasks: Sequence["FoldTask"], progress: Progress) -> None:
-        from profile_svc.fold import run_task
-
-        for done, task in enumerate(tasks):
-            progress(done, len(tasks))
-            run_task(self._settings, task)
+    def open_engine(self, name: str) -> AbstractContextManager[Engine]:
+        if name not in ENGINES:
+            raise BadInputError(f"the engine is one of {', '.join(ENGINES)}")
+        return open_engine(self._settings, name)
 
     def purge_models(self, before: datetime) -> int:
         return self._recommender.purge(before)
@@ -115,3 +115,9 @@ class _Neighbours:
         from aislemap_app.wiring.recommender import open_recommender
 
         return open_recommender(self._settings)
+
+    @cached_property
+    def _extractor(self) -> "Extractor":
+        from aislemap_app.wiring.extractor import embedded_extractor
+
+        return embedded_extractor(self._settings)
