@@ -1,0 +1,27 @@
+# One image for every service and job. BASE needs Python 3.11 or later with venv, and libstdc++.
+ARG BASE=python:3.11-slim
+FROM ${BASE}
+
+# To build offline, mount a folder of wheels and set both.
+ARG PIP_FIND_LINKS
+ARG PIP_NO_INDEX
+ARG PIP_NO_CACHE_DIR=1
+
+# The libraries get a layer of their own, which a change of source leaves alone.
+COPY pyproject.toml /source/
+RUN python3 -m venv /opt/aislemap \
+    && python3 -c "import tomllib; project = tomllib.load(open('/source/pyproject.toml', 'rb'))['project']; \
+print(*project['dependencies'], *project['optional-dependencies']['s3'], sep='\n')" > /source/requirements.txt \
+    && /opt/aislemap/bin/pip install --quiet --requirement /source/requirements.txt
+
+COPY . /source/
+RUN /opt/aislemap/bin/pip install --quiet --no-deps /source \
+    && rm -r /source \
+    && echo "aislemap:x:10001:10001::/tmp:/usr/sbin/nologin" >> /etc/passwd \
+    && install --directory --owner 10001 --group 10001 /data
+
+ENV PATH=/opt/aislemap/bin:$PATH AISLEMAP_HOME=/data/home XDG_CACHE_HOME=/data/cache PYTHONUNBUFFERED=1 LANG=C.UTF-8
+USER 10001:10001
+WORKDIR /data
+ENTRYPOINT ["aislemap"]
+CMD ["--help"]

@@ -1,0 +1,39 @@
+# Reads log shards. The driver sets the number of replicas.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: aislemap-extractor
+  labels: {aislemap/serves: grpc}
+spec:
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}}
+  selector:
+    matchLabels: {app.kubernetes.io/name: extractor}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: extractor}
+    spec:
+      serviceAccountName: aislemap-extractor
+      containers:
+        - name: aislemap
+          args: [serve, extractor]
+          resources:
+            requests: {cpu: "1", memory: 512Mi}
+            limits: {cpu: "2", memory: 2Gi}
+      volumes:
+        - {name: tls, secret: {secretName: aislemap-tls-extractor, defaultMode: 0440}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: aislemap-extractor
+spec:
+  clusterIP: None  # so that clients see, and balance over, every pod
+  selector: {app.kubernetes.io/name: extractor}
+  ports:
+    - {name: grpc, port: 7070}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: aislemap-extractor
+automountServiceAccountToken: false

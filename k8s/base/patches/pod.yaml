@@ -1,0 +1,36 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: each
+spec:
+  template:
+    spec:
+      enableServiceLinks: false  # they would be variables named like settings, such as AISLEMAP_CRAWLER_PORT
+      shareProcessNamespace: true  # as process 1, a job would ignore SIGTERM and nothing would reap children
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: aislemap
+          image: aislemap
+          imagePullPolicy: IfNotPresent
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
+            - secretRef: {name: aislemap-storage, optional: true}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            - {name: tls, mountPath: /etc/aislemap/tls, readOnly: true}
+            - {name: key, mountPath: /etc/aislemap/key, readOnly: true}
+      volumes:
+        - {name: data, persistentVolumeClaim: {claimName: aislemap-data}}
+        - {name: tmp, emptyDir: {sizeLimit: 4Gi}}
+        - {name: key, secret: {secretName: aislemap-key, defaultMode: 0440}}

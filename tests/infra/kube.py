@@ -1,0 +1,101 @@
+"""aislemap deployed with kubectl alone, in a namespace of the test's own, on whichever cluster is current."""
+
+import io
+import json
+import os
+import subprocess
+import tarfile
+import time
+from pathlib import Path
+
+K8S = Path(__file__).parents[2] / "k8s"
+PATIENCE_SECONDS = 600
+
+
+def until(what, check):
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    while not (found := check()):
+        assert time.monotonic() < give_up, f"gave up waiting for {what}"
+        time.sleep(0.5)
+    return found
+
+
+def kustomization(folder, on, components=(), **fields):
+    """An overlay on a folder. JSON is YAML, and kustomize takes only relative paths."""
+    folder.mkdir(exist_ok=True)
+    fields["resources"] = [os.path.relpath(on, folder)]
+    fields["components"] = [os.path.relpath(K8S / "components" / name, folder) for name in components]
+    (folder / "kustomization.yaml").write_text(json.dumps(fields))
+    return folder
+
+
+def patch(target, *operations):
+    changes = [{"op": "add", "path": path, "value": value} for path, value in operations]
+    return {"target": target, "patch": json.dumps(changes)}
+
+
+class Namespace:
+    def __init__(self):
+        self.name = f"aislemap-test-{os.urandom(4).hex()}"
+        # Pinned, in case the user switches contexts while the tests run.
+        self._context = subprocess.check_output(["kubectl", "config", "current-context"], text=True).strip()
+
+    def __enter__(self):
+        self.kubectl("create", "namespace", self.name)  # fails rather than take over an existing one
+        return self
+
+    def __exit__(self, *error):
+        self.kubectl("delete", "namespace", self.name, "--wait=false")
+
+    def kubectl(self, *arguments, stdin=b"", check=True):
+        command = ["kubectl", "--context", self._context, "--namespace", self.name, *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True)
+        assert not (check and done.returncode), f"{arguments}: {done.stderr.decode()}"
+        return done.stdout.decode()
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "--output=json"))
+
+    def pods(self, selector):
+        """Those that are not on their way out, oldest first."""
+        pods = self.get("pods", "--selector", selector, "--sort-by=.metadata.creationTimestamp")["items"]
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def pod_names(self, selector):
+        return [pod["metadata"]["name"] for pod in self.pods(selector)]
+
+    def await_deployments(self):
+        for name in self.kubectl("get", "deployments", "--output=name").split():
+            self.kubectl("rollout", "status", name, f"--timeout={PATIENCE_SECONDS}s")
+
+    def execute(self, *command, stdin=b""):
+        """Runs a command as the manual does, in the profile pod."""
+        return self.kubectl("exec", "--stdin", "deployment/aislemap-profile", "--", *command, stdin=stdin)
+
+    def upload(self, files):
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            for name, content in files.items():
+                entry = tarfile.TarInfo(f"inbox/{name}")
+                entry.size = len(content)
+                tar.addfile(entry, io.BytesIO(content))
+        self.execute("tar", "--extract", "--touch", "--directory=/data", stdin=archive.getvalue())
+
+    def start_job(self, name, cron_job="aislemap-driver", **variables):
+        job = json.loads(
+            self.kubectl("create", "job", name, f"--from=cronjob/{cron_job}", "--dry-run=client", "-ojson")
+        )
+        [container] = job["spec"]["template"]["spec"]["containers"]
+        container.setdefault("env", []).extend({"name": key, "value": value} for key, value in variables.items())
+        self.kubectl("create", "--filename=-", stdin=json.dumps(job).encode())
+
+    def job_output(self, name, phase="Succeeded"):
+        """The log of the job's first pod to end in that phase."""
+
+        def ended():
+            pods = {pod["status"]["phase"]: pod["metadata"]["name"] for pod in self.pods(f"job-name={name}")}
+            other = pods.get("Failed" if phase == "Succeeded" else "Succeeded")
+            assert not other, self.kubectl("logs", other)
+            return pods.get(phase)
+
+        return self.kubectl("logs", until(f"the job {name}", ended))
