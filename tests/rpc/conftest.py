@@ -5,6 +5,8 @@ from pathlib import Path
 import grpc
 import pytest
 
+from tests.infra import workload
+
 
 @pytest.fixture
 def gated(serve):
@@ -42,3 +44,11 @@ def until():
         pytest.fail("the condition never came true")
 
     return wait
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    """A catalogue, a layout, a consent list and six logs; gives the arguments of `label`."""
+    logs = {f"logs/{number}.txt": workload.log(number % 2, number).content for number in range(6)}
+    workload.write(tmp_path, workload.inputs() | logs)
+    return [tmp_path / "logs", "--layout", tmp_path / "layout.toml", "--consent", tmp_path / "consent.txt", "--json"]

@@ -51,12 +51,12 @@ class GatedServer(LabelerServer):
                 raise KeyError(request.path)
             return pb.ItemLabel(category=ACTOR.get())
 
-        return pb.ImportCatalogResponse(job=self.jobs.start(request.request_id, work))
+        return pb.ImportCatalogResponse(job=self._jobs.start(request.request_id, work))
 
 
 def servicers(settings, jobs):
     server = GatedServer.__new__(GatedServer)
-    server._labeler, server.jobs = GatedLabeler(), jobs
+    server._labeler, server._jobs = GatedLabeler(), jobs
     return [server]
 
 

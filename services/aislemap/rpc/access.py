@@ -24,20 +24,20 @@ class Call(NamedTuple):
 
 
 current_call: ContextVar[Call] = ContextVar("current_call")
-_LOOPBACK = Caller("loopback", common_pb2.ROLE_ADMIN)
+LOOPBACK = Caller("loopback", common_pb2.ROLE_ADMIN)
 
 
 def identify(context: grpc.ServicerContext, tls: bool) -> Caller:
     """Without TLS the server listens on loopback alone, and whoever reaches it has every role."""
     if not tls:
-        return _LOOPBACK
+        return LOOPBACK
     for certificate in context.auth_context().get("x509_pem_cert", ()):
-        return _holder(certificate)
+        return holder(certificate)
     raise RefusedError("the call needs a client certificate")
 
 
 @lru_cache(maxsize=1024)
-def _holder(certificate: bytes) -> Caller:
+def holder(certificate: bytes) -> Caller:
     from cryptography import x509
 
     subject = x509.load_pem_x509_certificate(certificate).subject

@@ -1,5 +1,6 @@
 """The settings of servers and clients, and the limits that both ends must agree on."""
 
+import os
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -10,6 +11,7 @@ from aislemap.settings import Section, Settings
 
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_BATCH_RECORDS = 10_000
+MAX_TABLE_ROWS = 100_000
 KEEPALIVE_MS = 20_000
 
 _Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -25,7 +27,8 @@ class ServerSettings(Section, frozen=True):
     health_port: _Port | None = None  # the port plus 1,000
     metrics_port: _Port | None = None  # the port plus 2,000
     roots: tuple[str, ...] = ()  # the home's inbox folder
-    threads: _Count = 16
+    threads: _Count = max(16, 2 * (os.cpu_count() or 1))
+    shards: _Count | None = None  # one for each core
     queue: Annotated[int, Meta(ge=0, le=10_000)] = 48
     job_threads: _Count = 2
     job_queue: Annotated[int, Meta(ge=0, le=1000)] = 14

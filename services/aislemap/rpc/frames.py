@@ -1,15 +1,20 @@
 """Polars frames as Arrow IPC streams, each small enough for one message."""
 
 import io
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
 
 import polars as pl
 
 from aislemap.errors import BadInputError, LimitError
 from aislemap.rpc.access import current_call
+from aislemap.rpc.config import MAX_TABLE_ROWS
 
 CHUNK_BYTES = 2 << 20  # half of what a gRPC client accepts by default
 MAX_JOINED_BYTES = 2 << 30
+MAX_SPOOLED_BYTES = 32 << 30
 
 
 def to_arrow(frame: pl.DataFrame) -> bytes:
@@ -57,6 +62,12 @@ def chunks(frame: pl.DataFrame) -> Iterator[bytes]:
         yield from _halved(frame.slice(offset, rows))
 
 
+def table_requests(frame: pl.DataFrame) -> Iterator[bytes]:
+    """Chunks for a call each. Unlike one long stream, such a call can be retried on another replica."""
+    for offset in range(0, max(frame.height, 1), MAX_TABLE_ROWS):
+        yield from chunks(frame.slice(offset, MAX_TABLE_ROWS))
+
+
 def _halved(frame: pl.DataFrame) -> Iterator[bytes]:
     data = to_arrow(frame)
     if len(data) <= CHUNK_BYTES or frame.height <= 1:
@@ -76,3 +87,22 @@ def joined(parts: Iterable[bytes], schema: pl.Schema | None = None) -> pl.DataFr
     if any(frame.schema != frames[0].schema for frame in frames):
         raise BadInputError("the parts of a table in the call have different columns")
     return pl.concat(frames) if frames else pl.DataFrame(schema=schema)
+
+
+def spooled(frames: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.DataFrame]:
+    """Takes all the frames now, into a file with no name, and gives them back later: an upload that a job waits on."""
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(tempfile.TemporaryFile(dir=folder))
+        sizes = []
+        for frame in frames:
+            sizes.append(file.write(to_arrow(frame)))
+            if file.tell() > MAX_SPOOLED_BYTES:
+                raise LimitError(f"an upload may hold {MAX_SPOOLED_BYTES >> 30} GiB")
+        on_failure.pop_all()
+
+    def replay() -> Iterator[pl.DataFrame]:
+        with file:
+            file.seek(0)
+            yield from (pl.read_ipc_stream(file.read(size)) for size in sizes)
+
+    return replay()

@@ -28,20 +28,26 @@ class Roots:
 
         aislemap's own state and keys stay closed even inside a root, but for a root that is a folder within them.
         """
+        if not self.holds(named):
+            raise RefusedError(
+                "a path in the call is not an absolute path inside the server's roots: see `aislemap serve --root`"
+            )
+        return _resolved(named)
+
+    def holds(self, named: str) -> bool:
         if "://" in named:
             # fsspec chains file systems with "::", and some servers decode a path before they resolve it.
             plain = unquote(named).replace("\\", "/")
             usable = ".." not in plain.split("/") and not any(mark in plain for mark in ("::", "?", "#", "\0"))
         else:
             usable = "\0" not in named and Path(named).is_absolute()
-        if usable:
-            place = _resolved(named)
-            closed = [private for private in self._private if _within(place, private)]
-            for root in self._roots:
-                if _within(place, root) and all(root != other and _within(root, other) for other in closed):
-                    return place
-        raise RefusedError(
-            "a path in the call is not an absolute path inside the server's roots: see `aislemap serve --root`"
+        if not usable:
+            return False
+        place = _resolved(named)
+        closed = [private for private in self._private if _within(place, private)]
+        return any(
+            _within(place, root) and all(root != other and _within(root, other) for other in closed)
+            for root in self._roots
         )
 
 

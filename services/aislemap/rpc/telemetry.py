@@ -18,6 +18,8 @@ ARRIVALS = Counter("aislemap_arrivals", "Calls that arrived, with those that a f
 CALLS_RUNNING = Gauge("aislemap_calls_running", "Calls at work now.")
 JOBS = Counter("aislemap_jobs", "Jobs that ended, by state.", ["kind", "state"])
 JOBS_OPEN = Gauge("aislemap_jobs_open", "Jobs queued or at work now.")
+SHARDS = Counter("aislemap_shards", "Shards that this replica finished.")
+RECORDS = Counter("aislemap_records", "Log records in those shards, by outcome.", ["outcome"])
 
 _logger = logging.getLogger("aislemap")
 

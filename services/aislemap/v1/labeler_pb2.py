@@ -26,13 +26,15 @@ from aislemap.v1 import common_pb2 as aislemap_dot_v1_dot_common__pb2
 from aislemap.v1 import jobs_pb2 as aislemap_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61islemap/v1/labeler.proto\x12\x0b\x61islemap.v1\x1a\x18\x61islemap/v1/common.proto\x1a\x16\x61islemap/v1/jobs.proto\")\n\x07ItemKey\x12\r\n\x05store\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\"X\n\tItemLabel\x12\x10\n\x08\x63\x61tegory\x18\x01 \x01(\t\x12\x10\n\x08label_id\x18\x02 \x01(\t\x12\r\n\x05label\x18\x03 \x01(\t\x12\x18\n\x10taxonomy_version\x18\x04 \x01(\x05\"k\n\x0cLabelOutcome\x12\'\n\x05label\x18\x01 \x01(\x0b\x32\x16.aislemap.v1.ItemLabelH\x00\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x14.aislemap.v1.FailureH\x00\x42\t\n\x07outcome\"1\n\x0fGetLabelRequest\x12\r\n\x05store\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\"9\n\x10GetLabelResponse\x12%\n\x05label\x18\x01 \x01(\x0b\x32\x16.aislemap.v1.ItemLabel\"<\n\x15\x42\x61tchGetLabelsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.aislemap.v1.ItemKey\"E\n\x16\x42\x61tchGetLabelsResponse\x12+\n\x08outcomes\x18\x01 \x03(\x0b\x32\x19.aislemap.v1.LabelOutcome\":\n\x13StreamLabelsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.aislemap.v1.ItemKey\"C\n\x14StreamLabelsResponse\x12+\n\x08outcomes\x18\x01 \x03(\x0b\x32\x19.aislemap.v1.LabelOutcome\"6\n\x13LookUpLabelsRequest\x12\r\n\x05store\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x01(\x0c\"&\n\x14LookUpLabelsResponse\x12\x0e\n\x06labels\x18\x01 \x01(\x0c\"!\n\x10ListItemsRequest\x12\r\n\x05store\x18\x01 \x01(\t\"\"\n\x11ListItemsResponse\x12\r\n\x05items\x18\x01 \x01(\x0c\"\x13\n\x11ListStoresRequest\"$\n\x12ListStoresResponse\x12\x0e\n\x06stores\x18\x01 \x03(\t\"\x19\n\x17GetLabelRevisionRequest\",\n\x18GetLabelRevisionResponse\x12\x10\n\x08revision\x18\x01 \x01(\t\"8\n\x14ImportCatalogRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"6\n\x15ImportCatalogResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.aislemap.v1.Job\"2\n\x12UpsertItemsRequest\x12\r\n\x05store\x18\x01 \x01(\t\x12\r\n\x05items\x18\x02 \x01(\x0c\"H\n\x13UpsertItemsResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x03\x12\x11\n\tunchanged\x18\x03 \x01(\x03\"\xaf\x01\n\x13RelabelItemsRequest\x12\x34\n\x05moves\x18\x01 \x03(\x0b\x32%.aislemap.v1.RelabelItemsRequest.Move\x1a\x62\n\x04Move\x12\r\n\x05store\x18\x01 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x02 \x01(\t\x12\x10\n\x08label_id\x18\x03 \x01(\t\x12\r\n\x05label\x18\x04 \x01(\t\x12\x18\n\x10taxonomy_version\x18\x05 \x01(\x05\"\'\n\x14RelabelItemsResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x03\x32\xba\x07\n\x0eLabelerService\x12P\n\x08GetLabel\x12\x1c.aislemap.v1.GetLabelRequest\x1a\x1d.aislemap.v1.GetLabelResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12\x62\n\x0e\x42\x61tchGetLabels\x12\".aislemap.v1.BatchGetLabelsRequest\x1a#.aislemap.v1.BatchGetLabelsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12`\n\x0cStreamLabels\x12 .aislemap.v1.StreamLabelsRequest\x1a!.aislemap.v1.StreamLabelsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01(\x01\x30\x01\x12\\\n\x0cLookUpLabels\x12 .aislemap.v1.LookUpLabelsRequest\x1a!.aislemap.v1.LookUpLabelsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12U\n\tListItems\x12\x1d.aislemap.v1.ListItemsRequest\x1a\x1e.aislemap.v1.ListItemsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x30\x01\x12V\n\nListStores\x12\x1e.aislemap.v1.ListStoresRequest\x1a\x1f.aislemap.v1.ListStoresResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12h\n\x10GetLabelRevision\x12$.aislemap.v1.GetLabelRevisionRequest\x1a%.aislemap.v1.GetLabelRevisionResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12\\\n\rImportCatalog\x12!.aislemap.v1.ImportCatalogRequest\x1a\".aislemap.v1.ImportCatalogResponse\"\x04\xe8\xe0\x18\x02\x12[\n\x0bUpsertItems\x12\x1f.aislemap.v1.UpsertItemsRequest\x1a .aislemap.v1.UpsertItemsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x02(\x01\x12^\n\x0cRelabelItems\x12 .aislemap.v1.RelabelItemsRequest\x1a!.aislemap.v1.RelabelItemsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x02(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x61islemap/v1/labeler.proto\x12\x0b\x61islemap.v1\x1a\x18\x61islemap/v1/common.proto\x1a\x16\x61islemap/v1/jobs.proto\")\n\x07ItemKey\x12\r\n\x05store\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\"X\n\tItemLabel\x12\x10\n\x08\x63\x61tegory\x18\x01 \x01(\t\x12\x10\n\x08label_id\x18\x02 \x01(\t\x12\r\n\x05label\x18\x03 \x01(\t\x12\x18\n\x10taxonomy_version\x18\x04 \x01(\x05\"k\n\x0cLabelOutcome\x12\'\n\x05label\x18\x01 \x01(\x0b\x32\x16.aislemap.v1.ItemLabelH\x00\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x14.aislemap.v1.FailureH\x00\x42\t\n\x07outcome\"1\n\x0fGetLabelRequest\x12\r\n\x05store\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\"9\n\x10GetLabelResponse\x12%\n\x05label\x18\x01 \x01(\x0b\x32\x16.aislemap.v1.ItemLabel\"<\n\x15\x42\x61tchGetLabelsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.aislemap.v1.ItemKey\"E\n\x16\x42\x61tchGetLabelsResponse\x12+\n\x08outcomes\x18\x01 \x03(\x0b\x32\x19.aislemap.v1.LabelOutcome\":\n\x13StreamLabelsRequest\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.aislemap.v1.ItemKey\"C\n\x14StreamLabelsResponse\x12+\n\x08outcomes\x18\x01 \x03(\x0b\x32\x19.aislemap.v1.LabelOutcome\"6\n\x13LookUpLabelsRequest\x12\r\n\x05store\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x01(\x0c\"&\n\x14LookUpLabelsResponse\x12\x0e\n\x06labels\x18\x01 \x01(\x0c\"!\n\x10ListItemsRequest\x12\r\n\x05store\x18\x01 \x01(\t\"\"\n\x11ListItemsResponse\x12\r\n\x05items\x18\x01 \x01(\x0c\"\x13\n\x11ListStoresRequest\"$\n\x12ListStoresResponse\x12\x0e\n\x06stores\x18\x01 \x03(\t\"\x19\n\x17GetLabelRevisionRequest\",\n\x18GetLabelRevisionResponse\x12\x10\n\x08revision\x18\x01 \x01(\t\"X\n\x14ImportCatalogRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x03 \x01(\t\x12\x10\n\x08\x65ncoding\x18\x04 \x01(\t\"6\n\x15ImportCatalogResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.aislemap.v1.Job\"\xae\x02\n\x12ImportItemsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x31\n\x04rows\x18\x03 \x03(\x0b\x32#.aislemap.v1.ImportItemsRequest.Row\x12\r\n\x05table\x18\x04 \x01(\x0c\x1a\xb3\x01\n\x03Row\x12\r\n\x05store\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12G\n\nattributes\x18\x04 \x03(\x0b\x32\x33.aislemap.v1.ImportItemsRequest.Row.AttributesEntry\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"4\n\x13ImportItemsResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.aislemap.v1.Job\"\x95\x01\n\rImportSummary\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x03\x12\x11\n\tunchanged\x18\x04 \x01(\x03\x12\x0f\n\x07skipped\x18\x05 \x01(\x03\x12\r\n\x05paths\x18\x06 \x01(\x03\x12\x14\n\x0c\x65vents_added\x18\x07 \x01(\x03\x12\r\n\x05notes\x18\x08 \x03(\t\"2\n\x12UpsertItemsRequest\x12\r\n\x05store\x18\x01 \x01(\t\x12\r\n\x05items\x18\x02 \x01(\x0c\"H\n\x13UpsertItemsResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x03\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x03\x12\x11\n\tunchanged\x18\x03 \x01(\x03\"\xaf\x01\n\x13RelabelItemsRequest\x12\x34\n\x05moves\x18\x01 \x03(\x0b\x32%.aislemap.v1.RelabelItemsRequest.Move\x1a\x62\n\x04Move\x12\r\n\x05store\x18\x01 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x02 \x01(\t\x12\x10\n\x08label_id\x18\x03 \x01(\t\x12\r\n\x05label\x18\x04 \x01(\t\x12\x18\n\x10taxonomy_version\x18\x05 \x01(\x05\"\'\n\x14RelabelItemsResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x03\x32\x94\x08\n\x0eLabelerService\x12P\n\x08GetLabel\x12\x1c.aislemap.v1.GetLabelRequest\x1a\x1d.aislemap.v1.GetLabelResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12\x62\n\x0e\x42\x61tchGetLabels\x12\".aislemap.v1.BatchGetLabelsRequest\x1a#.aislemap.v1.BatchGetLabelsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12`\n\x0cStreamLabels\x12 .aislemap.v1.StreamLabelsRequest\x1a!.aislemap.v1.StreamLabelsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01(\x01\x30\x01\x12\\\n\x0cLookUpLabels\x12 .aislemap.v1.LookUpLabelsRequest\x1a!.aislemap.v1.LookUpLabelsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12U\n\tListItems\x12\x1d.aislemap.v1.ListItemsRequest\x1a\x1e.aislemap.v1.ListItemsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x30\x01\x12V\n\nListStores\x12\x1e.aislemap.v1.ListStoresRequest\x1a\x1f.aislemap.v1.ListStoresResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12h\n\x10GetLabelRevision\x12$.aislemap.v1.GetLabelRevisionRequest\x1a%.aislemap.v1.GetLabelRevisionResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12\\\n\rImportCatalog\x12!.aislemap.v1.ImportCatalogRequest\x1a\".aislemap.v1.ImportCatalogResponse\"\x04\xe8\xe0\x18\x02\x12X\n\x0bImportItems\x12\x1f.aislemap.v1.ImportItemsRequest\x1a .aislemap.v1.ImportItemsResponse\"\x04\xe8\xe0\x18\x02(\x01\x12[\n\x0bUpsertItems\x12\x1f.aislemap.v1.UpsertItemsRequest\x1a .aislemap.v1.UpsertItemsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x02(\x01\x12^\n\x0cRelabelItems\x12 .aislemap.v1.RelabelItemsRequest\x1a!.aislemap.v1.RelabelItemsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x02(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'aislemap.v1.labeler_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_IMPORTITEMSREQUEST_ROW_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_IMPORTITEMSREQUEST_ROW_ATTRIBUTESENTRY']._serialized_options = b'8\001'
   _globals['_LABELERSERVICE'].methods_by_name['GetLabel']._loaded_options = None
   _globals['_LABELERSERVICE'].methods_by_name['GetLabel']._serialized_options = b'\220\002\001\350\340\030\001'
   _globals['_LABELERSERVICE'].methods_by_name['BatchGetLabels']._loaded_options = None
@@ -49,6 +51,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LABELERSERVICE'].methods_by_name['GetLabelRevision']._serialized_options = b'\220\002\001\350\340\030\001'
   _globals['_LABELERSERVICE'].methods_by_name['ImportCatalog']._loaded_options = None
   _globals['_LABELERSERVICE'].methods_by_name['ImportCatalog']._serialized_options = b'\350\340\030\002'
+  _globals['_LABELERSERVICE'].methods_by_name['ImportItems']._loaded_options = None
+  _globals['_LABELERSERVICE'].methods_by_name['ImportItems']._serialized_options = b'\350\340\030\002'
   _globals['_LABELERSERVICE'].methods_by_name['UpsertItems']._loaded_options = None
   _globals['_LABELERSERVICE'].methods_by_name['UpsertItems']._serialized_options = b'\220\002\002\350\340\030\002'
   _globals['_LABELERSERVICE'].methods_by_name['RelabelItems']._loaded_options = None
@@ -88,19 +92,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETLABELREVISIONRESPONSE']._serialized_start=959
   _globals['_GETLABELREVISIONRESPONSE']._serialized_end=1003
   _globals['_IMPORTCATALOGREQUEST']._serialized_start=1005
-  _globals['_IMPORTCATALOGREQUEST']._serialized_end=1061
-  _globals['_IMPORTCATALOGRESPONSE']._serialized_start=1063
-  _globals['_IMPORTCATALOGRESPONSE']._serialized_end=1117
-  _globals['_UPSERTITEMSREQUEST']._serialized_start=1119
-  _globals['_UPSERTITEMSREQUEST']._serialized_end=1169
-  _globals['_UPSERTITEMSRESPONSE']._serialized_start=1171
-  _globals['_UPSERTITEMSRESPONSE']._serialized_end=1243
-  _globals['_RELABELITEMSREQUEST']._serialized_start=1246
-  _globals['_RELABELITEMSREQUEST']._serialized_end=1421
-  _globals['_RELABELITEMSREQUEST_MOVE']._serialized_start=1323
-  _globals['_RELABELITEMSREQUEST_MOVE']._serialized_end=1421
-  _globals['_RELABELITEMSRESPONSE']._serialized_start=1423
-  _globals['_RELABELITEMSRESPONSE']._serialized_end=1462
-  _globals['_LABELERSERVICE']._serialized_start=1465
-  _globals['_LABELERSERVICE']._serialized_end=2419
+  _globals['_IMPORTCATALOGREQUEST']._serialized_end=1093
+  _globals['_IMPORTCATALOGRESPONSE']._serialized_start=1095
+  _globals['_IMPORTCATALOGRESPONSE']._serialized_end=1149
+  _globals['_IMPORTITEMSREQUEST']._serialized_start=1152
+  _globals['_IMPORTITEMSREQUEST']._serialized_end=1454
+  _globals['_IMPORTITEMSREQUEST_ROW']._serialized_start=1275
+  _globals['_IMPORTITEMSREQUEST_ROW']._serialized_end=1454
+  _globals['_IMPORTITEMSREQUEST_ROW_ATTRIBUTESENTRY']._serialized_start=1405
+  _globals['_IMPORTITEMSREQUEST_ROW_ATTRIBUTESENTRY']._serialized_end=1454
+  _globals['_IMPORTITEMSRESPONSE']._serialized_start=1456
+  _globals['_IMPORTITEMSRESPONSE']._serialized_end=1508
+  _globals['_IMPORTSUMMARY']._serialized_start=1511
+  _globals['_IMPORTSUMMARY']._serialized_end=1660
+  _globals['_UPSERTITEMSREQUEST']._serialized_start=1662
+  _globals['_UPSERTITEMSREQUEST']._serialized_end=1712
+  _globals['_UPSERTITEMSRESPONSE']._serialized_start=1714
+  _globals['_UPSERTITEMSRESPONSE']._serialized_end=1786
+  _globals['_RELABELITEMSREQUEST']._serialized_start=1789
+  _globals['_RELABELITEMSREQUEST']._serialized_end=1964
+  _globals['_RELABELITEMSREQUEST_MOVE']._serialized_start=1866
+  _globals['_RELABELITEMSREQUEST_MOVE']._serialized_end=1964
+  _globals['_RELABELITEMSRESPONSE']._serialized_start=1966
+  _globals['_RELABELITEMSRESPONSE']._serialized_end=2005
+  _globals['_LABELERSERVICE']._serialized_start=2008
+  _globals['_LABELERSERVICE']._serialized_end=3052
 # @@protoc_insertion_point(module_scope)

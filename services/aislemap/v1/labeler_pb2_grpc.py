@@ -75,6 +75,11 @@ class LabelerServiceStub:
                 request_serializer=aislemap_dot_v1_dot_labeler__pb2.ImportCatalogRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_labeler__pb2.ImportCatalogResponse.FromString,
                 _registered_method=True)
+        self.ImportItems = channel.stream_unary(
+                '/aislemap.v1.LabelerService/ImportItems',
+                request_serializer=aislemap_dot_v1_dot_labeler__pb2.ImportItemsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_labeler__pb2.ImportItemsResponse.FromString,
+                _registered_method=True)
         self.UpsertItems = channel.stream_unary(
                 '/aislemap.v1.LabelerService/UpsertItems',
                 request_serializer=aislemap_dot_v1_dot_labeler__pb2.UpsertItemsRequest.SerializeToString,
@@ -149,6 +154,13 @@ class LabelerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ImportItems(self, request_iterator, context):
+        """Does as ImportCatalog does, with rows that the caller sends. The job starts once the whole stream has arrived.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def UpsertItems(self, request_iterator, context):
         """Stores items whose labels are known. An ID's last row wins. Nothing is stored unless the whole stream arrives.
         """
@@ -205,6 +217,11 @@ def add_LabelerServiceServicer_to_server(servicer, server):
                     servicer.ImportCatalog,
                     request_deserializer=aislemap_dot_v1_dot_labeler__pb2.ImportCatalogRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_labeler__pb2.ImportCatalogResponse.SerializeToString,
+            ),
+            'ImportItems': grpc.stream_unary_rpc_method_handler(
+                    servicer.ImportItems,
+                    request_deserializer=aislemap_dot_v1_dot_labeler__pb2.ImportItemsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_labeler__pb2.ImportItemsResponse.SerializeToString,
             ),
             'UpsertItems': grpc.stream_unary_rpc_method_handler(
                     servicer.UpsertItems,
@@ -434,6 +451,33 @@ class LabelerService:
             '/aislemap.v1.LabelerService/ImportCatalog',
             aislemap_dot_v1_dot_labeler__pb2.ImportCatalogRequest.SerializeToString,
             aislemap_dot_v1_dot_labeler__pb2.ImportCatalogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportItems(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/aislemap.v1.LabelerService/ImportItems',
+            aislemap_dot_v1_dot_labeler__pb2.ImportItemsRequest.SerializeToString,
+            aislemap_dot_v1_dot_labeler__pb2.ImportItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

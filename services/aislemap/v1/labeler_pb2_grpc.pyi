@@ -35,6 +35,8 @@ class LabelerServiceStub:
     the paths, stores the labels, and turns the records that waited for them into events. The result is an
     ImportSummary.
     """
+    ImportItems: _grpc.StreamUnaryMultiCallable[_labeler_pb2.ImportItemsRequest, _labeler_pb2.ImportItemsResponse]
+    """Does as ImportCatalog does, with rows that the caller sends. The job starts once the whole stream has arrived."""
     UpsertItems: _grpc.StreamUnaryMultiCallable[_labeler_pb2.UpsertItemsRequest, _labeler_pb2.UpsertItemsResponse]
     """Stores items whose labels are known. An ID's last row wins. Nothing is stored unless the whole stream arrives."""
     RelabelItems: _grpc.StreamUnaryMultiCallable[_labeler_pb2.RelabelItemsRequest, _labeler_pb2.RelabelItemsResponse]
@@ -109,6 +111,14 @@ class LabelerServiceServicer(metaclass=_abc_1.ABCMeta):
         the paths, stores the labels, and turns the records that waited for them into events. The result is an
         ImportSummary.
         """
+
+    @_abc_1.abstractmethod
+    def ImportItems(
+        self,
+        request_iterator: _abc.Iterator[_labeler_pb2.ImportItemsRequest],
+        context: _grpc.ServicerContext,
+    ) -> _labeler_pb2.ImportItemsResponse:
+        """Does as ImportCatalog does, with rows that the caller sends. The job starts once the whole stream has arrived."""
 
     @_abc_1.abstractmethod
     def UpsertItems(

@@ -14,8 +14,9 @@ from aislemap_app.cli.serve import SERVICES
 
 ROLES = ("reader", "writer", "admin")
 # Each has the role that it needs when it calls other services.
-SERVERS = {name: "writer" for name in (*SERVICES, "all") if name != "sites"} | {"profile": "admin"}
-CALLERS = {"driver": "writer", "console": "writer", "collector": "writer"} | {role: role for role in ROLES}
+SERVERS = {name: "writer" for name in (*SERVICES, "all", "console", "collector") if name != "sites"}
+SERVERS["profile"] = "admin"
+CALLERS = {"driver": "writer"} | {role: role for role in ROLES}
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,48}[a-z0-9])?")
 
 

@@ -1,13 +1,43 @@
-"""Builds the extractor, and the labelling stages around it."""
+"""Builds the extractor: embedded, as a client, or as a replica."""
 
+from typing import TYPE_CHECKING
+
+from aislemap.ports.extractor import UrlExtractor
 from aislemap.settings import Settings
-from extractor_svc.extractor import Extractor
-from extractor_svc.rules import load_stores
+
+if TYPE_CHECKING:
+    from aislemap.rpc.jobs import Jobs
+    from extractor_svc.extractor import Extractor
 
 
-def embedded_extractor(settings: Settings) -> Extractor:
+def embedded_extractor(settings: Settings) -> "Extractor":
+    from extractor_svc.extractor import Extractor
+    from extractor_svc.rules import load_stores
+
     return Extractor(load_stores(settings))
 
 
-def open_extractor(settings: Settings) -> Extractor:
+def open_extractor(settings: Settings) -> UrlExtractor:
+    if settings.endpoint("extractor"):
+        from aislemap.client.extractor import ExtractorClient
+
+        return ExtractorClient(settings)
     return embedded_extractor(settings)
+
+
+def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
+    from aislemap.events import data_root
+    from aislemap.rpc.config import ServerSettings
+    from aislemap_app.driver.engines import usable_cores
+    from aislemap_app.driver.remote_work import kinds_of_work
+    from aislemap_app.driver.server import RunServer
+    from extractor_svc.replica import Replica
+    from extractor_svc.server import ExtractorServer
+
+    extractor = embedded_extractor(settings)
+    extractor.extract(["example.com"])  # loads, or compiles, the kernel before the server says that it is ready
+    limits = settings.section("server", ServerSettings)
+    # Each shard holds a call's thread, and one must stay free to turn further shards away.
+    slots = max(1, min(limits.shards or usable_cores(), limits.threads - 1))
+    replica = Replica(data_root(settings), slots, kinds_of_work(settings))
+    return [ExtractorServer(extractor, replica), RunServer(settings, jobs, slots)]

@@ -1,0 +1,65 @@
+"""The extractor over gRPC."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from aislemap.errors import BadInputError, NotFoundError
+from aislemap.ports.extractor import UrlExtractor
+from aislemap.rpc.calls import Context, check_batch
+from aislemap.rpc.config import MAX_TABLE_ROWS
+from aislemap.rpc.frames import from_arrow, to_arrow
+from aislemap.rpc.status import from_failure, to_failure
+from aislemap.v1 import extractor_pb2 as pb
+from aislemap.v1.extractor_pb2_grpc import ExtractorServiceServicer
+from extractor_svc.replica import Replica
+
+_URLS = pl.Schema({"url": pl.String()})
+_NO_ITEM = pb.UrlOutcome(failure=to_failure(NotFoundError("the URL names no item of a known store")))
+_EMPTY = pb.UrlOutcome(failure=to_failure(BadInputError("the URL is empty")))
+
+
+class ExtractorServer(ExtractorServiceServicer):
+    def __init__(self, extractor: UrlExtractor, replica: Replica) -> None:
+        self._extractor = extractor
+        self._replica = replica
+
+    def ExtractUrl(self, request: pb.ExtractUrlRequest, context: Context) -> pb.ExtractUrlResponse:
+        [outcome] = self._outcomes([request.url])
+        if outcome.HasField("failure"):
+            raise from_failure(outcome.failure)
+        return pb.ExtractUrlResponse(items=outcome.items)
+
+    def BatchExtractUrls(self, request: pb.BatchExtractUrlsRequest, context: Context) -> pb.BatchExtractUrlsResponse:
+        return pb.BatchExtractUrlsResponse(outcomes=self._outcomes(request.urls))
+
+    def StreamUrls(self, requests: Iterator[pb.StreamUrlsRequest], context: Context) -> Iterator[pb.StreamUrlsResponse]:
+        return (pb.StreamUrlsResponse(outcomes=self._outcomes(request.urls)) for request in requests)
+
+    def ExtractTable(self, request: pb.ExtractTableRequest, context: Context) -> pb.ExtractTableResponse:
+        urls = from_arrow(request.urls, _URLS).to_series()
+        check_batch(len(urls), MAX_TABLE_ROWS)
+        return pb.ExtractTableResponse(items=to_arrow(self._extractor.extract(urls.fill_null("").to_list())))
+
+    def DescribeReplica(self, request: pb.DescribeReplicaRequest, context: Context) -> pb.DescribeReplicaResponse:
+        replica = self._replica
+        return pb.DescribeReplicaResponse(
+            replica=replica.name, slots=replica.slots, shares_data=replica.sees(request.probe)
+        )
+
+    def RunShard(self, request: pb.RunShardRequest, context: Context) -> Iterator[pb.RunShardResponse]:
+        with self._replica.running(request.work, request.task, request.format) as shard:
+            if shard is None:
+                yield pb.RunShardResponse(busy=True)
+                return
+            yield from (pb.RunShardResponse(share_done=share) for share in shard.shares())
+        yield pb.RunShardResponse(result=shard.result())
+
+    def _outcomes(self, urls: Sequence[str]) -> list[pb.UrlOutcome]:
+        check_batch(len(urls))
+        urls = [url.strip() for url in urls]
+        found = self._extractor.extract(urls)
+        return [
+            pb.UrlOutcome(items=pb.UrlItems(store=store, item_ids=item_ids)) if store else _NO_ITEM if url else _EMPTY
+            for url, store, item_ids in zip(urls, found["store"].to_list(), found["item_ids"].to_list(), strict=True)
+        ]

@@ -1,0 +1,73 @@
+"""The clients of the extractor and of its labelling runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+
+import msgspec
+import polars as pl
+
+from aislemap.ports.extractor import TASK_FORMAT
+from aislemap.progress import Progress, unwatched
+from aislemap.rpc.client import ServiceClient
+from aislemap.rpc.frames import from_arrow, joined, table_requests
+from aislemap.rpc.messages import to_message
+from aislemap.settings import Settings
+from aislemap.v1 import extractor_pb2, runs_pb2
+from aislemap.v1.extractor_pb2_grpc import ExtractorServiceStub
+from aislemap.v1.runs_pb2_grpc import RunServiceStub
+
+
+class ExtractorClient(ServiceClient[ExtractorServiceStub]):
+    """It meets the UrlExtractor port."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "extractor", ExtractorServiceStub)
+
+    def extract(self, urls: Sequence[str]) -> pl.DataFrame:
+        parts = table_requests(pl.DataFrame({"url": urls}, {"url": pl.String}))
+        return joined(self._stub.ExtractTable(extractor_pb2.ExtractTableRequest(urls=part)).items for part in parts)
+
+    def describe_replica(self, probe: str = "") -> extractor_pb2.DescribeReplicaResponse:
+        return self._stub.DescribeReplica(extractor_pb2.DescribeReplicaRequest(probe=probe))
+
+    def run_shard(self, work: str, task: bytes) -> Iterator[extractor_pb2.RunShardResponse]:
+        return self._stub.RunShard(extractor_pb2.RunShardRequest(work=work, task=task, format=TASK_FORMAT))
+
+
+class RunsClient(ServiceClient[RunServiceStub]):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, "extractor", RunServiceStub)
+
+    def label(
+        self,
+        paths: Sequence[str],
+        layout: str | Mapping[str, object],
+        consent: str,
+        sites: bool = False,
+        not_logs: Sequence[str] = (),
+        progress: Progress = unwatched,
+    ) -> runs_pb2.RunSummary:
+        """Paths are the server's. `layout` is a preset's name, a path, or the fields of a layout file."""
+        request = runs_pb2.LabelLogsRequest(paths=paths, consent=consent, sites=sites, not_logs=not_logs)
+        if isinstance(layout, str):
+            request.layout = layout
+        else:
+            request.layout_json = msgspec.json.encode(layout).decode()
+        return self._run_job(self._stub.LabelLogs, request, runs_pb2.RunSummary, progress)
+
+    def summaries(self) -> list[runs_pb2.RunSummary]:
+        return [response.summary for response in self._stub.ListRuns(runs_pb2.ListRunsRequest())]
+
+    def rejects(self, run: str = "") -> list[runs_pb2.ListRejectsResponse.Reject]:
+        responses = self._stub.ListRejects(runs_pb2.ListRejectsRequest(run=run))
+        return [reject for response in responses for reject in response.rejects]
+
+    def missing_items(self, top: int = 0) -> pl.DataFrame:
+        responses = self._stub.ListMissingItems(runs_pb2.ListMissingItemsRequest(top=min(top, 2**32 - 1)))
+        return joined(response.items for response in responses)
+
+    def export_events(
+        self, since: date | None = None, until: date | None = None, recipient: str | None = None
+    ) -> Iterator[pl.DataFrame]:
+        request = to_message({"since": since, "until": until, "recipient": recipient}, runs_pb2.ExportEventsRequest)
+        return (from_arrow(response.events) for response in self._stub.ExportEvents(request))
