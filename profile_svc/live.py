@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import msgspec
 import polars as pl
 
-from aislemap.ports.labeler import LABEL_SCHEMA
+from aislemap.ports.labeler import ITEM_ID, LABEL_SCHEMA, STORE_NAME
 from aislemap.ports.profile import KEYWORD, SESSION_PREFIX, Collected, LiveAction
 from aislemap.sensitive import Sensitivity
 from profile_svc import evidence
@@ -126,7 +126,7 @@ def is_private(rules: Sensitivity, text: str) -> bool:
 
 def _named_item(action: LiveAction) -> Item | None:
     store, item_id = action.store.strip().lower(), action.item_id.strip()
-    return (store, item_id) if store and item_id else None
+    return (store, item_id) if re.fullmatch(STORE_NAME, store) and re.fullmatch(ITEM_ID, item_id) else None
 
 
 def _is_complete(action: LiveAction) -> bool:

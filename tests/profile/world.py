@@ -6,7 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from aislemap.events import EVENT_SCHEMA, EventLog, stage_parts
+from aislemap.ports.labeler import ITEM_SCHEMA
 from aislemap.pseudonyms import load_pseudonyms
+from aislemap_app.wiring.labeler import open_labeler
 
 NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
 PHONES, CASES, TEA, KITES, PILLS, FORMULA = "001001", "001002", "002001", "003001001", "004001", "005"
@@ -58,6 +60,15 @@ def commit(settings, events, area="events", labelled_at=None):
     rows = rows_of(settings, events, labelled_at)
     with log.writer():
         log.commit("label", stage_parts(log.root, area, rows))
+
+
+def stock(settings, **items):
+    """Puts JD items in the catalogue: `n123=PHONES`, or `n123=(PHONES, "the store's own path")`."""
+    rows = []
+    for name, filed in items.items():
+        label_id, category = filed if isinstance(filed, tuple) else (filed, LABELS[filed])
+        rows.append((name[1:], category, label_id, LABELS[label_id], 1, None))
+    open_labeler(settings).upsert("jd", pl.DataFrame(rows, ITEM_SCHEMA, orient="row"))
 
 
 def crowd(prefix, count, *events):

@@ -36,7 +36,12 @@ def command() -> None:
 @click.option("--renew", is_flag=True, help="Lift one subscriber's withdrawal, because they opted in again.")
 def grant(subscribers: Sequence[str], file: Path | None, renew: bool) -> None:
     """Record that subscribers opted in to live collection and declared interests."""
-    consents = _privacy().grant(_listed(subscribers, file), renew)
+    listed = pl.Series(_listed(subscribers, file), dtype=pl.String)
+    if file:
+        from extractor_svc.consent_list import ConsentList
+
+        listed = listed.filter(ConsentList(file).holds(listed.cast(pl.Binary)) | listed.is_in(subscribers).to_numpy())
+    consents = _privacy().grant(listed.to_list(), renew)
     print_json(consents)
     if consents.refused:
         say(f"{consents.refused:,} withdrew or were erased, and stay so. If one opted in again, use --renew.")

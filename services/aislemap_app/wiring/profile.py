@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from aislemap.ports.labeler import Labeler
     from aislemap.ports.recommender import Recommender
     from aislemap.rpc.jobs import Jobs
+    from extractor_svc.extractor import Extractor
 
 
 class ProfileServices(NamedTuple):
