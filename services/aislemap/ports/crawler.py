@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
@@ -38,38 +39,31 @@ class Product(msgspec.Struct, frozen=True):
     sku: str = ""
 
 
-class StoreOrder(msgspec.Struct, frozen=True, tag="store"):
-    """Crawl the catalogue of a store that has a store file."""
+class FormOptions(msgspec.Struct, frozen=True):
+    """What is left empty is found from the pages."""
 
-    store: str
-
-
-class ShopOrder(msgspec.Struct, frozen=True, tag="shop"):
-    """Crawl any shop through its sitemaps. `url` is its front page or a sitemap."""
-
-    url: str
-    store: str = ""  # the name to file its items under; by default, its host without www
-
-
-class MissingOrder(msgspec.Struct, frozen=True, tag="missing"):
-    """Fetch the items that records wait for, the most wanted first."""
-
-    store: str
-
-
-class FormOrder(msgspec.Struct, frozen=True, tag="form"):
-    """Crawl the database behind the search form at `url`. What is left empty is found from the pages."""
-
-    url: str
-    method: str = "adaptive"  # or "paper"
+    method: Literal["adaptive", "paper"] = "adaptive"
     fields: tuple[str, ...] = ()  # the only fields to query by
     form: str = ""  # CSS selectors: of the form,
     rows: str = ""  # of each result,
     more: str = ""  # and of what a page shows only when it holds results back
-    max_queries: int = 0
+    max_queries: int = 0  # in one run; 0 for the default
 
 
-Order = StoreOrder | ShopOrder | MissingOrder | FormOrder
+class Order(msgspec.Struct, frozen=True):
+    """What to crawl.
+
+    store: the catalogue of `store`, by its store file.
+    shop: any shop, through its sitemaps. `url` is its front page or a sitemap, and `store` may name it.
+    missing: the items of `store` that records wait for, the most wanted first.
+    recrawl: those items, and then the catalogue.
+    form: the database behind the search form at `url`.
+    """
+
+    kind: Literal["store", "shop", "missing", "recrawl", "form"]
+    store: str = ""
+    url: str = ""
+    options: FormOptions = FormOptions()
 
 
 class State(StrEnum):
@@ -91,7 +85,7 @@ class Gap(msgspec.Struct, frozen=True):
 
 class Tally(msgspec.Struct, frozen=True):
     pages: int = 0  # read
-    pending: int = 0
+    pending: int = 0  # lists, sitemaps and items still to read
     items: int = 0  # or a form's rows
     queries: int = 0
     coverage: float | None = None  # of a form's rows, from 0 to 1, where it can be told
@@ -102,7 +96,8 @@ class Tally(msgspec.Struct, frozen=True):
 class Crawl(msgspec.Struct, frozen=True):
     crawl_id: str
     order: Order
-    created: float  # seconds since 1970
+    create_time: datetime
+    update_time: datetime
     state: State = State.PLANNED
     reason: str = ""  # why it ended short
     seconds: float = 0.0  # spent running
@@ -125,7 +120,7 @@ class Crawler(FrontPages, Protocol):
     def crawl(self, crawl_id: str) -> Crawl: ...
 
     def crawls(self) -> list[Crawl]:
-        """The oldest first."""
+        """The oldest first, without the lists of their gaps."""
 
     def remove(self, crawl_id: str) -> None:
         """Forgets a crawl that is not running. The catalogue keeps its items."""

@@ -1,0 +1,1 @@
+"""Reads pages. Nothing here fetches."""

@@ -1,0 +1,1 @@
+"""What each kind of crawl fetches, and what it makes of the pages."""

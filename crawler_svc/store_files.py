@@ -1,0 +1,94 @@
+"""Store files: where a store's categories, lists and items are, and how to read them."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+
+from aislemap.errors import BadInputError
+from aislemap.settings import Section, read_toml
+from crawler_svc.pages.page import check_selector
+
+SHIPPED = Path(__file__).with_name("stores")
+
+
+class Level(Section, frozen=True):
+    each: str  # the elements of this level, inside one of the level above
+    name: str = ""  # where its name is; by default, all its text
+    link: str = ""  # where the link to its list is; by default, it is the link
+
+
+class Categories(Section, frozen=True):
+    url: str
+    levels: tuple[Level, ...]
+    skip: tuple[str, ...] = ()  # names that are no category
+    list_id: str = ""  # a pattern whose group takes a list's ID from its link; other links are left out
+
+
+class Lists(Section, frozen=True):
+    each: str  # an item's tile; with `script`, the dotted path to the items
+    url: str = "{link}"  # of the first page, or with {page} or {offset} of any; also takes {id}
+    script: str = ""  # the JavaScript variable that holds the list as JSON
+    id: str = ""
+    link: str = ""
+    title: str = ""
+    price: str = ""
+    next: str = ""  # the link to the next page, where `url` cannot number them
+    first_page: int = 1
+    page_size: int = 0  # for {offset}
+    max_pages: int = 0  # the most that the store shows of one list
+    price_filter: str = ""  # query parameters with {low} and {high}, to get past max_pages
+    price_step: Decimal = Decimal("0.01")
+
+
+class ItemPage(Section, frozen=True):
+    breadcrumb: str = ""  # with none, item pages are not fetched and the list gives the category
+    levels: int = 0  # how many of the crumbs are categories; by default, all
+    landmark: str = ""  # an element that only this store's pages have
+    title: str = ""
+    brand: str = ""
+    price: str = ""
+
+
+class StoreFile(Section, frozen=True):
+    domains: tuple[str, ...]  # each covers its subdomains; the crawl stays within them
+    categories: Categories
+    lists: Lists
+    item: ItemPage = ItemPage()
+
+    def covers(self, host: str) -> bool:
+        return within(host, self.domains)
+
+
+def within(host: str, domains: Iterable[str]) -> bool:
+    return any(host == domain or host.endswith(f".{domain}") for domain in domains)
+
+
+def load_store_files(own_folder: Path) -> dict[str, StoreFile]:
+    """By store. A file in the operator's folder replaces the shipped one of the same name."""
+    paths = {path.stem: path for folder in (SHIPPED, own_folder) for path in sorted(folder.glob("[!.]*.toml"))}
+    return {store: _checked(read_toml(path, StoreFile), str(path)) for store, path in paths.items()}
+
+
+def _checked(store: StoreFile, origin: str) -> StoreFile:
+    lists, item = store.lists, store.item
+    if not store.domains or not store.categories.levels:
+        raise BadInputError(f"{origin}: domains and categories.levels cannot be empty")
+    if not (lists.id or lists.link):
+        raise BadInputError(f"{origin}: lists needs an id or a link")
+    elements = [*(level.each for level in store.categories.levels), item.breadcrumb, item.landmark]
+    values = [*(part for level in store.categories.levels for part in (level.name, level.link)), lists.next]
+    values += [item.title, item.brand, item.price]
+    if not lists.script:
+        elements.append(lists.each)
+        values += [lists.id, lists.link, lists.title, lists.price]
+    for selector in filter(None, elements + values):
+        check_selector(selector, origin, elements=selector in elements)
+    try:
+        lists.url.format(link="", id="", page=0, offset=0)
+        lists.price_filter.format(low="", high="")
+        if store.categories.list_id and re.compile(store.categories.list_id).groups != 1:
+            raise BadInputError(f"{origin}: list_id needs one group")
+    except (KeyError, IndexError, ValueError, AttributeError, re.error) as error:
+        raise BadInputError(f"{origin}: a template or pattern is wrong at {error}") from error
+    return store

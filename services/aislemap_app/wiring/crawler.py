@@ -1,0 +1,70 @@
+"""Wires the crawler to the store rules, the catalogue and the waiting records. Each loads only when it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from aislemap.ports.crawler import Crawler
+from aislemap.settings import Settings
+from crawler_svc.catalogue import StoreRule
+from crawler_svc.config import CrawlerSettings
+from crawler_svc.service import EmbeddedCrawler
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from aislemap.rpc.jobs import Jobs
+
+
+def open_crawler(settings: Settings) -> Crawler:
+    if settings.endpoint("crawler"):
+        from aislemap.client.crawler import CrawlerClient
+
+        return CrawlerClient(settings)
+    return embedded_crawler(settings)
+
+
+def embedded_crawler(settings: Settings) -> EmbeddedCrawler:
+    return EmbeddedCrawler(
+        settings.folder("crawler"), settings.section("crawler", CrawlerSettings), _Catalogue(settings)
+    )
+
+
+def servicers(settings: Settings, jobs: Jobs) -> list[object]:
+    from crawler_svc.server import CrawlerServer
+
+    return [CrawlerServer(embedded_crawler(settings), jobs)]
+
+
+class _Catalogue:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def rules(self) -> Mapping[str, StoreRule]:
+        from extractor_svc.rules import load_stores
+
+        return {name: StoreRule(store.domains, store.item_url) for name, store in load_stores(self._settings).items()}
+
+    def item_ids(self, store: str, urls: Sequence[str]) -> list[str]:
+        from aislemap_app.wiring.extractor import open_extractor
+
+        found = open_extractor(self._settings).extract(urls).select("store", "item_ids").rows()
+        return [item_ids[0] if owner == store and len(item_ids) == 1 else "" for owner, item_ids in found]
+
+    def labelled(self, store: str, item_ids: Sequence[str]) -> list[bool]:
+        import polars as pl
+
+        from aislemap_app.wiring.labeler import open_labeler
+
+        return open_labeler(self._settings).look_up(store, pl.Series(item_ids))["label_id"].is_not_null().to_list()
+
+    def wanted(self, store: str) -> list[str]:
+        from aislemap_app.driver.waiting import missing_items
+
+        return missing_items(self._settings).filter(store=store)["item_id"].to_list()
+
+    def ingest(self, items: pl.DataFrame) -> None:
+        from aislemap_app import catalog
+
+        catalog.ingest(self._settings, lambda: [items])
