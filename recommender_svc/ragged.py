@@ -81,6 +81,10 @@ def stable_order(keys: Array) -> Array:
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """The sorted distinct keys, and each key's place among them."""
+    if len(keys) and keys.max() < 2 * len(keys):  # dense enough to need no sort
+        present = np.zeros(int(keys.max()) + 1, bool)
+        present[keys] = True
+        return np.flatnonzero(present), (present.cumsum() - 1)[keys]
     order = stable_order(keys)
     ordered = keys[order]
     heads = run_heads(ordered)

@@ -119,14 +119,11 @@ class Sources:
 
         return self.audiences.size(Rule(audience=name)).members
 
-    def harmless(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        """The rows with no sensitive category path in any of these columns."""
-        import polars as pl
+    def harmless(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows whose `category` and `label`, if they have them, are not sensitive."""
+        from aislemap.withholding import withheld
 
-        for column in set(columns).intersection(rows.columns):
-            paths = [path for path in rows[column].drop_nulls().unique() if self.sensitivity.is_sensitive(path)]
-            rows = rows.filter(~pl.col(column).is_in(paths).fill_null(False)) if paths else rows
-        return rows
+        return rows.filter(~withheld(rows, self.sensitivity)) if {"category", "label"} & set(rows.columns) else rows
 
     def history(self, level: Level, depth: int = 0) -> pl.DataFrame:
         """Everyone's views. Labels are judged again, as a rule may have come after the event."""
@@ -135,8 +132,8 @@ class Sources:
         from recommender_svc.history import own_history
 
         events = self.events.scan()
-        labels = self.harmless(events.select(pl.col("label").unique()).collect(), "label")["label"]
-        actions = [self.harmless(batch, "label") for batch in self.profiles.actions()]
+        labels = self.harmless(events.select(pl.col("label").unique()).collect())["label"]
+        actions = [self.harmless(batch) for batch in self.profiles.actions()]
         return own_history(events.filter(pl.col("label").is_in(labels.implode())), actions, level, depth)
 
     def table_history(self, table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
@@ -145,7 +142,7 @@ class Sources:
 
         from recommender_svc.history import table_history
 
-        views = table_history(self.harmless(table, "category", "label"), lambda: self.pseudonyms)
+        views = table_history(self.harmless(table), lambda: self.pseudonyms)
         views = views.filter(~pl.col("subscriber").is_in(self.ledger.suppressed().implode()).fill_null(False))
         return views, table.height - views.height
 
@@ -160,6 +157,6 @@ class Sources:
 
         for store in self.labeler.stores():
             for items in self.labeler.items(store):
-                items = self.harmless(items, "category", "label").with_columns(store=pl.lit(store))
+                items = self.harmless(items).with_columns(store=pl.lit(store))
                 key = item_key(pl.col("store"), pl.col("item_id"))
                 yield items.select("store", "label", "category", "attributes", id=key)

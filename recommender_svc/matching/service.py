@@ -36,7 +36,7 @@ class Matching:
         if name == CATALOG:
             raise BadInputError(f"the records {name} follow the catalogue: choose another name")
         path, given = self._path(name), importing.with_ids(records)
-        table = harmless = self._sources.harmless(given, CATEGORY)
+        table = harmless = self._sources.harmless(given)
         with self._sources.changing(_PART):
             old = self._opened.get(path)
             before = importing.as_table(old) if old else given.clear()

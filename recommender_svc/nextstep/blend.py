@@ -10,7 +10,7 @@ from recommender_svc.ragged import Array, run_heads
 
 MIN_STEPS = 200
 _HIDDEN = 24
-_UPDATES, _BATCH_CASES, _MOST_PASSES = 900, 48, 12
+_UPDATES, _BATCH_CASES, _MOST_PASSES = 1500, 48, 12
 _RATE, _DECAY = 0.02, 0.01
 _RIVAL_SHARE = 0.15
 _SHARE_SCALE = 200
@@ -91,7 +91,7 @@ def fit(examples: Iterable[tuple[Candidates, Array]]) -> tuple[Blend, int]:
     return blend._replace(biases=blend.biases - blend.hidden @ centre), steps
 
 
-def _lessons(candidates: Candidates, truth: Array, random: np.random.Generator) -> Iterable[_Lesson]:
+def _lessons(candidates: Candidates, truth: Array, random: "np.random.Generator") -> Iterable[_Lesson]:
     """Batches of the cases whose answer is a candidate. A sample of the weak rivals stands for them all."""
     right = candidates.items == truth[candidates.cases]
     if not right.any():

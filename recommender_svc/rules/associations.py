@@ -52,14 +52,13 @@ def frequent_sets(baskets: Baskets, options: RuleOptions) -> list[Frequent]:
 
 
 def itemsets(baskets: Baskets, options: RuleOptions) -> list[Itemset]:
-    levels = frequent_sets(baskets, options)
-    if not levels:
-        return []
-    counts = np.concatenate([level.counts for level in levels])
-    order = stable_order(baskets.size - counts)[: options.top or None]
+    levels, found = frequent_sets(baskets, options), list[Itemset]()
+    names = np.array(baskets.names, object)
     with _no_collection():
-        named = _named(baskets, [level.sets for level in levels], order)
-        return list(map(Itemset, named, counts[order].tolist()))
+        for sets, counts in levels:
+            order = stable_order(baskets.size - counts)[: options.top or None]
+            found += map(Itemset, _rows(names, sets.take(order, 0)), counts[order].tolist())
+    return sorted(found, key=lambda one: -one.count)[: options.top] if options.top else found
 
 
 def rules(baskets: Baskets, options: RuleOptions) -> list[Rule]:
@@ -145,8 +144,9 @@ def _named(baskets: Baskets, tables: list[Array], order: Array) -> Iterable[tupl
     ends = np.cumsum([len(table) for table in tables])
     picked = np.zeros(ends[-1], bool)
     picked[order] = True
-    rows = (
-        zip(*names[table[kept].T].tolist(), strict=True)
-        for table, kept in zip(tables, np.split(picked, ends[:-1]), strict=True)
-    )
+    rows = (_rows(names, table[kept]) for table, kept in zip(tables, np.split(picked, ends[:-1]), strict=True))
     return map(list(chain.from_iterable(rows)).__getitem__, (picked.cumsum() - 1)[order].tolist())
+
+
+def _rows(names: Array, table: Array) -> Iterable[tuple[str, ...]]:
+    return zip(*(names.take(column).tolist() for column in table.T), strict=True)

@@ -1,11 +1,14 @@
 """Baskets, with their items as numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from recommender_svc.ragged import Array, Numbering, sorted_set
+from recommender_svc.ragged import Array, Numbering, distinct, sorted_set
+
+_CODE_BYTES = 8
+_CODE_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_CODE_BYTES + 1)], np.uint64).view(np.int64)
 
 
 class Baskets(NamedTuple):
@@ -32,8 +35,27 @@ def from_entries(names: Sequence[str], baskets: Array, items: Array) -> Baskets:
     return Baskets([names[item] for item in order], size, entries >> bits, entries & ((1 << bits) - 1))
 
 
-def from_lines(lines: Iterable[str]) -> Baskets:
+def from_lines(lines: Sequence[str]) -> Baskets:
     """A line with no item is no basket."""
+    if (baskets := _from_short_codes("\n".join(["", *lines, " " * _CODE_BYTES]))) is not None:
+        return baskets
     numbering = Numbering()
     items, lengths = numbering.of(filter(None, map(str.split, lines)))
     return from_entries(list(numbering.numbers), np.arange(len(lengths)).repeat(lengths), items)
+
+
+def _from_short_codes(text: str) -> Baskets | None:
+    """Most files name items by short ASCII codes. Each is read as one integer, with no string made for it."""
+    if not text.isascii():
+        return None
+    content = np.frombuffer(text.encode(), np.uint8)
+    inside = content > ord(" ")
+    edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
+    starts, lengths = edges[::2], edges[1::2] - edges[::2]
+    if not len(starts) or lengths.max() > _CODE_BYTES:
+        return None
+    at_each_byte = np.ndarray(len(content) - _CODE_BYTES + 1, "<i8", content, strides=(1,))
+    codes, items = distinct(at_each_byte[starts] & _CODE_MASKS[lengths])
+    sizes = np.diff(starts.searchsorted(np.flatnonzero(content == ord("\n"))))
+    baskets = np.arange(np.count_nonzero(sizes)).repeat(sizes[sizes > 0])
+    return from_entries(codes.astype("<i8").view("S8").astype(str).tolist(), baskets, items)

@@ -117,10 +117,12 @@ def _search(baskets: Baskets, min_count: int, max_size: int) -> Iterator[_Nodes]
     ranks = np.full(len(counts), -1)
     ranks[frequent] = np.arange(len(frequent))
     items = ranks[baskets.items]
-    lengths = np.bincount(baskets.baskets[items >= 0], minlength=baskets.size)
-    kept_rows = lengths >= 2
-    kept = (items >= 0) & kept_rows[baskets.baskets]
-    rows, items, lengths = (kept_rows.cumsum() - 1)[baskets.baskets[kept]], items[kept], lengths[kept_rows]
+    kept = np.flatnonzero(items >= 0)
+    rows, items = baskets.baskets[kept], items[kept]
+    lengths = np.bincount(rows)
+    if not (kept_rows := lengths >= 2).all():
+        items, lengths = items[kept_rows[rows]], lengths[kept_rows]
+        rows = np.arange(len(lengths)).repeat(lengths)
     if not len(lengths):
         return
     if len(frequent) ** 2 * (len(lengths) // 64 + 1) <= _WORDS_A_PAIR * int(lengths @ lengths):

@@ -36,7 +36,7 @@ class Search:
             old = Index(read_model(path)) if path.exists() and not replace else None
             builder, given, withheld, rows = IndexBuilder(old), set[str](), set[str](), 0
             for batch in documents:
-                harmless = from_table(self._sources.harmless(batch, "category"))
+                harmless = from_table(self._sources.harmless(batch))
                 builder.add(harmless)
                 if len(harmless.ids) < batch.height:
                     withheld.update(batch["id"])

@@ -27,7 +27,7 @@ JOBS = pl.DataFrame(
     COLUMNS,
     orient="row",
 )
-OPTIONS, PAPER = MatchOptions("jobs"), MatchOptions("jobs", method="paper")
+OPTIONS = MatchOptions("jobs")
 
 
 def ids(answers):
@@ -69,7 +69,7 @@ def test_stopping_at_the_bound_loses_no_better_record(rows):
 
 def test_the_papers_similarity(recommender, declare):
     declare("ann", title=("data analyst", 0.8), salary=("55000..60000", 0.5), posted=("2027-01-20", 0.25))
-    answers = recommender.match("ann", PAPER)
+    answers = recommender.match("ann", OPTIONS)
     common, rare = np.log(5 / 2 + 0.5), np.log(5 + 0.5)  # four titles, and the empty one
     cosine = 2 * common**2 / (np.sqrt(2) * common * np.sqrt(2 * common**2 + rare**2))
     assert {one.id: one.score for one in answers} == pytest.approx({"1": 1.3, "2": 0.8 * cosine + 0.25, "3": 0.75})
@@ -78,8 +78,14 @@ def test_the_papers_similarity(recommender, declare):
 
 def test_a_keyword_counts_for_one_attribute_only(recommender, declare):
     declare("ann", **{KEYWORD: ("data", 0.5)})
-    first = recommender.match("ann", PAPER)[0]
+    first = recommender.match("ann", OPTIONS)[0]
     assert (first.id, first.score, first.why) == ("1", pytest.approx(0.5), "category fits the interest in data")
+
+
+def test_rarity_prefers_the_interest_that_fewer_records_meet(recommender, declare):
+    declare("ann", title=("engineer", 0.8), salary=("0..", 0.7))
+    assert ids(recommender.match("ann", OPTIONS))[-1] == "4"
+    assert ids(recommender.match("ann", MatchOptions("jobs", method="rarity")))[0] == "4"
 
 
 def test_a_query_filters_and_interests_order(recommender, declare):
@@ -139,7 +145,7 @@ def test_evaluation_predicts_later_views(recommender):
         [(f"u{kind}", f"{kind}-{n}") for n in range(5) for kind in range(10)], ["user", "item"], orient="row"
     )
     scores = {(s.method, s.measure): s.value for s in recommender.evaluate_match(OPTIONS, views)}
-    assert (scores["rarity", "nDCG@10"], scores["popular", "nDCG@10"]) == (1, 0)
+    assert (scores["paper", "nDCG@10"], scores["popular", "nDCG@10"]) == (1, 0)
 
 
 def test_the_commands(cli, declare, tmp_path):

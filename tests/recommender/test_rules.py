@@ -35,7 +35,16 @@ def test_itemsets_are_those_of_counting_every_subset(words_a_pair, lines, min_co
         found = associations.itemsets(from_lines(lines), RuleOptions(min_count, max_size=max_size))
     expected = {items: n for items, n in counted(lines, min_count).items() if len(items) <= (max_size or 9)}
     assert sorted((one.items, one.count) for one in found) == sorted(expected.items())
-    assert [one.count for one in found] == sorted(expected.values(), reverse=True)
+    assert found == sorted(found, key=lambda one: (len(one.items), -one.count))
+    best = associations.itemsets(from_lines(lines), RuleOptions(min_count, max_size=max_size, top=5))
+    assert [one.count for one in best] == sorted(expected.values(), reverse=True)[:5]
+
+
+@given(st.lists(st.text("01ab-茶 \t\r", max_size=30), max_size=8))
+def test_items_of_any_length_and_script_are_read_alike(lines):
+    baskets, expected = from_lines(lines), [set(line.split()) for line in lines if line.split()]
+    held = [{baskets.names[item] for item in baskets.items[baskets.baskets == n]} for n in range(baskets.size)]
+    assert held == expected
 
 
 @given(lines=LINES, owners=st.lists(st.integers(0, 5), min_size=90, max_size=90))

@@ -26,7 +26,7 @@ Level = Literal["items", "categories", "pages"]
 NextSource = Literal["file", "items", "categories", "pages"]
 SearchMethod = Literal["feedback", "bm25", "vsm"]
 NextMethod = Literal["blend", "markov", "knn", "popular", "paper"]
-MatchMethod = Literal["rarity", "paper"]
+MatchMethod = Literal["paper", "rarity"]
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
@@ -118,7 +118,7 @@ class CommonPath(msgspec.Struct, frozen=True):
 class MatchOptions(msgspec.Struct, frozen=True):
     records: str = CATALOG
     top: int = 10
-    method: MatchMethod = "rarity"
+    method: MatchMethod = "paper"
 
 
 class Digest(msgspec.Struct, frozen=True):
@@ -145,7 +145,7 @@ class Recommender(Protocol):
         """Scores every method on queries (`id, text`) and judgements (`query, doc, rel`)."""
 
     def itemsets(self, options: RuleOptions, baskets: Sequence[str] | None = None) -> list[Itemset]:
-        """The frequent sets of the baskets (items split by spaces), or else of the events; commonest first."""
+        """The frequent sets of baskets (items split by spaces), or else of the events: by size, or with `top` by count."""
 
     def rules(self, options: RuleOptions, baskets: Sequence[str] | None = None) -> list[Rule]:
         """By confidence, then lift. Of the events, only rules that rest on 10 subscribers or more."""

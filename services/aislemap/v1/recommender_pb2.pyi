@@ -177,20 +177,20 @@ class _MatchMethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MatchMeth
     DESCRIPTOR: _descriptor.EnumDescriptor
     MATCH_METHOD_UNSPECIFIED: _MatchMethod.ValueType  # 0
     """The default."""
-    MATCH_METHOD_RARITY: _MatchMethod.ValueType  # 1
-    """An interest counts for more the fewer records meet it. The default."""
-    MATCH_METHOD_PAPER: _MatchMethod.ValueType  # 2
-    """The published similarity."""
+    MATCH_METHOD_PAPER: _MatchMethod.ValueType  # 1
+    """The published similarity. The default."""
+    MATCH_METHOD_RARITY: _MatchMethod.ValueType  # 2
+    """The same, but an interest counts for more the fewer records meet it."""
 
 class MatchMethod(_MatchMethod, metaclass=_MatchMethodEnumTypeWrapper):
     """How interests are weighed."""
 
 MATCH_METHOD_UNSPECIFIED: MatchMethod.ValueType  # 0
 """The default."""
-MATCH_METHOD_RARITY: MatchMethod.ValueType  # 1
-"""An interest counts for more the fewer records meet it. The default."""
-MATCH_METHOD_PAPER: MatchMethod.ValueType  # 2
-"""The published similarity."""
+MATCH_METHOD_PAPER: MatchMethod.ValueType  # 1
+"""The published similarity. The default."""
+MATCH_METHOD_RARITY: MatchMethod.ValueType  # 2
+"""The same, but an interest counts for more the fewer records meet it."""
 Global___MatchMethod: _TypeAlias = MatchMethod  # noqa: Y015
 
 @_typing.final
@@ -1006,7 +1006,7 @@ class MineItemsetsResponse(_message.Message):
     ITEMSETS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def itemsets(self) -> _containers.RepeatedCompositeFieldContainer[Global___FrequentItemset]:
-        """The next sets, commonest first."""
+        """The next sets: smallest first and then commonest, or with `top` just commonest first."""
 
     def __init__(
         self,

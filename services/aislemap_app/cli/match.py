@@ -21,7 +21,7 @@ from aislemap_app.cli.recommending import (
 
 _COLUMNS = ("rank", "id", "score", "title", "why")
 _records = click.option("--records", default=CATALOG, show_default=True, help="The name of the records.")
-_method = choice_option("--method", MatchMethod, "Weigh each interest by its rarity, or not, as the paper does.")
+_method = choice_option("--method", MatchMethod, "The paper's similarity, or the same with rare interests stressed.")
 
 
 @click.group()

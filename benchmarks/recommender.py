@@ -1,0 +1,224 @@
+"""Search, association rules, the next step and interest matching.
+
+The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title; bm25s runs on its
+default NumPy backend. Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the frequent
+items) and end
+with its list of itemsets. Whole commands include start-up, reading and printing.
+"""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from aislemap.ports.recommender import MatchOptions, NextOptions, Recommender, RuleOptions, SearchOptions
+from aislemap.settings import Settings
+from aislemap.tables import read_table
+from aislemap_app.wiring.profile import embedded_profile
+from aislemap_app.wiring.recommender import open_recommender
+from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
+from benchmarks.figures import run as run_program
+from recommender_svc.measures import rank_scores, set_scores
+
+FIMI = {"retail": 89, "mushroom": 1625, "chess": 2238}
+PYFIM_COMMAND = """
+import fim, sys
+sets = fim.fpgrowth([line.split() for line in open(sys.argv[1])], supp=-int(sys.argv[2]))
+sys.stdout.write("".join(f"{' '.join(items)}\\t{count}\\n" for items, count in sets))
+"""
+
+
+def run(data: Path, scratch: Path) -> Iterator[Figure]:
+    yield from _search_quality(data, scratch)
+    for titles in (100_000, 1_000_000):
+        yield from _search_speed(scratch, titles)
+    yield from _rules(data, scratch)
+    yield from _next_step(data, scratch)
+    yield from _matching(data, scratch)
+
+
+@contextmanager
+def _served(home: Path) -> Iterator[Recommender]:
+    command, environment = [AISLEMAP, "serve", "recommender", "--port", "0"], {**os.environ, "AISLEMAP_HOME": str(home)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as server:
+        try:
+            endpoint = json.loads(server.stdout.readline())["grpc"]
+            yield open_recommender(Settings(home, {"AISLEMAP_ENDPOINTS_RECOMMENDER": endpoint}))
+        finally:
+            server.terminate()
+
+
+def _latency(what: str, calls: Sequence[Callable[[], object]]) -> Figure:
+    calls[0]()
+    median, slowest = np.percentile([timed(call) for call in calls], [50, 99])
+    return Figure(what, f"median {duration(median)}, p99 {duration(slowest)}")
+
+
+def _bm25s(texts: list[str]) -> Callable[[list[str]], np.ndarray]:
+    import bm25s
+    import Stemmer
+
+    tokens = partial(bm25s.tokenize, stopwords="en", stemmer=Stemmer.Stemmer("english"), show_progress=False)
+    peer = bm25s.BM25()
+    peer.index(tokens(texts), show_progress=False)
+    return lambda queries: peer.retrieve(tokens(queries), k=10, show_progress=False).documents
+
+
+def _help_pages(data: Path) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """Each page's title is a query, and must find the page by its body alone."""
+    from selectolax.lexbor import LexborHTMLParser
+
+    rows = []
+    for name, html in read_table(data / "sites/lohelp.jsonl.gz").filter(lang="en").select("id", "html").iter_rows():
+        page = LexborHTMLParser(html)
+        title = page.css_first("title").text()
+        page.strip_tags(["h1", "title", "script"])
+        rows.append((name, title, page.body.text(separator=" ")))
+    pages = pl.DataFrame(rows, ["id", "title", "text"], orient="row")
+    queries = pages.select(id="title", text="title").unique(maintain_order=True)
+    return pages.drop("title"), queries, pages.select(query="title", doc="id")
+
+
+def _search_quality(data: Path, scratch: Path) -> Iterator[Figure]:
+    cranfield = [
+        read_table(data / f"retrieval/cranfield_{n}") for n in ("docs.jsonl.gz", "queries.jsonl.gz", "qrels.tsv")
+    ]
+    recommender = open_recommender(Settings(scratch / "quality", {}))
+    for name, (documents, queries, judged) in {"Cranfield": cranfield, "LibreOffice help": _help_pages(data)}.items():
+        recommender.index([documents], replace=True)
+        scores = recommender.evaluate_search(queries, judged, SearchOptions())
+        ours = ", ".join(f"{score.method} {score.value:.3f}" for score in scores if score.measure == "nDCG@10")
+        texts = documents.select(pl.concat_str(pl.exclude("id", "_row"), separator=" ", ignore_nulls=True)).to_series()
+        right, ids = dict(judged.group_by("query").agg("doc").iter_rows()), documents["id"].to_numpy()
+        found = zip(_bm25s(texts.to_list())(queries["text"].to_list()), queries["id"], strict=True)
+        cases = [(ids[row].tolist(), dict.fromkeys(right[query], 1)) for row, query in found]
+        yield Figure(f"Search, nDCG@10 on {name}", ours, f"bm25s {set_scores('', cases, 10)[0].value:.3f}")
+
+
+def _search_speed(scratch: Path, count: int) -> Iterator[Figure]:
+    random, home = np.random.default_rng(0), scratch / f"titles{count}"
+    shares = 1 / (np.arange(100_000) + 8)
+    owners = np.arange(count).repeat(random.integers(5, 15, count))
+    words = pl.DataFrame({"id": owners, "word": random.choice(len(shares), len(owners), p=shares / shares.sum())})
+    documents = words.group_by("id", maintain_order=True).agg(title=pl.format("w{}", "word").str.join(" "))
+    documents.write_ndjson(path := scratch / "titles.jsonl")
+    titles = documents["title"].to_list()
+    queries = [" ".join(random.permutation(title.split())[: random.integers(1, 5)]) for title in titles[:1000]]
+
+    started = time.perf_counter()
+    peer = _bm25s(titles)
+    peers = {"bm25s, in memory,": time.perf_counter() - started}
+    yield beside(f"`search index`, {count:,} titles", timed(lambda: aislemap(home, "search", "index", path)), peers)
+    theirs = 200 / timed(lambda: peer(queries[:200]))
+    lines = "".join(json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(queries))
+    ways = {
+        "embedded": lambda: open_recommender(Settings(home, {})).search(queries, SearchOptions()),
+        "the whole `search query` command": lambda: aislemap(home, "search", "query", stdin=lines),
+    }
+    for way, work in ways.items():
+        ours = len(queries) / timed(work)
+        yield Figure(
+            f"1,000 queries on {count:,} titles, {way}", f"{ours:,.0f}/s", f"bm25s {theirs:,.0f}/s", ours / theirs
+        )
+    with _served(home) as client:
+        calls = [partial(client.search, [query], SearchOptions()) for query in queries]
+        yield _latency(f"One query on {count:,} titles, gRPC", calls)
+
+
+def _rules(data: Path, scratch: Path) -> Iterator[Figure]:
+    import fim
+    import pandas as pd
+    from mlxtend.frequent_patterns import fpgrowth
+    from mlxtend.preprocessing import TransactionEncoder
+
+    home = scratch / "rules"
+    recommender = open_recommender(Settings(home, {}))
+    for name, count in FIMI.items():
+        (path := scratch / name).write_bytes(gzip.decompress((data / f"baskets/{name}.dat.gz").read_bytes()))
+        lines, options = path.read_text().splitlines(), RuleOptions(count)
+        baskets, encoder = [line.split() for line in lines], TransactionEncoder()
+        held = Counter(item for basket in baskets for item in basket)
+        frequent = [[item for item in basket if held[item] >= count] for basket in baskets]
+        one_hot = pd.DataFrame(encoder.fit_transform(frequent), columns=encoder.columns_)
+        started = time.perf_counter()
+        theirs = fpgrowth(one_hot, (count - 0.5) / len(lines), use_colnames=True)
+        mlxtend = time.perf_counter() - started
+        del one_hot
+        expected = {items: round(support * len(lines)) for support, items in theirs.itertuples(index=False)}
+        if {frozenset(one.items): one.count for one in recommender.itemsets(options, lines)} != expected:
+            raise AssertionError(f"the itemsets of {name} differ from mlxtend's")
+        peers = {"pyfim": timed(partial(fim.fpgrowth, baskets, supp=-count), 5), "mlxtend": mlxtend}
+        ours = timed(partial(recommender.itemsets, options, lines), 5)
+        yield beside(f"Mining {name}: {len(expected):,} itemsets, the same as mlxtend's", ours, peers)
+        ours = timed(partial(aislemap, home, "rules", path, "--min-count", count, "--itemsets"), 3)
+        peer = timed(partial(run_program, [sys.executable, "-c", PYFIM_COMMAND, path, count]), 3)
+        yield beside(f"The whole `rules --itemsets` command, {name}", ours, {"a pyfim script": peer})
+    lines = (scratch / "retail").read_text().splitlines()
+    with _served(home) as client:
+        for times in (1, 10):
+            seconds = timed(partial(client.rules, RuleOptions(FIMI["retail"] * times), lines * times))
+            yield Figure(f"Rules of {len(lines) * times:,} retail baskets, gRPC", duration(seconds))
+
+
+def _next_step(data: Path, scratch: Path) -> Iterator[Figure]:
+    tested = read_table(data / "clicks/wikispeedia_test.tsv.gz").group_by("session", maintain_order=True).agg("item")
+    steps = [(session[:at], session[at]) for session in tested["item"].to_list() for at in range(1, len(session))]
+    lines = "".join(json.dumps(before) + "\n" for before, _ in steps)
+    views = read_table(data / "clicks/wikispeedia_train.tsv.gz").drop("_row")
+    for times in (1, 10):
+        home, path = scratch / f"next{times}", scratch / "views.tsv"
+        copies = [views.with_columns(pl.col("session", "user") + f"-{copy}") for copy in range(times)]
+        pl.concat(copies).write_csv(path, separator="\t")
+        size = f"{views.height * times:,} views"
+        yield Figure(f"`next train`, {size}", duration(timed(partial(aislemap, home, "next", "train", path))))
+        seconds = timed(partial(aislemap, home, "next", "predict", stdin=lines))
+        yield Figure(f"`next predict`, {len(steps):,} sessions, trained on {size}", duration(seconds))
+        with _served(home) as client:
+            for whose, options in {"anyone": NextOptions(), "a subscriber": NextOptions(subscriber="7526-0")}.items():
+                calls = [partial(client.predict_next, [before], options) for before, _ in steps[:1000]]
+                yield _latency(f"One next step for {whose}, trained on {size}, gRPC", calls)
+
+    def scored(method: str) -> str:
+        output = aislemap(scratch / "next1", "next", "predict", "--method", method, stdin=lines).splitlines()
+        ranks = [
+            [*json.loads(line), *[""] * 10, truth].index(truth) + 1
+            for line, (_, truth) in zip(output, steps, strict=True)
+        ]
+        return " / ".join(f"{score.value:.3f}" for score in rank_scores(method, np.array(ranks), 10))
+
+    yield Figure("Next step on Wikispeedia, HR@10 / MRR@10", scored("blend"), f"first-order Markov {scored('markov')}")
+
+
+def _matching(data: Path, scratch: Path) -> Iterator[Figure]:
+    home = scratch / "matching"
+    recommender, (profiles, _, privacy) = open_recommender(Settings(home, {})), embedded_profile(Settings(home, {}))
+    recommender.import_records("retail", read_table(data / "clicks/onlineretail_items.tsv.gz"))
+    scores = recommender.evaluate_match(MatchOptions("retail"), read_table(data / "clicks/onlineretail_events.tsv.gz"))
+    ndcg = {score.method: f"{score.method} {score.value:.3f}" for score in scores if score.measure == "nDCG@10"}
+    popular = ndcg.pop("popular")
+    yield Figure("Matching on Online Retail, nDCG@10 of items not bought before", ", ".join(ndcg.values()), popular)
+
+    privacy.grant(["ann"])
+    for attribute, value in {"title": "data analyst", "salary_from": "60000..90000", "keyword": "research"}.items():
+        profiles.declare("ann", value, 0.8, attribute)
+    jobs = read_table(data / "tables/nycjobs.tsv.gz").drop("_row")
+    for times in (1, 10):
+        copies = [jobs.with_columns(pl.col("id") + f"-{copy}") for copy in range(times)]
+        pl.concat(copies).write_csv(path := scratch / "jobs.csv")
+        name, size = f"jobs{times}", f"{jobs.height * times:,} job postings"
+        seconds = timed(partial(aislemap, home, "match", "import", path, "--records", name))
+        yield Figure(f"`match import`, {size}", duration(seconds))
+        seconds = timed(partial(aislemap, home, "match", "find", "--subscriber", "ann", "--records", name))
+        yield Figure(f"`match find`, {size}", duration(seconds))
+        with _served(home) as client:
+            yield _latency(f"One match, {size}, gRPC", [partial(client.match, "ann", MatchOptions(name))] * 200)
