@@ -40,6 +40,7 @@ class RemoteSettings(Section, frozen=True):
 
 @contextmanager
 def remote_engine(settings: Settings, workers: int = 0) -> Iterator["RemoteEngine"]:
+    settings = Settings(settings.home, settings.environment)  # a server hides its own endpoints from its services
     with scaled_extractors(settings) as ready, ExtractorClient(settings) as client:
         if not shares_data(settings, client):
             raise StateError(
