@@ -9,8 +9,8 @@ from extractor_svc.rules import Rule, Store
 
 MAX_ITEMS_PER_URL = 1000
 _PLAIN_GROUP = re.compile(r"(?<!\\)\((?!\?)")
-_KEY = r"""[^?]*\?(?:.*?[&"'])??"""
-_VALUE = r"""(?:=|\\*["'][ +]*:)[ +\\"'\[]*"""
+_KEY = r"""[^?]*\?(?:.*?[&"';{,])??"""
+_VALUE = r"""(?:=|[\\"' +]*:)[ +\\"'\[]*"""
 _NEXT_IN_LIST = r"""[\\"']*[,;|][ +\\"']*"""
 
 
@@ -33,8 +33,19 @@ class ItemFinder:
             if rule.kind == "none" or values.null_count() == len(values):
                 continue
             rows = values.is_not_null().arg_true()
-            found.append(self._items(rule, rows, urls.gather(rows) if rule.each else values.drop_nulls()))
+            values = urls.gather(rows) if rule.each else values.drop_nulls()
+            if rule.keys and rule.kind in ("call", "list", "cart"):
+                values = self._with_later_objects(rule, urls.gather(rows), values)
+            found.append(self._items(rule, rows, values))
         return pl.concat(found)
+
+    def _with_later_objects(self, rule: Rule, urls: pl.Series, values: pl.Series) -> pl.Series:
+        """In a JSON array of objects, each object has the key."""
+        if not len(arrays := urls.str.contains("},{", literal=True).arg_true()):
+            return values
+        one = _ascii(rf"""["'](?:{rule.keys}){_VALUE}{self._prefix}(?P<id>{self._id})\b""")
+        item_ids = urls.gather(arrays).str.extract_all(one).list.eval(pl.element().str.extract(one)).list.join(",")
+        return values.scatter(arrays, values.gather(arrays) + "," + item_ids)
 
     def _items(self, rule: Rule, rows: pl.Series, values: pl.Series) -> pl.DataFrame:
         kinds = pl.Series([rule.kind]).new_from_index(0, len(rows))
