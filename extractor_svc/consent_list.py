@@ -3,6 +3,7 @@
 import hashlib
 import re
 import threading
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from aislemap.errors import BadInputError
 
 ALL = "all"
 _ID_COLUMNS = ("subscriber", "subscriber_id", "imsi", "msisdn", "user_id", "user", "id", "ip")
-_ANSWER_COLUMN = r"consent|opt|status|state|agree|allow|grant|withdr|revok"
+_ANSWER_COLUMN = r"consent|opt|status|state|agree|allow|grant"
+_REFUSAL_COLUMN = r"opt\w*out|withdr|revok|refus|expir"
 _YES = ["1", "true", "yes", "y", "granted", "opt_in", "opted_in", "opt-in", "是"]
 _NO = ["0", "false", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "opt-out", "否", ""]
 _TRIMMED = ' "\t,;\ufeff\xa0'
@@ -26,7 +28,13 @@ class ConsentList:
     """Holds a 64-bit hash of each ID: at ten million IDs, another subscriber passes once in two trillion."""
 
     def __init__(self, path: Path) -> None:
-        self._hashes = _table_hashes(path) if _is_table(path) else _line_hashes(path)
+        yes, no = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
+        for agreeing, refusing in answers(path):
+            yes.append(agreeing.cast(pl.Binary).hash().to_numpy())
+            no.append(refusing.cast(pl.Binary).hash().to_numpy())
+        self._hashes, refused = np.concatenate(yes), np.concatenate(no)
+        if len(refused):
+            self._hashes = self._hashes[~np.isin(self._hashes, refused)]
         self._hashes.sort()
 
     def __len__(self) -> int:
@@ -63,6 +71,15 @@ def _load(source: str, digest: str) -> ConsentList:
     return ConsentList(storage.location(source))
 
 
+def answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:
+    """Batches of the IDs that say yes and the IDs that say no, from an ID a line or from a table."""
+    for subscribers, agrees in _table_answers(path) if _is_table(path) else _line_answers(path):
+        if subscribers.head(1000).str.contains(r"^\d(\.\d+)?[Ee]\+\d+$").any():
+            raise BadInputError(f"{path}: a spreadsheet has rounded the IDs, as in 4.6E+14; save them as text")
+        named = subscribers != ""
+        yield subscribers.filter(named & agrees), subscribers.filter(named & ~agrees)
+
+
 def _is_table(path: Path) -> bool:
     if path.suffix.lower() in (".parquet", ".xlsx"):
         return True
@@ -71,42 +88,29 @@ def _is_table(path: Path) -> bool:
     return sum(bool(re.search(r"[\t,;|{]", line)) for line in lines) * 2 > sum(map(bool, lines))
 
 
-def _hashed(path: Path, subscribers: pl.Series) -> np.ndarray:
-    if subscribers.head(1000).str.contains(r"^\d(\.\d+)?[Ee]\+\d+$").any():
-        raise BadInputError(
-            f"{path}: a spreadsheet has rounded the IDs to numbers such as 4.6E+14; export them as text"
-        )
-    return subscribers.filter(subscribers != "").cast(pl.Binary).hash().to_numpy(writable=True)
-
-
-def _line_hashes(path: Path) -> np.ndarray:
-    hashes = [np.zeros(0, np.uint64)]
+def _line_answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:
     with tables.open_text(path) as text:
         while chunk := text.read(_CHUNK_BYTES) + text.readline():
             if "\0" in chunk:
                 raise BadInputError(f"the consent list {path} is UTF-16 or binary: save it as UTF-8")
             lines = pl.Series([chunk.replace("\r", "\n")]).str.split("\n").explode()
-            hashes.append(
-                _hashed(path, lines.str.strip_chars(_TRIMMED) if any(map(chunk.__contains__, _TRIMMED)) else lines)
+            yield (
+                lines.str.strip_chars(_TRIMMED) if any(map(chunk.__contains__, _TRIMMED)) else lines,
+                pl.Series([True]),
             )
-    return np.concatenate(hashes)
 
 
-def _table_hashes(path: Path) -> np.ndarray:
-    yes, no = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
+def _table_answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:
     for batch in tables.read_batches(path):
         column = next((name for name in _ID_COLUMNS if name in batch.columns), None)
         if column is None:
             raise BadInputError(f"the consent list {path} needs an ID a line, or a header with a `subscriber` column")
-        agreed = pl.repeat(True, batch.height, eager=True)
+        agrees = pl.Series([True])
         for name in batch.columns:
-            if not re.search(_ANSWER_COLUMN, name) or (re.search("date|time|_at$|_on$", name) and "withdr" not in name):
-                continue
-            answers = batch[name].fill_null("").str.to_lowercase()
-            if re.search("out|withdr|revok", name) or not answers.is_in(_YES + _NO).all():
-                raise BadInputError(f"{path}: the column {name} may withhold consent; give `consent` as yes or no")
-            agreed &= answers.is_in(_YES)
-        yes.append(_hashed(path, batch[column].filter(agreed)))
-        no.append(_hashed(path, batch[column].filter(~agreed)))
-    agreed_hashes = np.concatenate(yes)
-    return agreed_hashes[~np.isin(agreed_hashes, np.concatenate(no))]
+            refuses = re.search(_REFUSAL_COLUMN, name)
+            if refuses or (re.search(_ANSWER_COLUMN, name) and not re.search("date|time|_at$|_on$", name)):
+                said = batch[name].fill_null("").str.to_lowercase()
+                if refuses or not said.is_in(_YES + _NO).all():
+                    raise BadInputError(f"{path}: the column {name} may withhold consent; give `consent` as yes or no")
+                agrees &= said.is_in(_YES)
+        yield batch[column], agrees

@@ -45,4 +45,5 @@ class HostTable:
 
 
 def _filter_slots(endings: np.ndarray, length: int) -> np.ndarray:
-    return (((endings >> (64 - 8 * length)) * m.MIX_FACTOR) >> (64 - m.FILTER_BITS)) & ((1 << m.FILTER_BITS) - 1)
+    mixed = (endings >> (64 - 8 * length)) * m.MIX_FACTOR
+    return np.asarray((mixed >> (64 - m.FILTER_BITS)) & ((1 << m.FILTER_BITS) - 1))

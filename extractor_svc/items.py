@@ -1,7 +1,9 @@
 """Applies one store's rules to URLs that the kernel has put in its one form. The first rule that matches wins."""
 
 import re
+from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
@@ -9,6 +11,7 @@ from extractor_svc.rules import Rule, Store
 
 MAX_ITEMS_PER_URL = 1000
 _PLAIN_GROUP = re.compile(r"(?<!\\)\((?!\?)")
+_FOUND = "?P<found>"
 _KEY = r"""[^?]*\?(?:.*?[&"';{,])??"""
 _VALUE = r"""(?:=|[\\"' +]*:)[ +\\"'\[]*"""
 _NEXT_IN_LIST = r"""[\\"']*[,;|][ +\\"']*"""
@@ -19,33 +22,30 @@ class ItemFinder:
         self._store = store
         self._prefix = f"(?:{store.id_prefix})?" if store.id_prefix else ""
         self._id = f"(?:{store.id})"
-        self._pattern = _ascii("^(?:" + "|".join(map(self._alternative, enumerate(store.rules))) + ")")
+        self._patterns = [_ascii(self._pattern(rule)) for rule in store.rules]
+        self._any = "|".join(f"(?:{pattern})" for pattern in self._patterns).replace(_FOUND, "?:")
 
     def find(self, urls: pl.Series) -> pl.DataFrame:
         """(row, item_id, kind) with each URL's IDs in order. For a wrapper, `item_id` is its target, still escaped."""
         try:
-            groups = urls.str.extract_groups(self._pattern).struct.unnest()
-        except pl.exceptions.PolarsError as error:
+            return pl.concat([_NO_ITEMS, *self._by_rule(urls)])
+        except pl.exceptions.ComputeError as error:
             raise BadInputError(f"a rule of the store {self._store.name} is not a usable pattern: {error}") from error
-        found = [_NO_ITEMS]
-        for number, rule in enumerate(self._store.rules):
-            values = groups[f"rule{number}"]
-            if rule.kind == "none" or values.null_count() == len(values):
-                continue
-            rows = values.is_not_null().arg_true()
-            values = urls.gather(rows) if rule.each else values.drop_nulls()
-            if rule.keys and rule.kind in ("call", "list", "cart"):
-                values = self._with_later_objects(rule, urls.gather(rows), values)
-            found.append(self._items(rule, rows, values))
-        return pl.concat(found)
 
-    def _with_later_objects(self, rule: Rule, urls: pl.Series, values: pl.Series) -> pl.Series:
-        """In a JSON array of objects, each object has the key."""
-        if not len(arrays := urls.str.contains("},{", literal=True).arg_true()):
-            return values
-        one = _ascii(rf"""["'](?:{rule.keys}){_VALUE}{self._prefix}(?P<id>{self._id})\b""")
-        item_ids = urls.gather(arrays).str.extract_all(one).list.eval(pl.element().str.extract(one)).list.join(",")
-        return values.scatter(arrays, values.gather(arrays) + "," + item_ids)
+    def _by_rule(self, urls: pl.Series) -> Iterator[pl.DataFrame]:
+        # Testing is several times as fast as capturing, and a capture is the faster the smaller its pattern.
+        rows = np.flatnonzero(urls.str.contains(self._any).to_numpy()).astype(np.uint32)
+        for rule, pattern in zip(self._store.rules, self._patterns, strict=True):
+            if not len(rows):
+                return
+            left = urls.gather(rows)
+            values = left.str.extract(pattern)
+            if values.null_count() < len(values):
+                matched = values.is_not_null()
+                chosen = matched.to_numpy()
+                if rule.kind != "none":
+                    yield self._items(rule, pl.Series(rows[chosen]), (left if rule.each else values).filter(matched))
+                rows = rows[~chosen]
 
     def _items(self, rule: Rule, rows: pl.Series, values: pl.Series) -> pl.DataFrame:
         kinds = pl.Series([rule.kind]).new_from_index(0, len(rows))
@@ -69,21 +69,20 @@ class ItemFinder:
             .with_columns(kind=pl.when(pl.col("row").is_duplicated()).then(several).otherwise(pl.lit(rule.kind)))
         )
 
-    def _alternative(self, numbered: tuple[int, Rule]) -> str:
-        number, rule = numbered
-        start, group = f"(?:{rule.host})[^/]*", f"?P<rule{number}>"
+    def _pattern(self, rule: Rule) -> str:
+        start = f"^(?:{rule.host})[^/]*"
         path = f"(?:{rule.path})" if rule.path.startswith(("/", "(?:/")) else f"/[^?]*?(?:{rule.path})"
         start += path if rule.path else "/"
         key = f"{_KEY}(?:{rule.keys})"
         if rule.kind == "wrapper":
             # A target that is not escaped may hold an & of its own.
-            return rf"{start}{key}=(?:url%3D)?({group}(?:https?:)?//.*|(?:https?(?::|%3A|%253A)|/|%2F)[^&]*)"
+            return rf"{start}{key}=(?:url%3D)?({_FOUND}(?:https?:)?//.*|(?:https?(?::|%3A|%253A)|/|%2F)[^&]*)"
         if rule.keys:
             more = f"(?:{_NEXT_IN_LIST}{self._prefix}{self._id})*"
-            return rf"{start}{key}{_VALUE}{self._prefix}({group}{self._id}{more})(?:[^\w.%-]|$)"
+            return rf"{start}{key}{_VALUE}{self._prefix}({_FOUND}{self._id}{more})(?:[^\w.%-]|$)"
         if "{id}" not in rule.path:
-            return f"{start}({group})"
-        return start.replace("{id}", f"{self._prefix}({group}{self._id})") + "\\b" * rule.path.endswith("{id}")
+            return f"{start}({_FOUND})"
+        return start.replace("{id}", f"{self._prefix}({_FOUND}{self._id})") + "\\b" * rule.path.endswith("{id}")
 
 
 def _ascii(pattern: str) -> str:

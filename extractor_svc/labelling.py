@@ -42,8 +42,8 @@ class Labelling(NamedTuple):
 
         candidates = np.ones(len(codes), bool)
 
-        def end_as(outcome: Outcome, ended: np.ndarray) -> np.ndarray:
-            ended = ended & candidates
+        def end_as(outcome: Outcome, which: np.ndarray) -> np.ndarray:
+            ended: np.ndarray = which & candidates
             outcomes[ended] = outcome
             candidates[ended] = False
             return ended
@@ -60,7 +60,7 @@ class Labelling(NamedTuple):
         rows = self._labelled_items(records, stores, candidates & ~is_site, np.flatnonzero(candidates & is_site))
         at = rows["row"].to_numpy()
         start, end = record_times(records.select("start", "end", "note")[at], layout, time_format)
-        subscribers = self._pseudonyms(records["subscriber"].gather(at))
+        subscribers = self.pseudonyms.of_column(records["subscriber"].gather(at))
         rows = rows.hstack([subscribers.alias("subscriber"), start.alias("start"), end.alias("end")])
 
         fates = np.where(rows["label_id"].is_null().to_numpy(), Outcome.AWAITING_LABEL, Outcome.LABELLED).astype(
@@ -92,7 +92,9 @@ class Labelling(NamedTuple):
         consents = self.consent.holds(subscribers)
         if len(granted := self.in_ledger(granted=True)):
             unlisted = np.flatnonzero(candidates & ~consents)
-            consents[unlisted] = self._pseudonyms(subscribers.gather(unlisted)).is_in(granted.implode()).to_numpy()
+            consents[unlisted] = (
+                self.pseudonyms.of_column(subscribers.gather(unlisted)).is_in(granted.implode()).to_numpy()
+            )
         return consents
 
     def in_ledger(self, granted: bool) -> pl.Series:
@@ -115,16 +117,11 @@ class Labelling(NamedTuple):
             found.append(sites.select(_NO_ROWS.columns).cast(_NO_ROWS.schema))
         return pl.concat(found)
 
-    def _pseudonyms(self, subscribers: pl.Series) -> pl.Series:
-        distinct = subscribers.unique()
-        pseudonyms = pl.Series(self.pseudonyms.of_many(distinct.to_list()), dtype=pl.String)
-        return subscribers.replace_strict(distinct, pseudonyms, return_dtype=pl.String)
-
     def _count(
         self, outcomes: np.ndarray, stores: np.ndarray, urls: pl.Series, item_stores: np.ndarray, fates: np.ndarray
     ) -> Counts:
         def by_store(of_rows: np.ndarray, chosen: np.ndarray) -> list[int]:
-            return np.bincount(of_rows[chosen] + 1, minlength=len(self.extractor.store_names) + 1).tolist()[1:]
+            return list(np.bincount(of_rows[chosen] + 1, minlength=len(self.extractor.store_names) + 1).tolist()[1:])
 
         columns = (
             by_store(stores, outcomes < Outcome.OTHER_SITE),

@@ -98,7 +98,7 @@ def _is_full(state: Pointer, offsets: Pointer) -> bool:
 _BYTES, _WORDS = types.CPointer(types.uint8), types.CPointer(types.int64)
 
 
-@numba.cfunc(  # type: ignore[untyped-decorator]
+@numba.cfunc(
     types.int64(_BYTES, _WORDS, _BYTES, _WORDS, _BYTES, _WORDS, _WORDS, _WORDS, _WORDS, _WORDS, _BYTES),
     error_model="numpy",
     _nrt=False,

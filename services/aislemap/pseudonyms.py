@@ -1,16 +1,21 @@
 """Keyed pseudonyms: HMAC-SHA-256 of the operator's subscriber ID."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import stringzilla
 
 from aislemap import storage
 from aislemap.errors import StateError
 from aislemap.settings import Section, Settings
 
+if TYPE_CHECKING:
+    import polars as pl
+
 KEY_BYTES = 32
-_BLOCK_BYTES = 64
+_DIGEST_BYTES = 32
 _FORMAT = 1
 
 
@@ -28,18 +33,20 @@ class Pseudonyms:
         return self.of_many([subscriber.strip().encode()])[0]
 
     def of_many(self, subscribers: Iterable[bytes]) -> list[str]:
-        # RFC 2104 with both padded keys hashed once: several times as fast as a call of `hmac` for each ID.
-        key = self._key if len(self._key) <= _BLOCK_BYTES else hashlib.sha256(self._key).digest()
-        new_inner, new_outer = (
-            hashlib.sha256(bytes(byte ^ pad for byte in key.ljust(_BLOCK_BYTES, b"\0"))).copy for pad in (0x36, 0x5C)
+        return [digest.hex() for digest in stringzilla.hmac_sha256(self._key, list(subscribers))]
+
+    def of_column(self, subscribers: "pl.Series") -> "pl.Series":
+        """For text or bytes with no nulls. It makes no Python object for a pseudonym, and frees the GIL."""
+        import nanoarrow
+        import polars as pl
+
+        digests = bytearray(_DIGEST_BYTES * len(subscribers))
+        if digests:
+            stringzilla.hmac_sha256(self._key, subscribers.cast(pl.Binary).to_list(), out=digests)
+        column = nanoarrow.c_array_from_buffers(
+            nanoarrow.fixed_size_binary(_DIGEST_BYTES), len(subscribers), (None, digests), null_count=0
         )
-        pseudonyms = []
-        for subscriber in subscribers:
-            inner, outer = new_inner(), new_outer()
-            inner.update(subscriber)
-            outer.update(inner.digest())
-            pseudonyms.append(outer.hexdigest())
-        return pseudonyms
+        return pl.Series(column).bin.encode("hex").alias(subscribers.name)
 
     def derive(self, purpose: str) -> "Pseudonyms":
         """Pseudonyms under a key of their own, such as a recipient's, that cannot be linked to these."""

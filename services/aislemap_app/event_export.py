@@ -31,8 +31,7 @@ def exported_events(
                 events = events.filter(~withheld(events, sensitivity))
                 if recipient:
                     theirs = pseudonyms.derive(f"recipient {recipient}")
-                    subscribers = theirs.of_many(events["subscriber"].cast(pl.Binary).to_list())
-                    events = events.with_columns(pl.Series("subscriber", subscribers, pl.String))
+                    events = events.with_columns(theirs.of_column(events["subscriber"]))
                 yield events
 
     return batches()

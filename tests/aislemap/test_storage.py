@@ -1,5 +1,6 @@
 import hmac
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,4 +35,6 @@ def test_variables_override_the_file_and_a_misspelt_setting_is_named(tmp_path):
 
 @given(st.binary(min_size=32, max_size=100), st.lists(st.binary()))
 def test_pseudonyms_are_hmac_sha256(key, subscribers):
-    assert Pseudonyms(key).of_many(subscribers) == [hmac.new(key, one, "sha256").hexdigest() for one in subscribers]
+    expected = [hmac.new(key, one, "sha256").hexdigest() for one in subscribers]
+    assert Pseudonyms(key).of_many(subscribers) == expected
+    assert Pseudonyms(key).of_column(pl.Series(subscribers, dtype=pl.Binary)).to_list() == expected

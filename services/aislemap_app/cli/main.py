@@ -1,6 +1,9 @@
 """The entry point. A command's module loads only when it is called, so that start-up stays short."""
 
+import gc
 import importlib
+import os
+import sys
 
 import click
 
@@ -69,4 +72,11 @@ def aislemap() -> None:
 
 
 def main() -> None:
-    aislemap(prog_name="aislemap")
+    # Importing the data libraries makes many lasting objects, which the collector would walk again and again.
+    gc.set_threshold(200_000)
+    if sys.argv[1:2] in (["label"], ["extract"]):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the run needs
+    try:
+        aislemap(prog_name="aislemap")
+    finally:
+        gc.freeze()  # spares the last collections at exit

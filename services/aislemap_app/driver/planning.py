@@ -3,6 +3,9 @@
 import heapq
 import math
 from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta
 
 from aislemap.settings import Section
 from aislemap_app.driver.sources import Source
@@ -18,7 +21,7 @@ _FILE_COST = 200_000
 class DriverSettings(Section, frozen=True):
     """`[driver]`: a shard is the unit of retry and of resuming."""
 
-    shard_bytes: int = 1 << 30
+    shard_bytes: Annotated[int, Meta(ge=1024)] = 2 << 30
 
 
 def plan_shards(files: Sequence[tuple[Source, Fit]], workers: int, shard_bytes: int) -> list[list[Piece]]:
