@@ -101,7 +101,7 @@ class EmbeddedAudiences:
         self._population.audit.record(
             "audience export", audience=name, recipient=recipient, format=file_format, members=about
         )
-        ids = pl.Series(self._recipient_key(recipient).of_many(members.cast(pl.Binary)), dtype=pl.String)
+        ids = self._recipient_key(recipient).of_column(members)
         return exports.encoded(ids, name, _digest(name), file_format)
 
     def held_about(self, pseudonym: str) -> dict[str, object]:

@@ -67,7 +67,7 @@ class Population:
 
     def pseudonyms_of(self, subscribers: Sequence[str]) -> pl.Series:
         """Each one once."""
-        return pl.Series(self.pseudonyms.of_many(map(_id_bytes, subscribers)), dtype=pl.String).unique()
+        return self.pseudonyms.of_column(pl.Series(map(_id_bytes, subscribers), dtype=pl.Binary)).unique()
 
     def read(self, work: Callable[[Moment], T]) -> T:
         def at(folding: Folding) -> T:

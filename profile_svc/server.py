@@ -7,7 +7,7 @@ from itertools import chain
 import msgspec
 import polars as pl
 
-from aislemap.errors import BadInputError, LimitError
+from aislemap.errors import LimitError
 from aislemap.ports.profile import (
     CATEGORY,
     Audiences,
@@ -21,11 +21,10 @@ from aislemap.ports.profile import (
 )
 from aislemap.progress import Progress
 from aislemap.rpc import access
-from aislemap.rpc.calls import Context, while_wanted
+from aislemap.rpc.calls import Context
 from aislemap.rpc.frames import CHUNK_BYTES, chunks, joined
 from aislemap.rpc.jobs import Jobs
 from aislemap.rpc.messages import batches, from_message, from_messages, to_message
-from aislemap.settings import Settings
 from aislemap.v1 import audience_pb2 as audience
 from aislemap.v1 import privacy_pb2 as privacy
 from aislemap.v1 import profile_pb2 as pb
@@ -33,14 +32,13 @@ from aislemap.v1.audience_pb2_grpc import AudienceServiceServicer
 from aislemap.v1.common_pb2 import ROLE_ADMIN
 from aislemap.v1.privacy_pb2_grpc import PrivacyServiceServicer
 from aislemap.v1.profile_pb2_grpc import ProfileServiceServicer
-from profile_svc.fold import LOCAL, FoldTask, run_task
+from profile_svc.fold import LOCAL
 
 MAX_CONSENTS = 50_000_000
 
 
 class ProfileServer(ProfileServiceServicer):
-    def __init__(self, settings: Settings, profiles: Profiles, jobs: Jobs) -> None:
-        self._settings = settings
+    def __init__(self, profiles: Profiles, jobs: Jobs) -> None:
         self._profiles = profiles
         self._jobs = jobs
 
@@ -92,13 +90,6 @@ class ProfileServer(ProfileServiceServicer):
             )
 
         return pb.FoldProfilesResponse(job=self._jobs.start(request.request_id, fold))
-
-    def FoldPartitions(self, request: pb.FoldPartitionsRequest, context: Context) -> pb.FoldPartitionsResponse:
-        try:
-            task = msgspec.json.decode(request.task, type=FoldTask)
-        except msgspec.DecodeError as error:
-            raise BadInputError(f"the fold task cannot be read: {error}") from error
-        return to_message({"folded": run_task(self._settings, task, while_wanted(context))}, pb.FoldPartitionsResponse)
 
 
 class _Export(msgspec.Struct):

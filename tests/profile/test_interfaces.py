@@ -5,15 +5,16 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
-from aislemap.client.profile import ProfileClient
 from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError, StateError
 from aislemap.events import Part
 from aislemap.ports.profile import Collected, Consents, Feedback, Folded, LiveAction, Rule
+from aislemap.progress import unwatched
 from aislemap.pseudonyms import load_pseudonyms
 from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
-from profile_svc.fold import FoldTask, SegmentPlan, open_store
+from profile_svc import fold
 from tests.profile.world import FORMULA, NOON, PHONES, TEA, Event, commit, crowd, files_holding
 
 RULE = Rule(all=(Rule(category=PHONES, min_weight=0.1, within_days=3), Rule(not_=Rule(category=TEA, min_views=1))))
@@ -50,19 +51,28 @@ def test_profiles_over_grpc(settings, serve, profiles):
     assert remote.profile("s1") == profiles.profile("s1")
 
 
-def test_a_fold_task_from_outside_is_checked(settings, serve):
-    remote = ProfileClient(serve("profile").settings)
-    plan = SegmentPlan("0" * 12, [], [])
-    task = FoldTask(f"8 {open_store(settings)[0].identity()}", [2, 3], [plan], {})
-    assert remote.fold_partitions(task) == Folded()
+@pytest.mark.parametrize("engine", ["grpc", pytest.param("spark", marks=pytest.mark.infra)])
+def test_a_fold_on_another_engine_gives_the_same(settings, serve, profiles, monkeypatch, engine):
+    expected = pl.concat(profiles.interests())
+    monkeypatch.setattr(fold, "TASK_EVENTS", 80)
+    elsewhere = open_profiles(serve("extractor").settings if engine == "grpc" else settings)
+    assert elsewhere.fold(rebuild=True, engine=engine) == Folded(1, 241)
+    assert pl.concat(profiles.interests()).equals(expected)
+
+
+def test_a_fold_task_from_outside_is_checked(settings):
+    plan = fold.SegmentPlan("0" * 12, [], [])
+    task = fold.FoldTask(f"8 {fold.open_store(settings)[0].identity()}", [2, 3], [plan], {})
+    assert fold.run_task(settings, task, unwatched) == Folded()
     for wrong, error in (
         (replace(task, store="another"), StateError),
         (replace(task, partitions=[7, 8]), BadInputError),
-        (replace(task, segments=[replace(plan, name="../roster")]), BadInputError),
         (replace(task, segments=[replace(plan, parts=[Part("events/day=2026-01-01/none.parquet", 1)])]), BadInputError),
     ):
         with pytest.raises(error):
-            remote.fold_partitions(wrong)
+            fold.run_task(settings, wrong, unwatched)
+    with pytest.raises(ValidationError):
+        convert(to_builtins(replace(plan, name="../roster")), fold.SegmentPlan)
 
 
 def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
@@ -134,6 +144,7 @@ def test_a_bad_rule_file_is_named(cli, tmp_path, text, cause):
 def test_consent_live_actions_and_the_audit_log_by_command(cli, tmp_path):
     (tmp_path / "consent.csv").write_text("subscriber,consent\n007,yes\n008,no\n")
     assert json.loads(cli("privacy", "grant", "--file", tmp_path / "consent.csv").stdout)["changed"] == 1
+    assert "only those" in cli("privacy", "withdraw", "--file", tmp_path / "consent.csv", status=2).stderr
     rows = [f"View,2026-03-10 12:00,{user},002001,45" for user in ("007", "008")]
     (tmp_path / "live.csv").write_text("\n".join(["Action,Time,User,Category,Dwell Seconds", *rows]))
     collected = json.loads(cli("profile", "collect", tmp_path / "live.csv").stdout)

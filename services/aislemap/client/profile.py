@@ -94,11 +94,6 @@ class ProfileClient(ServiceClient[ProfileServiceStub]):
         request = pb.FoldProfilesRequest(rebuild=rebuild, engine=engine)
         return from_message(self._run_job(self._stub.FoldProfiles, request, pb.FoldedProfiles, progress), Folded)
 
-    def fold_partitions(self, task: msgspec.Struct) -> Folded:
-        """Runs one task of a fold on a replica. It is for the driver's gRPC engine."""
-        request = pb.FoldPartitionsRequest(task=msgspec.json.encode(task))
-        return from_message(self._stub.FoldPartitions(request, timeout=_BULK_SECONDS).folded, Folded)
-
 
 class AudienceClient(ServiceClient[AudienceServiceStub]):
     def __init__(self, settings: Settings) -> None:

@@ -86,11 +86,6 @@ class ProfileServiceStub:
                 request_serializer=aislemap_dot_v1_dot_profile__pb2.FoldProfilesRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_profile__pb2.FoldProfilesResponse.FromString,
                 _registered_method=True)
-        self.FoldPartitions = channel.unary_unary(
-                '/aislemap.v1.ProfileService/FoldPartitions',
-                request_serializer=aislemap_dot_v1_dot_profile__pb2.FoldPartitionsRequest.SerializeToString,
-                response_deserializer=aislemap_dot_v1_dot_profile__pb2.FoldPartitionsResponse.FromString,
-                _registered_method=True)
 
 
 class ProfileServiceServicer:
@@ -168,13 +163,6 @@ class ProfileServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def FoldPartitions(self, request, context):
-        """Runs one task of a fold, for the driver's gRPC engine. The server must share the driver's home folder.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
 
 def add_ProfileServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -227,11 +215,6 @@ def add_ProfileServiceServicer_to_server(servicer, server):
                     servicer.FoldProfiles,
                     request_deserializer=aislemap_dot_v1_dot_profile__pb2.FoldProfilesRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_profile__pb2.FoldProfilesResponse.SerializeToString,
-            ),
-            'FoldPartitions': grpc.unary_unary_rpc_method_handler(
-                    servicer.FoldPartitions,
-                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.FoldPartitionsRequest.FromString,
-                    response_serializer=aislemap_dot_v1_dot_profile__pb2.FoldPartitionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -506,33 +489,6 @@ class ProfileService:
             '/aislemap.v1.ProfileService/FoldProfiles',
             aislemap_dot_v1_dot_profile__pb2.FoldProfilesRequest.SerializeToString,
             aislemap_dot_v1_dot_profile__pb2.FoldProfilesResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def FoldPartitions(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/aislemap.v1.ProfileService/FoldPartitions',
-            aislemap_dot_v1_dot_profile__pb2.FoldPartitionsRequest.SerializeToString,
-            aislemap_dot_v1_dot_profile__pb2.FoldPartitionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

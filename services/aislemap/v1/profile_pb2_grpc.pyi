@@ -38,8 +38,6 @@ class ProfileServiceStub:
     """Sends each category's subscribers in the last few periods, rounded to tens. Counts under 10 are left out."""
     FoldProfiles: _grpc.UnaryUnaryMultiCallable[_profile_pb2.FoldProfilesRequest, _profile_pb2.FoldProfilesResponse]
     """Starts a job that takes in new commits, so that the next read need not. Its result is a FoldedProfiles."""
-    FoldPartitions: _grpc.UnaryUnaryMultiCallable[_profile_pb2.FoldPartitionsRequest, _profile_pb2.FoldPartitionsResponse]
-    """Runs one task of a fold, for the driver's gRPC engine. The server must share the driver's home folder."""
 
 class ProfileServiceServicer(metaclass=_abc_1.ABCMeta):
     """Subscribers' interests, from labelled events and live behaviour. Every read covers all committed runs, and hides
@@ -125,13 +123,5 @@ class ProfileServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _profile_pb2.FoldProfilesResponse:
         """Starts a job that takes in new commits, so that the next read need not. Its result is a FoldedProfiles."""
-
-    @_abc_1.abstractmethod
-    def FoldPartitions(
-        self,
-        request: _profile_pb2.FoldPartitionsRequest,
-        context: _grpc.ServicerContext,
-    ) -> _profile_pb2.FoldPartitionsResponse:
-        """Runs one task of a fold, for the driver's gRPC engine. The server must share the driver's home folder."""
 
 def add_ProfileServiceServicer_to_server(servicer: ProfileServiceServicer, server: _grpc.Server) -> None: ...

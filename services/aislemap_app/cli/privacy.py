@@ -9,7 +9,6 @@ import click
 import msgspec
 import polars as pl
 
-from aislemap import tables
 from aislemap.errors import BadInputError
 from aislemap.ports.profile import Privacy
 from aislemap.settings import Settings
@@ -35,13 +34,9 @@ def command() -> None:
 @_file
 @click.option("--renew", is_flag=True, help="Lift one subscriber's withdrawal, because they opted in again.")
 def grant(subscribers: Sequence[str], file: Path | None, renew: bool) -> None:
-    """Record that subscribers opted in to live collection and declared interests."""
-    listed = pl.Series(_listed(subscribers, file), dtype=pl.String)
-    if file:
-        from extractor_svc.consent_list import ConsentList
-
-        listed = listed.filter(ConsentList(file).holds(listed.cast(pl.Binary)) | listed.is_in(subscribers).to_numpy())
-    consents = _privacy().grant(listed.to_list(), renew)
+    """Record that subscribers opted in."""
+    yes, no = _answers(subscribers, file)
+    consents = _privacy().grant([one for one in yes if one not in no], renew)
     print_json(consents)
     if consents.refused:
         say(f"{consents.refused:,} withdrew or were erased, and stay so. If one opted in again, use --renew.")
@@ -52,7 +47,10 @@ def grant(subscribers: Sequence[str], file: Path | None, renew: bool) -> None:
 @_file
 def withdraw(subscribers: Sequence[str], file: Path | None) -> None:
     """Hide subscribers at once, whatever a later consent list says. The next purge removes their data."""
-    print_json(_privacy().withdraw(_listed(subscribers, file)))
+    yes, no = _answers(subscribers, file)
+    if yes and no:
+        raise BadInputError(f"in {file} some consent and some do not: list only those who withdraw")
+    print_json(_privacy().withdraw([*yes, *no]))
 
 
 @command.command()
@@ -110,7 +108,14 @@ def _privacy() -> Privacy:
     return open_privacy(Settings())
 
 
-def _listed(subscribers: Sequence[str], file: Path | None) -> list[str]:
-    if not subscribers and not file:
-        raise BadInputError("name a subscriber, or give a list with --file")
-    return [*subscribers, *(tables.read_table(file, ["subscriber"])["subscriber"] if file else ())]
+def _answers(subscribers: Sequence[str], file: Path | None) -> tuple[list[str], set[str]]:
+    """The IDs that are listed, and those that a table's consent column says no for."""
+    from extractor_svc.consent_list import answers
+
+    if bool(subscribers) == bool(file):
+        raise BadInputError("either name subscribers, or give a list with --file")
+    yes, no = list(subscribers), set[str]()
+    for agreed, declined in answers(file) if file else ():
+        yes += agreed.to_list()
+        no.update(declined)
+    return yes, no

@@ -69,7 +69,7 @@ def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
     from profile_svc.server import AudienceServer, PrivacyServer, ProfileServer
 
     profiles, audiences, privacy = embedded_profile(settings)
-    return [ProfileServer(settings, profiles, jobs), AudienceServer(audiences), PrivacyServer(privacy, jobs)]
+    return [ProfileServer(profiles, jobs), AudienceServer(audiences), PrivacyServer(privacy, jobs)]
 
 
 class _Neighbours:
