@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.taxonomy_gold import STORES, digest, gold_set, paths_in
-from taxonomy_svc.names import Levels, name_key
+from taxonomy_svc.names import Levels, name_key, with_ancestors
 
 STORE_LABELS = Path(__file__).with_name("taxonomy_store_labels.tsv")
 
@@ -41,6 +41,22 @@ def lessons(data: Path) -> Iterator[Lesson]:
         yield _sparse(lesson, chance, 40)._replace(weight=0.4)
     for lesson in [google] * 60 + stores * 8:
         yield _tiny(lesson, chance)._replace(weight=0.3)
+    for store in ("smzdm", "tiktok"):
+        tree = paths_in(data / "taxonomy" / STORES[store])
+        yield from (_halves(tree, chance, families) for families in [1] * 60 + [3] * 25 + [10] * 8 + [50] * 3)
+
+
+def _halves(tree: list[Levels], chance: random.Random, families: int) -> Lesson:
+    """Two small cuts of one tree. Its siblings are distinct, so a leaf that the target lacks is new."""
+    inner = {path[:-1] for path in tree}
+    leaves = [path for path in tree if path not in inner and len(path) > 2]
+    source, target = [], []
+    for parent in chance.sample(sorted({path[:-1] for path in leaves}), families):
+        siblings = [path for path in leaves if path[:-1] == parent]
+        for side in (source, target):
+            side += chance.sample(siblings, min(len(siblings), chance.randint(1, 3 if families < 10 else 6)))
+    answers = {path: Answer(frozenset([path]), True) for path in source}
+    return _onto(Lesson("halves", source, tree, answers, 0.1), with_ancestors(target))
 
 
 def _from_gold(data: Path, name: str, weight: float) -> Lesson:
@@ -91,7 +107,7 @@ def _tiny(lesson: Lesson, chance: random.Random) -> Lesson:
     relatives = [path for path in lesson.target if any(path[:-2] == each[:-2] for each in right)]
     kept = [path for path in right if chance.random() < 0.65] + chance.sample(lesson.target, 3)
     kept += chance.sample(relatives, min(len(relatives), chance.randint(0, 10)))
-    return _onto(lesson, sorted({path[:end] for path in kept for end in range(1, len(path) + 1)}))
+    return _onto(lesson, with_ancestors(kept))
 
 
 def _onto(lesson: Lesson, target: list[Levels]) -> Lesson:

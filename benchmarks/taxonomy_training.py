@@ -41,7 +41,19 @@ def train(course: list[Lesson], embed: Embed) -> list[Network]:
         rounds.append(_averaged([_fit(examples, seed) for seed in range(MEMBERS)]))
         for matching in matchings:
             matching.weigh(rounds[-1])
-    return rounds
+    examples = [each for pair in zip(course, matchings, strict=True) for each in _sameness_examples(*pair)]
+    return [*rounds, _averaged([_fit(examples, seed) for seed in range(MEMBERS)])]
+
+
+def _sameness_examples(lesson: Lesson, matching: Matching) -> list[Example]:
+    """Only the same category is right. Two editions of one tree match nearly everywhere, and stores' trees do not."""
+    weight = {"stores": lesson.weight, "halves": 0.7}.get(lesson.kind, 0.25 * lesson.weight)
+    examples = _examples(lesson, matching)
+    return [
+        Example(each.inputs, each.right * (each.same == 1), np.nan, weight)
+        for each in examples
+        if not (np.isnan(each.same) and each.right.any())
+    ]
 
 
 def _examples(lesson: Lesson, matching: Matching) -> list[Example]:

@@ -7,15 +7,17 @@ from aislemap.categories import join_path, lineage
 from aislemap.ports.taxonomy import CONFIDENT, Decision, Method
 from aislemap.progress import Progress
 from taxonomy_svc.facets import essence
-from taxonomy_svc.names import Levels, name_key, path_key, with_ancestors
+from taxonomy_svc.names import Levels, cores, name_key, path_key, with_ancestors
 from taxonomy_svc.standard import Assignment, StandardTree
 from taxonomy_svc.verdicts import Judge, Option, Titles
 
 SAME = 0.5
 """The calibrated stand-in for the paper's ε: a path is merged when it is more likely the same than new."""
 
-HOLDS = 0.6
+HOLDS = 0.5
 _SAME_GROUPING = 0.3  # lower for inner nodes: a wrong one mislabels nothing below it, and a duplicate splits a branch
+_SAME_NAMESAKE = 0.15
+_VOTES = 0.6  # the confidence at which a merged node has a say in where its ancestors go
 _KNOWN_SHARE = 0.3
 _SHARED_TREE_PATHS = 50  # a store with this many of the tree's very paths, and they half of its own, uses that tree
 MAX_TITLES = 20
@@ -79,6 +81,7 @@ class _StoreMerge:
             if self._tree.state.fixed:
                 self._take_nearest(path for path in unsettled if path in self._paths)
             else:
+                self._span_joined_names(unsettled)
                 self._merge_the_same(unsettled)
                 self._dissolve_groupings(unsettled)
         for path in sorted(self._paths):
@@ -105,9 +108,19 @@ class _StoreMerge:
         self._options = self._merger.judge().options(source, label_titles(self._tree), progress)
 
     def _merge_as_published(self, paths: list[Levels]) -> None:
-        standard = list(self._tree.live().values())
+        """The paper's labels are leaves. Inner nodes, where a store lists them, merge among themselves."""
+        labels = self._tree.live().values()
+        inner, own_inner = {label[:-1] for label in labels}, {path[:-1] for path in with_ancestors(self._paths)}
+        for is_inner in (False, True):
+            if incoming := [path for path in paths if (path in own_inner) == is_inner]:
+                self._merge_by_distance(
+                    incoming, [label for label in labels if (label in inner) == is_inner] or [*labels]
+                )
+
+    def _merge_by_distance(self, paths: list[Levels], standard: list[Levels]) -> None:
         options = self._merger.judge().published_merge(paths, standard, self._tree.state.fixed)
-        for path, option in zip(paths, options, strict=True):
+        self._options.update(zip(paths, options, strict=True))
+        for path, (option, *_) in zip(paths, options, strict=True):
             if self._tree.assignment(self._store, path):
                 continue
             if option.target != path and self._keeps_status(path, option.target):
@@ -121,6 +134,24 @@ class _StoreMerge:
             if (option := next(options, None)) and not self._tree.assignment(self._store, path):
                 self._assign(path, self._tree.add(option.target), "nearest", option.chance)
 
+    def _span_joined_names(self, nodes: list[Levels]) -> None:
+        """Where the tree has both 牙膏 and 牙粉, either would mislabel half of 牙膏/牙粉: it takes their parent."""
+        for node in nodes:
+            names, best = cores(node[-1]), self._options[node][0]
+            covered = names & cores(best.target[-1])
+            if len(node) == 1 or not covered or covered == names or best.same < _SAME_NAMESAKE:
+                continue
+            parent = best.target[:-1]
+            relatives = (
+                option.target for option in self._options[node] if parent in (option.target, option.target[:-1])
+            )
+            is_split = any(cores(target[-1]) & (names - covered) for target in relatives)
+            if len(parent) > 1 and is_split and self._keeps_status(node, parent):
+                self._assign(node, self._tree.add(parent), "nearest", self._holds(node, parent))
+
+    def _holds(self, node: Levels, label: Levels) -> float:
+        return next((min(option.holds, 1) for option in self._options[node] if option.target == label), 0.0)
+
     def _merge_the_same(self, nodes: list[Levels]) -> None:
         """The surest pairs go first, as a label takes only one of a store's paths."""
         pairs = [
@@ -133,7 +164,8 @@ class _StoreMerge:
         for chance, node, target in sorted(pairs, reverse=True):
             label_id = self._tree.add(target)
             is_open = self._tree.assignment(self._store, node) is None
-            if is_open and self._is_free(label_id, node) and self._keeps_status(node, target):
+            is_repeat = chance >= CONFIDENT and self._is_repeat(label_id, node)
+            if is_open and (is_repeat or self._is_free(label_id, node)) and self._keeps_status(node, target):
                 self._assign(node, label_id, "merged", chance)
 
     def _dissolve_groupings(self, nodes: list[Levels]) -> None:
@@ -144,7 +176,7 @@ class _StoreMerge:
             known = self._tree.assignment(self._store, node)
             for end in range(1, len(node)):
                 sizes[node[:end]] += 1
-                if known and known.confidence >= HOLDS:
+                if known and known.confidence >= _VOTES:
                     votes[node[:end]].update(["", *lineage(known.label_id)[:-1]])
         for node in nodes:
             if not sizes[node] or _adds_nothing(node) or self._tree.assignment(self._store, node):
@@ -167,6 +199,13 @@ class _StoreMerge:
         key = path_key(self._tree.levels(label_id))
         return not self._owners[path_key(node)] & self._owners.get(key, set())
 
+    def _is_repeat(self, label_id: str, node: Levels) -> bool:
+        """Whether the store's path that has the label is this one again, listed in another branch of its menu."""
+        rival = self._held.get(label_id)
+        if rival is None or rival.decision != "merged" or rival.levels[:-1] == node[:-1]:
+            return False
+        return cores(rival.levels[-1]) == cores(node[-1])
+
     def _settle(self, node: Levels) -> str:
         """The node's label, added now if it has none. A new inner node is added only once a path needs it."""
         if known := self._tree.assignment(self._store, node):
@@ -176,12 +215,35 @@ class _StoreMerge:
             if self._keeps_status(node, self._tree.levels(parent_id)):
                 return self._assign(node, parent_id, "nearest", self._confidence(node[:-1]))
         for parent, chance in self._parents(node):
+            echoes = (option for option in self._options.get(node, ()) if option.target == parent)
+            if any(option.same >= _SAME_NAMESAKE for option in echoes) and self._is_echo(node, parent):
+                return self._assign(node, self._tree.add(parent), "nearest", chance)
+            if namesake := self._namesake(node, parent):
+                return self._assign(node, self._tree.add(namesake.target), "merged", max(namesake.same, SAME))
             if self._keeps_status(node, levels := (*parent, node[-1])):
                 if (label_id := self._tree.find(levels)) is None:
                     return self._assign(node, self._tree.add(levels), "added", chance * self._newness(node))
                 if self._is_free(label_id, node):
                     return self._assign(node, label_id, "merged", chance)
         return self._assign(node, self._tree.add(node), "added", self._newness(node))
+
+    def _is_echo(self, node: Levels, parent: Levels) -> bool:
+        """Whether the node only says again what its parent's label says: 男士裤子 under 男裤."""
+        above = self._tree.assignment(self._store, node[:-1])
+        is_inherited = above and above.decision != "added" and self._tree.levels(above.label_id) == parent
+        repeats = any(ours in theirs or theirs in ours for ours in cores(node[-1]) for theirs in cores(parent[-1]))
+        return bool(is_inherited) and repeats and self._keeps_status(node, parent)
+
+    def _namesake(self, node: Levels, parent: Levels) -> Option | None:
+        """A label below the parent that the node would duplicate: 男士凉鞋 for 凉鞋, or 羽绒服 for 羽绒服/棉服."""
+        for option in self._options.get(node, ()):
+            is_below = parent and len(option.target) > len(parent) and option.target[: len(parent)] == parent
+            if is_below and option.same >= _SAME_NAMESAKE and cores(node[-1]) & cores(option.target[-1]):
+                label_id = self._tree.add(option.target)
+                is_free = self._is_free(label_id, node) or self._is_repeat(label_id, node)
+                if is_free and self._keeps_status(node, option.target):
+                    return option
+        return None
 
     def _twin(self, node: Levels) -> Assignment | None:
         """What another store's identical path got."""
@@ -200,7 +262,7 @@ class _StoreMerge:
         ]
         if holders and (below_facets or (above and above.decision != "added")):
             best = max(holders, key=lambda option: (len(option.target), option.holds))
-            if above is None or self._tree.add(best.target) not in lineage(above.label_id):
+            if above is None or self._outweighs(best.target, self._tree.levels(above.label_id), node):
                 yield best.target, best.holds
         if len(node) == 1 or below_facets:
             yield (), 1.0
@@ -209,6 +271,12 @@ class _StoreMerge:
         yield parent, self._confidence(node[:-1])
         # The name is taken there, or would change its status: keep the store's own level in between.
         yield (*parent, node[-2]), self._confidence(node[:-1])
+
+    def _outweighs(self, holder: Levels, inherited: Levels, node: Levels) -> bool:
+        """Whether the node's own evidence for a parent beats the label that its parent has."""
+        if len(holder) == 1:
+            return False
+        return inherited[: len(holder)] != holder or self._holds(node, inherited) < _SAME_GROUPING
 
     def _newness(self, node: Levels) -> float:
         free = (option for option in self._options.get(node, ()) if self._tree.find(option.target) not in self._held)

@@ -12,7 +12,7 @@ from aislemap.ports.taxonomy import Candidate, Evidence, Explanation, Method
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc.embeddings import Embeddings
 from taxonomy_svc.matching.matcher import Matching
-from taxonomy_svc.matching.network import shipped_rounds
+from taxonomy_svc.matching.network import shipped_networks
 from taxonomy_svc.matching.trees import Embed
 from taxonomy_svc.names import Levels
 from taxonomy_svc.options import TaxonomySettings
@@ -54,15 +54,20 @@ class Models:
             found[path] = [_by_distance(targets[at], distance) for distance, at in neighbours]
         return found
 
-    def published_merge(self, incoming: Sequence[Levels], standard: Sequence[Levels], fixed: bool) -> list[Option]:
+    def published_merge(
+        self, incoming: Sequence[Levels], standard: Sequence[Levels], fixed: bool
+    ) -> list[list[Option]]:
         paths = [*standard, *incoming]
         is_label = np.arange(len(paths)) < len(standard)
         index = self._index(paths, unwatched)
         for at, [(distance, _)] in enumerate(index.nearest(incoming, 1, is_label), len(standard)):
             is_label[at] = distance > self._options.epsilon and not fixed
         # As in the paper, paths are mapped once the tree is whole.
-        mapped = zip(range(len(standard), len(paths)), index.nearest(incoming, 1, is_label), strict=True)
-        return [_by_distance(paths[own if is_label[own] else at], distance) for own, [(distance, at)] in mapped]
+        mapped = enumerate(index.nearest(incoming, 2, is_label), len(standard))
+        return [
+            [_by_distance(paths[at], distance) for distance, at in sorted(found, key=lambda pair: pair[1] != own)]
+            for own, found in mapped
+        ]
 
     def explain(
         self, path: Levels, family: Titles, labels: Titles, label: Levels | None, method: Method
@@ -91,7 +96,7 @@ class Models:
 
     def _matching(self, source: Titles, target: Titles, top: int, progress: Progress) -> Matching:
         embed = partial(self.embeddings.embed, progress=progress)
-        return Matching(source, target, embed, top, progress).run(shipped_rounds())
+        return Matching(source, target, embed, top, progress).run(shipped_networks())
 
     def _index(self, targets: Sequence[Levels], progress: Progress) -> "WmdIndex":
         from taxonomy_svc.wmd import WmdIndex

@@ -18,6 +18,10 @@ Levels = tuple[str, ...]
 _SPACE_BESIDE_HAN = re.compile(rf"(?<=[{HAN}]) | (?=[{HAN}])")
 # 和, 与 and 及 join names only with a word on each side, so not in 和田玉 or 调和油.
 _JOINER = re.compile(rf"\s*(?:[/&、,;|·・]|\band\b|(?<=[{HAN}]{{2}})[与和及](?=[{HAN}]{{2}}))\s*")
+_PADDING = re.compile(
+    r"^([男女][士式款性]?|儿童|婴幼?儿|宝宝|宠物|汽车|车用|车载|户外|运动|家用|普通|时尚)"
+    r"|(用品|产品|用具|设备|装备|制品|书籍|图书|专区|相关|[类具子])$"
+)
 
 
 def levels_of(path: str) -> Levels:
@@ -67,6 +71,11 @@ def parts(name: str) -> Levels:
 def name_key(name: str) -> str:
     """Equal for all spellings of a name, whatever its joiners and the order of what they join."""
     return "/".join(sorted(part.replace(" ", "") for part in parts(name)))
+
+
+def cores(name: str) -> set[str]:
+    """The parts, less the words that a branch may imply: 男士凉鞋 and 沐浴产品 are 凉鞋 and 沐浴."""
+    return {_PADDING.sub("", part) or part for part in parts(name)}
 
 
 def path_key(levels: Levels) -> Levels:

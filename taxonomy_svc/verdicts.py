@@ -21,5 +21,7 @@ class Judge(Protocol):
     def options(self, source: Titles, target: Titles, progress: Progress) -> dict[Levels, list[Option]]:
         """The likely targets of each source path, best first."""
 
-    def published_merge(self, incoming: Sequence[Levels], standard: Sequence[Levels], fixed: bool) -> list[Option]:
-        """The paper's Algorithm 1. A path that it adds is its own target."""
+    def published_merge(
+        self, incoming: Sequence[Levels], standard: Sequence[Levels], fixed: bool
+    ) -> list[list[Option]]:
+        """The paper's Algorithm 1. Gives each path its label and a runner-up; one that it adds is its own label."""

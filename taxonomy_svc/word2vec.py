@@ -1,5 +1,6 @@
 """Word vectors in the word2vec formats: reading them, and training them on a user's corpus."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -51,7 +52,9 @@ class _Sentences:
 def train_vectors(corpus: Sequence[Path], output: Path, size: int, min_count: int, epochs: int, encoding: str) -> int:
     """Trains skip-gram vectors on text files, and counts the words that got one."""
     sentences = _Sentences(corpus, encoding)
-    model = Word2Vec(vector_size=size, min_count=min_count, sg=1)
+    # One thread always gives the same vectors, and a small corpus needs no more.
+    workers = 1 if sum(path.stat().st_size for path in corpus) < 20 << 20 else os.cpu_count()
+    model = Word2Vec(vector_size=size, min_count=min_count, sg=1, workers=workers)
     model.build_vocab(sentences)
     if not len(model.wv):
         raise BadInputError(f"no word occurs {min_count} times in the corpus: give more text, or lower --min-count")

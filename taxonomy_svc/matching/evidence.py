@@ -122,6 +122,7 @@ class _Block:
             "same_name": same[:, 0],
             "same_last_unit": same[:, 1],
             "same_ending": same[:, 2],
+            "same_core": dot(source.cores, target.cores) > 0,
             "source_parts_shared": shared_parts / np.diff(source.parts.indptr)[rows],
             "target_parts_shared": shared_parts / np.diff(target.parts.indptr)[columns],
             "source_name_in_name": dot(source.unit_shares, target.has_units),

@@ -1,8 +1,10 @@
 """Maps one tree onto another, in rounds: first by each pair's own evidence, then with its relatives' matches."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc.encoder import Floats
@@ -15,6 +17,7 @@ from taxonomy_svc.names import Levels
 from taxonomy_svc.verdicts import Option, Titles
 
 TITLE_WEIGHT = 10.0  # set by hand, as no gold set has titles
+_SIBLING_TITLES = 0.25  # the titles of phones and of phone cases are about this alike
 _VAGUENESS = 2.0
 
 
@@ -29,7 +32,7 @@ class Matching:
         self.pairs = find_pairs(self.trees, top, progress)
         self.evidence: Columns = self.pairs.evidence
         self.chance: Floats = np.zeros(0, np.float32)
-        self.same = self.chance
+        self.same = self._mergeable = self.chance
 
     def prepare_round(self) -> None:
         if len(self.chance):
@@ -40,10 +43,14 @@ class Matching:
         self.chance = chances(scores + TITLE_WEIGHT * self.evidence["titles"], self.pairs.starts)
         self.same = self.chance * logistic(same_odds)
 
-    def run(self, rounds: Sequence[Network]) -> "Matching":
-        for network in rounds:
+    def run(self, networks: Sequence[Network]) -> "Matching":
+        """Each network but the last is a round. The last tells the same category from a new one, for merging."""
+        for network in networks[:-1]:
             self.prepare_round()
             self.weigh(network)
+        alike_titles = np.maximum(self.evidence["titles"] - _SIBLING_TITLES, 0)
+        scores = networks[-1].weigh(self.evidence)[:, 0] + TITLE_WEIGHT * alike_titles
+        self._mergeable = chances(scores, self.pairs.starts) * ~self._numbers_differ()
         return self
 
     def options(self, paths: Sequence[Levels], top: int) -> dict[Levels, list[Option]]:
@@ -58,11 +65,20 @@ class Matching:
         rank = np.arange(len(order)) - np.searchsorted(pairs.source[order], pairs.source[order])
         order = order[(rank < top) | (holds[order] > 0.5)]
         starts = np.searchsorted(pairs.source[order], np.arange(self.trees.source.size + 1)).tolist()
-        columns = (pairs.target, chance, self.same, holds)
+        columns = (pairs.target, chance, self._mergeable, holds)
         rows = zip(*(column[order].tolist() for column in columns), strict=True)
         options = [Option(target.nodes[at], *figures) for at, *figures in rows]
         found = ((path, self.trees.source.index[essence(path)]) for path in paths)
         return {path: options[starts[row] : starts[row + 1]] for path, row in found}
+
+    def _numbers_differ(self) -> NDArray[np.bool_]:
+        """1-3岁 is not 3-6岁, however alike they look to a model."""
+        ours, theirs = (
+            np.array([hash(tuple(found)) if (found := re.findall(r"\d+", name)) else 0 for name in side.names])[at]
+            for side, at in ((self.trees.source, self.pairs.source), (self.trees.target, self.pairs.target))
+        )
+        differ: NDArray[np.bool_] = (ours != theirs) & (ours != 0) & (theirs != 0)
+        return differ
 
     def evidence_for(self, path: Levels, target: Levels) -> dict[str, float]:
         """Empty if the target was never a candidate."""

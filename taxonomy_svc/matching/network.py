@@ -49,7 +49,7 @@ def logistic(log_odds: Floats) -> Floats:
 
 
 @cache
-def shipped_rounds() -> list[Network]:
+def shipped_networks() -> list[Network]:
     weights = load_file(WEIGHTS_FILE)
     count = len(weights) // len(Network._fields)
     return [Network(*(weights[f"{number}.{name}"] for name in Network._fields)) for number in range(count)]

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from aislemap.text import HAN, term_maker, words
 from taxonomy_svc.encoder import Floats, unit
-from taxonomy_svc.names import MAX_PATHS, Levels, name_key, parts, plain, with_ancestors
+from taxonomy_svc.names import MAX_PATHS, Levels, cores, name_key, parts, plain, with_ancestors
 from taxonomy_svc.verdicts import Titles
 
 Ints = NDArray[np.intp]
@@ -80,6 +80,7 @@ class Side(Shape):
     has_units: Sparse
     path_has_units: Sparse
     parts: Sparse
+    cores: Sparse  # the parts, less words such as 用品 and 男士
     keys: Ints  # the name, its last character or stem, and its last two
     words: Ints  # the leaf's words, then its ancestors'; 0 is no word
 
@@ -118,6 +119,7 @@ class TreePair:
             "has_units": units,
             "unit_shares": _shares(units * _rarity(units)),
             "parts": _incidence(["".join(_units(part)) for part in parts(name)] for name in names),
+            "cores": _incidence(["".join(_units(core)) for core in cores(name)] for name in names),
             "keys": np.unique(np.array(keys), return_inverse=True)[1].reshape(-1, 3),
         }
         for side, rows in zip(sides, (slice(self.source.size), slice(self.source.size, None)), strict=True):

@@ -59,6 +59,14 @@ def test_the_same_is_merged_and_the_new_goes_under_the_right_parent(taxonomy):
     }
 
 
+def test_a_small_catalogues_siblings_are_not_taken_for_each_other(taxonomy):
+    labelled(taxonomy, "gome", "母婴 > 奶粉 > 1段奶粉", "运动 > 体育用品 > 足球", "生鲜 > 水果 > 苹果")
+    found = labelled(
+        taxonomy, "jd", "母婴用品 > 奶粉 > 2段奶粉", "运动户外 > 体育用品 > 排球", "生鲜食品 > 水果 > 芒果"
+    )
+    assert found == ["母婴 > 奶粉 > 2段奶粉", "运动 > 体育用品 > 排球", "生鲜 > 水果 > 芒果"]
+
+
 def test_a_stores_own_paths_stay_apart_on_a_later_import(taxonomy):
     labelled(taxonomy, "gome", *SHOP)
     first = labelled(taxonomy, "jd", "电脑办公 > 电脑整机 > 笔记本")
