@@ -2,8 +2,8 @@
 
 The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title; bm25s runs on its
 default NumPy backend. Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the frequent
-items) and end
-with its list of itemsets. Whole commands include start-up, reading and printing.
+items) and end with its list of itemsets.
+Whole commands include start-up, reading and printing.
 """
 
 import gzip
@@ -29,6 +29,8 @@ from aislemap_app.wiring.recommender import open_recommender
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
 from benchmarks.figures import run as run_program
 from recommender_svc.measures import rank_scores, set_scores
+from tests.crawler.tables import HiddenTable
+from tests.crawler.web import Web
 
 FIMI = {"retail": 89, "mushroom": 1625, "chess": 2238}
 PYFIM_COMMAND = """
@@ -199,6 +201,23 @@ def _next_step(data: Path, scratch: Path) -> Iterator[Figure]:
     yield Figure("Next step on Wikispeedia, HR@10 / MRR@10", scored("blend"), f"first-order Markov {scored('markov')}")
 
 
+def _crawled_jobs(home: Path, jobs: pl.DataFrame) -> Figure:
+    """The paper's own chain: postings behind a form are crawled, imported and matched."""
+    choices = ["posting_type", "full_part", "salary_frequency", "level", "agency", "category"]
+    web = Web(HiddenTable(jobs.fill_null("").to_dicts(), choices, ["salary_from", "salary_to"], 50))
+    try:
+        crawl = aislemap(home, "crawl", "form", web.url, "--allow-host", "127.0.0.1", "--delay", 0, "--json")
+    finally:
+        web.stop()
+    aislemap(home, "match", "import", "--crawl", json.loads(crawl)["crawl_id"], "--records", "crawled")
+    recommender = open_recommender(Settings(home, {}))
+    recommender.import_records("direct", jobs)
+    crawled, direct = (recommender.match("ann", MatchOptions(name)) for name in ("crawled", "direct"))
+    same = len({answer.id for answer in crawled} & {answer.id for answer in direct})
+    what = "Matches for a data analyst among New York's job postings, crawled through a form"
+    return Figure(what, f"best: {crawled[0].title}; {same} of 10 as from the table itself")
+
+
 def _matching(data: Path, scratch: Path) -> Iterator[Figure]:
     home = scratch / "matching"
     recommender, (profiles, _, privacy) = open_recommender(Settings(home, {})), embedded_profile(Settings(home, {}))
@@ -212,6 +231,7 @@ def _matching(data: Path, scratch: Path) -> Iterator[Figure]:
     for attribute, value in {"title": "data analyst", "salary_from": "60000..90000", "keyword": "research"}.items():
         profiles.declare("ann", value, 0.8, attribute)
     jobs = read_table(data / "tables/nycjobs.tsv.gz").drop("_row")
+    yield _crawled_jobs(home, jobs)
     for times in (1, 10):
         copies = [jobs.with_columns(pl.col("id") + f"-{copy}") for copy in range(times)]
         pl.concat(copies).write_csv(path := scratch / "jobs.csv")

@@ -20,6 +20,7 @@ from recommender_svc.nextstep.views import Views
 SESSION_GAP = timedelta(minutes=30)
 SAME_VIEW = timedelta(seconds=30)
 KEEPING_ACTIONS = ("save", "print", "favourite")
+NO_VALUE = ("", "-", "n/a", "#n/a", "na", "nan", "null", "none")
 _YES, _NO = ("1", "1.0", "true", "t", "yes", "y", "x", "是"), ("0", "0.0", "false", "f", "no", "n", "否")
 _FLAGS = ("save", "saved", "print", "printed", "favourite", "favorite", "favourites", "favorites")
 COLUMNS = ("subscriber", "session", "item", "title", "weight", "stored_at", "place")
@@ -105,14 +106,18 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
         # Only order and gaps matter, so plain numbers that are no dates serve as seconds from any start.
         counted = not numbers.has_nulls() and (numbers.abs() < 6e8).all()
         times = pl.lit((numbers * 1e6).cast(pl.Int64).cast(TIME) if counted else read_times(table["time"], "the views"))
-    dwell = pl.col("dwell").str.replace(r",(\d{1,2})$", ".$1").cast(pl.Float64, strict=False)
-    _refuse(table, dwell.is_null() & pl.col("dwell").is_not_null(), "has a dwell that is not a number of seconds")
+    dwell = pl.col("dwell").str.replace(r",(\d{1,2})$", ".$1").cast(pl.Float64, strict=False).fill_nan(None)
+    _refuse(
+        table,
+        dwell.is_null() & ~pl.col("dwell").str.to_lowercase().is_in(NO_VALUE),
+        "has a dwell that is not a number of seconds",
+    )
     flags = [pl.col(name).str.to_lowercase() for name in _FLAGS if name in table.columns]
     for flag in flags:
         _refuse(table, ~flag.is_in([*_YES, *_NO]), f"has a {flag.meta.output_name()} that is neither 1 nor 0")
     subscriber = nothing
-    if users := table["user"].drop_nulls().unique().to_list():
-        subscriber = pl.col("user").replace_strict(users, pseudonyms().of_many(user.encode() for user in users))
+    if len(users := table["user"].drop_nulls().unique()):
+        subscriber = pl.col("user").replace_strict(users, pseudonyms().of_column(users))
     views = table.with_columns(
         time=times,
         subscriber=subscriber,

@@ -13,7 +13,9 @@ import polars as pl
 from aislemap import tables
 from aislemap.categories import LEVEL_SEPARATOR
 from aislemap.errors import BadInputError, LimitError
+from aislemap.ports.profile import CATEGORY
 from aislemap.times import fitting_formats, read_times
+from recommender_svc.history import NO_VALUE
 from recommender_svc.matching.records import Kind, Records
 from recommender_svc.model_files import Model, Texts
 from recommender_svc.ragged import Array
@@ -22,7 +24,7 @@ from recommender_svc.search.index import Documents, IndexBuilder
 MAX_ATTRIBUTES = 200
 CATALOG_ATTRIBUTES = 30
 _ID_COLUMNS = ("id", "item_id", "item", "url")
-_NO_VALUE = ("", "-", "n/a", "na", "nan", "null", "none")
+_MOSTLY = 0.8  # a few cells of "on request" or "#REF!" leave a column of numbers what it is
 
 
 def with_ids(table: pl.DataFrame) -> pl.DataFrame:
@@ -67,8 +69,11 @@ def as_table(records: Records) -> pl.DataFrame:
     return pl.DataFrame({"id": pl.Series(records.ids.all(), dtype=pl.String), **columns})
 
 
-def build(table: pl.DataFrame, old: Records | None, facts: dict[str, Any], path_column: str = "") -> Model:
-    """A record that `old` holds too keeps the time that it first came."""
+def build(table: pl.DataFrame, old: Records | None, facts: dict[str, Any], of_catalog: bool = False) -> Model:
+    """A record that `old` holds too keeps the time that it first came.
+
+    An ambiguous column is refused in a user's table; in the catalogue, which nobody is there to mend, it stays text.
+    """
     table = table.sort("id")
     added = np.full(table.height, time.time_ns() // 1000)
     if old and old.size:
@@ -78,23 +83,28 @@ def build(table: pl.DataFrame, old: Records | None, facts: dict[str, Any], path_
     for column in table.drop("id").fill_null(""):
         values = pl.concat([pl.Series(column.name, [""]), column]).unique().sort()
         value_of = column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).to_numpy()
-        kinds[column.name], typed = _typed(values, column.name == path_column)
+        kinds[column.name], typed = _typed(values, of_catalog and column.name == CATEGORY, not of_catalog)
         holders = np.bincount(value_of, minlength=len(values))
         own = {**typed, **Texts.packed("values", values), "value_of": value_of, "holders": holders}
         arrays |= {f"{column.name}/{name}": array for name, array in own.items()}
     return Model({**facts, "kinds": kinds}, arrays)
 
 
-def _typed(values: pl.Series, is_path: bool) -> tuple[Kind, dict[str, Array]]:
+def _typed(values: pl.Series, is_path: bool, refuse_ambiguous: bool) -> tuple[Kind, dict[str, Array]]:
     if is_path:
         return "path", {"numbers": values.str.count_matches(LEVEL_SEPARATOR, literal=True).to_numpy() + 1}
-    present = values.to_frame().select(pl.when(~pl.first().str.to_lowercase().is_in(_NO_VALUE)).then(pl.first()))[:, 0]
-    if present.null_count() < len(present):
-        if (numbers := _numbers(present)).null_count() == present.null_count():
+    plain = pl.first().str.normalize("NFKC")
+    present = values.to_frame().select(pl.when(~plain.str.to_lowercase().is_in(NO_VALUE)).then(plain)).to_series()
+    try:
+        if (numbers := _numbers(present)).count() > _MOSTLY * present.count():
             return "number", {"numbers": numbers.to_numpy()}
-        if present.str.contains(r"^\w{1,4}[-/. 年]").all() and fitting_formats(present.drop_nulls()):
+        dated = present.count() and present.str.contains(r"^\w{1,4}[-/. 年]").all()
+        if dated and fitting_formats(present.drop_nulls()):
             days = read_times(present, f"the column {values.name}").dt.epoch("d")
             return "date", {"numbers": days.cast(pl.Float64).to_numpy()}
+    except BadInputError:
+        if refuse_ambiguous:
+            raise
     builder, blanks = IndexBuilder(), [""] * len(values)
     builder.add(Documents(list(map(str, range(len(values)))), blanks, values.to_list(), blanks))
     return "text", builder.finish({}).arrays
@@ -102,9 +112,16 @@ def _typed(values: pl.Series, is_path: bool) -> tuple[Kind, dict[str, Array]]:
 
 def _numbers(texts: pl.Series) -> pl.Series:
     """Reads 1,234.5 and 1.234,5 by what the whole column shows, with or without a currency sign."""
-    bare = texts.str.replace_all(r"^[$€£¥￥]\s*|\s*[$€£¥元]$|[\u00a0\u202f']", "")
-    if not bare.str.contains(r"^[-+]?(\d{1,3}(,\d{3})+|[^,]*)(\.\d*)?$").all():
-        if not bare.str.contains(r"^[-+]?(\d{1,3}(\.\d{3})+|\d+)(,\d+)?$").all():
-            return bare.cast(pl.Float64, strict=False)
+    bare = texts.str.replace_all(r"^[$€£¥]|[$€£¥元]$|[ ']", "")
+    with_point = bare.str.contains(r"^[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$")
+    with_comma = bare.str.contains(r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?$")
+    if (with_comma & ~with_point).any() and not (with_point & ~with_comma).any():
         bare = bare.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    return bare.str.replace_all(",", "", literal=True).cast(pl.Float64, strict=False)
+    elif with_comma.all() and len(dotted := texts.filter(bare.str.contains(".", literal=True))):
+        raise BadInputError(
+            f"the column {texts.name}: {dotted[0]} may be thousands or a fraction; write it with no grouping, "
+            "or with another number of decimals"
+        )
+    else:
+        bare = bare.set(~with_point.fill_null(True), None).str.replace_all(",", "", literal=True)
+    return bare.cast(pl.Float64, strict=False)

@@ -1,5 +1,6 @@
 """Records with typed attributes, and how like a wanted value each attribute's values are."""
 
+import re
 from datetime import date
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -32,9 +33,6 @@ class Likeness(NamedTuple):
         return scores
 
 
-UNLIKE = Likeness(np.zeros(0, np.int64), np.zeros(0))
-
-
 class Attribute:
     def __init__(self, name: str, kind: Kind, arrays: dict[str, Array]) -> None:
         self.name, self.kind = name, kind
@@ -52,9 +50,7 @@ class Attribute:
             # Words that no record holds have no weight in the cosine, yet they are part of what was wanted.
             words = set(text.terms(wanted, for_search=True))
             scores = scores * (sum(self._index.term_number(word) >= 0 for word in words) / max(len(words), 1)) ** 0.5
-            if (same := self.values.number_of(wanted)) > 0 and not len(values):  # such as "A", a stop word
-                return Likeness(np.array([same]), np.ones(1))
-            return Likeness(values, np.minimum(scores, 1))
+            return Likeness(values, np.minimum(scores, 1)) if len(values) else self._equal(wanted)
         if self.kind == "path":
             below = wanted + LEVEL_SEPARATOR
             values = np.arange(self.values.place_of(below), self.values.place_of(below + "\U0010ffff"))
@@ -62,15 +58,22 @@ class Attribute:
                 values = np.append(same, values)
             return Likeness(values, ((wanted.count(LEVEL_SEPARATOR) + 1) / self.numbers[values]) ** 2)
         if (bounds := self._bounds(wanted)) is None:
-            return UNLIKE
+            return self._equal(wanted)
         values = np.flatnonzero((self.numbers >= bounds[0]) & (self.numbers <= bounds[1]))
+        return Likeness(values, np.ones(len(values)))
+
+    def _equal(self, wanted: str) -> Likeness:
+        """For a value with nothing to compare it by, such as the grade "A", which is a stop word."""
+        values = np.array([same] if (same := self.values.number_of(wanted)) > 0 else [], np.int64)
         return Likeness(values, np.ones(len(values)))
 
     def meeting(self, wanted: str) -> Likeness:
         """As a condition of a query, text must hold every word."""
-        if self.kind in ("number", "date") and self._bounds(wanted) is None:
+        if self.kind in ("number", "date") and self._bounds(wanted) is None and not len(self._equal(wanted).values):
             example = "50000 or 50000..70000" if self.kind == "number" else "2027-01-31 or 2027-01-01.."
             raise BadInputError(f"{self.name} is a {self.kind}: write {self.name}={example}")
+        if self._index and re.fullmatch(r"[\d.-]*\.\.[\d.-]*", wanted):
+            raise BadInputError(f"{self.name} has no range: too many of its values are neither numbers nor dates")
         values, scores = self.like(wanted)
         for word in text.words(wanted) if self._index else ():
             if text.terms(word):

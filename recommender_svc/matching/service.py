@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError, NotFoundError
-from aislemap.ports.profile import CATEGORY
 from aislemap.ports.recommender import CATALOG, Answer, Digest, MatchedAudience, MatchOptions, Score, Stored
 from recommender_svc.history import item_key
 from recommender_svc.matching import importing
@@ -137,7 +136,7 @@ class Matching:
                 records, stamp = self._opened.get(path), sources.catalog_stamp()
                 if not (records and records.facts["stamp"] == stamp):
                     table = importing.catalog_table(sources.catalog())
-                    write_model(path, importing.build(table, records, {"stamp": stamp}, CATEGORY))
+                    write_model(path, importing.build(table, records, {"stamp": stamp}, of_catalog=True))
                 records = self._opened.get(path)
         if records is None:
             raise NotFoundError(f"there are no records named {name}: run `aislemap match import FILE --records {name}`")

@@ -8,12 +8,16 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from aislemap.errors import BadInputError, NotFoundError
+from aislemap.ports.crawler import Order
 from aislemap.ports.profile import KEYWORD
 from aislemap.ports.recommender import MatchOptions, Stored
 from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
 from recommender_svc.matching import importing, similarity
 from recommender_svc.matching.records import Records
 from recommender_svc.matching.similarity import Wish, best_records, heaviest_matchings
+from tests.crawler.conftest import crawl
+from tests.crawler.tables import HiddenTable
+from tests.crawler.web import Web
 
 COLUMNS = ["id", "title", "category", "salary", "posted"]
 JOBS = pl.DataFrame(
@@ -93,7 +97,12 @@ def test_a_query_filters_and_interests_order(recommender, declare):
     assert ids(recommender.match("ann", OPTIONS, ["bridges"])) == ["4", "3"]
     assert ids(recommender.match("new", OPTIONS, ["title=senior analyst"])) == ["2"]
     assert ids(recommender.match("", OPTIONS, ["salary=..60000", "posted=2027-01-10.."])) == ["3"]
-    for query, cause in [(["pay=1"], "no attribute pay"), (["salary=lots"], "is a number"), (["1..2"], "which attr")]:
+    for query, cause in [
+        (["pay=1"], "no attribute pay"),
+        (["salary=lots"], "is a number"),
+        (["1..2"], "which attr"),
+        (["title=1..2"], "no range"),
+    ]:
         with pytest.raises(BadInputError, match=cause):
             recommender.match("ann", OPTIONS, query)
     with pytest.raises(NotFoundError, match="nothing is known"):
@@ -146,6 +155,40 @@ def test_evaluation_predicts_later_views(recommender):
     )
     scores = {(s.method, s.measure): s.value for s in recommender.evaluate_match(OPTIONS, views)}
     assert (scores["paper", "nDCG@10"], scores["popular", "nDCG@10"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "prices",
+    [
+        ["1,500", "20"],
+        ["$1,500.00", "2.5"],
+        ["1.500,00 €", "2,5"],
+        ["1 500", "n/a"],
+        ["１５００", "２０"],
+        ["1500", "1", "2", "3", "4", "#REF!"],
+    ],
+)
+def test_numbers_as_people_write_them(recommender, prices):
+    recommender.import_records("jobs", pl.DataFrame({"price": prices}).with_row_index("id").cast(pl.String))
+    assert ids(recommender.match("", OPTIONS, ["price=1000..2000"])) == ["0"]
+
+
+@pytest.mark.parametrize(("cells", "cause"), [(["1.500", "20"], "thousands"), (["01/02/2027"], "day first")])
+def test_an_ambiguous_column_is_refused(recommender, cells, cause):
+    with pytest.raises(BadInputError, match=cause):
+        recommender.import_records("jobs", pl.DataFrame({"value": cells}))
+
+
+def test_records_come_from_the_form_crawler(cli, recommender, declare):
+    rows = [{"id": str(n), "title": ("Cook", "Clerk")[n % 2], "salary": str(n * 1000)} for n in range(60)]
+    web = Web(HiddenTable(rows, ["title"], ["salary"], 10))
+    try:
+        crawled = crawl(Order("form", url=web.url))
+    finally:
+        web.stop()
+    assert "60 records" in cli("match", "import", "--crawl", crawled.crawl_id, "--records", "form").stderr
+    declare("ann", title=("cook", 1), salary=("57000..", 1))
+    assert ids(recommender.match("ann", MatchOptions("form", top=1))) == ["58"]
 
 
 def test_the_commands(cli, declare, tmp_path):

@@ -145,7 +145,7 @@ class Recommender(Protocol):
         """Scores every method on queries (`id, text`) and judgements (`query, doc, rel`)."""
 
     def itemsets(self, options: RuleOptions, baskets: Sequence[str] | None = None) -> list[Itemset]:
-        """The frequent sets of baskets (items split by spaces), or else of the events: by size, or with `top` by count."""
+        """The frequent sets of baskets (items split by spaces), or of the events: by size, or with `top` by count."""
 
     def rules(self, options: RuleOptions, baskets: Sequence[str] | None = None) -> list[Rule]:
         """By confidence, then lift. Of the events, only rules that rest on 10 subscribers or more."""

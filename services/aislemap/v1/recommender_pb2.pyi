@@ -169,29 +169,29 @@ NEXT_STEP_METHOD_PAPER: NextStepMethod.ValueType  # 5
 """The published method: transitions above 0.1 of the subscriber and of similar ones."""
 Global___NextStepMethod: _TypeAlias = NextStepMethod  # noqa: Y015
 
-class _MatchMethod:
+class _InterestMatchMethod:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
 
-class _MatchMethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MatchMethod.ValueType], _builtins.type):
+class _InterestMatchMethodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_InterestMatchMethod.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
-    MATCH_METHOD_UNSPECIFIED: _MatchMethod.ValueType  # 0
+    INTEREST_MATCH_METHOD_UNSPECIFIED: _InterestMatchMethod.ValueType  # 0
     """The default."""
-    MATCH_METHOD_PAPER: _MatchMethod.ValueType  # 1
+    INTEREST_MATCH_METHOD_PAPER: _InterestMatchMethod.ValueType  # 1
     """The published similarity. The default."""
-    MATCH_METHOD_RARITY: _MatchMethod.ValueType  # 2
+    INTEREST_MATCH_METHOD_RARITY: _InterestMatchMethod.ValueType  # 2
     """The same, but an interest counts for more the fewer records meet it."""
 
-class MatchMethod(_MatchMethod, metaclass=_MatchMethodEnumTypeWrapper):
+class InterestMatchMethod(_InterestMatchMethod, metaclass=_InterestMatchMethodEnumTypeWrapper):
     """How interests are weighed."""
 
-MATCH_METHOD_UNSPECIFIED: MatchMethod.ValueType  # 0
+INTEREST_MATCH_METHOD_UNSPECIFIED: InterestMatchMethod.ValueType  # 0
 """The default."""
-MATCH_METHOD_PAPER: MatchMethod.ValueType  # 1
+INTEREST_MATCH_METHOD_PAPER: InterestMatchMethod.ValueType  # 1
 """The published similarity. The default."""
-MATCH_METHOD_RARITY: MatchMethod.ValueType  # 2
+INTEREST_MATCH_METHOD_RARITY: InterestMatchMethod.ValueType  # 2
 """The same, but an interest counts for more the fewer records meet it."""
-Global___MatchMethod: _TypeAlias = MatchMethod  # noqa: Y015
+Global___InterestMatchMethod: _TypeAlias = InterestMatchMethod  # noqa: Y015
 
 @_typing.final
 class Recommendation(_message.Message):
@@ -669,14 +669,14 @@ class MatchOptions(_message.Message):
     """Their name; "catalog" if unset."""
     top: _builtins.int
     """How many answers to give, up to 10,000; 10 if unset."""
-    method: Global___MatchMethod.ValueType
+    method: Global___InterestMatchMethod.ValueType
     """How to weigh interests."""
     def __init__(
         self,
         *,
         records: _builtins.str | None = ...,
         top: _builtins.int | None = ...,
-        method: Global___MatchMethod.ValueType = ...,
+        method: Global___InterestMatchMethod.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_records", b"_records", "_top", b"_top", "records", b"records", "top", b"top"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
