@@ -43,20 +43,19 @@ _WEIGHTS = f"""
 
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
-    largest = int(os.environ.get("PROFILE_SUBSCRIBERS", 1_000_000))
-    for subscribers in (largest // 10, largest):
+    for subscribers in (100_000, 1_000_000):
         yield from _at_size(Settings(scratch / str(subscribers), {}), subscribers)
     yield from profile_baskets.run(data, scratch)
 
 
 def _at_size(settings: Settings, subscribers: int) -> Iterator[Figure]:
     size = f"{subscribers:,} subscribers and {subscribers * EVENTS_EACH:,} events"
-    pseudonyms = pl.Series(load_pseudonyms(settings).of_many(b"%d" % number for number in range(subscribers)))
+    pseudonyms = load_pseudonyms(settings).of_column(pl.Series(range(subscribers)).cast(pl.String))
     for age in range(DAYS - 1, 0, -1):
-        _add_day(settings, pseudonyms, age)
+        add_day(settings, pseudonyms, age)
     seconds, peak = _command(settings, "profile", "fold")
     yield Figure(f"{size}: fold {DAYS - 1} days, CLI", f"{duration(seconds)}, {peak}")
-    _add_day(settings, pseudonyms, 0)
+    add_day(settings, pseudonyms, 0)
     seconds, peak = _command(settings, "profile", "fold")
     figure = beside(f"{size}: fold one more day, CLI", seconds, {"DuckDB": _recomputed(settings, pseudonyms)})
     yield figure._replace(ours=f"{figure.ours}, {peak}")
@@ -108,7 +107,7 @@ def _latencies(profiles: Profiles, subscribers: int) -> str:
     return "p50 {}, p99 {}".format(*map(duration, np.percentile(seconds, [50, 99])))
 
 
-def _add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
+def add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
     """Of each ten events, seven are views, two are calls that views fired, and one is a cart."""
     draw = np.random.default_rng(age)
     tenth = -(-len(pseudonyms) * EVENTS_EACH // DAYS // 10)
