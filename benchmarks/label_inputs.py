@@ -17,9 +17,7 @@ IMSI, START, HOST, URL, AGENT, REFERER = (pl.col(f"c{n}") for n in (5, 14, 28, 2
 IS_STORE = HOST.str.contains("|".join(HOSTS.values()))
 PATH = URL.str.replace("^http://[^/]*", "")
 SECONDS = START.str.replace(r"(\d{3})$", ".$1")
-ZEEK_FIELDS = (
-    "ts uid id.orig_h id.orig_p id.resp_h id.resp_p trans_depth method host uri referrer user_agent status_code"
-)
+ZEEK_FIELDS = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p trans_depth method host uri referrer user_agent status"
 Lines = Callable[[pl.DataFrame], pl.DataFrame]
 
 

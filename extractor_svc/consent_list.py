@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from aislemap import storage, tables
+from aislemap.compression import open_text
 from aislemap.errors import BadInputError
 
 ALL = "all"
@@ -83,13 +84,15 @@ def answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:
 def _is_table(path: Path) -> bool:
     if path.suffix.lower() in (".parquet", ".xlsx"):
         return True
-    with tables.open_text(path) as text:
-        lines = [line.strip(_TRIMMED) for line in text.read(4096).splitlines() if not line.startswith("#")]
-    return sum(bool(re.search(r"[\t,;|{]", line)) for line in lines) * 2 > sum(map(bool, lines))
+    with open_text(path) as text:
+        lines = [line for line in text.read(4096).splitlines() if not line.startswith("#")]
+    rows = [[tables.column_name(cell) for cell in re.findall(r'[^\t,;|"]+', line) if cell.strip()] for line in lines]
+    has_header = any(len(row) > 1 and set(row) & set(_ID_COLUMNS) for row in rows)
+    return has_header or sum(len(row) > 1 for row in rows) * 2 > sum(map(bool, rows))
 
 
 def _line_answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:
-    with tables.open_text(path) as text:
+    with open_text(path) as text:
         while chunk := text.read(_CHUNK_BYTES) + text.readline():
             if "\0" in chunk:
                 raise BadInputError(f"the consent list {path} is UTF-16 or binary: save it as UTF-8")

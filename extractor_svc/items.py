@@ -44,8 +44,19 @@ class ItemFinder:
                 matched = values.is_not_null()
                 chosen = matched.to_numpy()
                 if rule.kind != "none":
-                    yield self._items(rule, pl.Series(rows[chosen]), (left if rule.each else values).filter(matched))
+                    values = (left if rule.each else values).filter(matched)
+                    if rule.keys and rule.kind in ("call", "list", "cart"):
+                        values = self._with_later_objects(rule, left.filter(matched), values)
+                    yield self._items(rule, pl.Series(rows[chosen]), values)
                 rows = rows[~chosen]
+
+    def _with_later_objects(self, rule: Rule, urls: pl.Series, values: pl.Series) -> pl.Series:
+        """In a JSON array of objects, each object has the key."""
+        if not len(arrays := urls.str.contains("},{", literal=True).arg_true()):
+            return values
+        one = _ascii(rf"""["'](?:{rule.keys}){_VALUE}{self._prefix}(?P<id>{self._id})\b""")
+        item_ids = urls.gather(arrays).str.extract_all(one).list.eval(pl.element().str.extract(one)).list.join(",")
+        return values.scatter(arrays, values.gather(arrays) + "," + item_ids)
 
     def _items(self, rule: Rule, rows: pl.Series, values: pl.Series) -> pl.DataFrame:
         kinds = pl.Series([rule.kind]).new_from_index(0, len(rows))

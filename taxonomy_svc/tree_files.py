@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from aislemap.categories import join_path
+from aislemap.compression import open_text
 from aislemap.errors import BadInputError, LimitError
-from aislemap.tables import HEADER_SEARCH_LINES, ROW, column_name, open_text, read_table
+from aislemap.tables import HEADER_SEARCH_LINES, ROW, column_name, read_table
 from taxonomy_svc.names import MAX_LEVELS, MAX_PATHS, levels_of
 
 _ID = re.compile(r"((unique|category|cat|node|label)_?)?id|cid|code|(类目|分类)?(id|编号|编码)")
@@ -59,11 +62,13 @@ def _rows(file: Path, encoding: str) -> Iterable[Row]:
                 raise BadInputError(f"{file} is not {encoding} text: save it as UTF-8, or name its encoding")
             if number > _MAX_LINES:
                 raise LimitError(f"{file} has more than {_MAX_LINES:,} lines")
-            if (line := line.lstrip("\ufeff").rstrip()) and not line.lstrip().startswith("#"):
+            if (line := line.lstrip("\ufeff").rstrip()) and not line.lstrip().startswith(("#", "```")):
                 lines.append((number, line))
     for at, (_, line) in enumerate(lines[:HEADER_SEARCH_LINES]):
+        if ">" in line:
+            break
         header = [column_name(cell.strip('" ')) for cell in re.split(r"[\t,;|]", line)]
-        if len(header) > 2 and any(map(_PARENT.fullmatch, header)) and not _tree_columns(header):
+        if _column(header, _ID) and _column(header, _PARENT) and not _tree_columns(header):
             return _table_rows(file, (), encoding)
         if (wanted := _tree_columns(header)) and (len(header) > 1 or at == 0):
             return _table_rows(file, wanted, encoding) if len(header) > 1 else _plain_rows(file, lines[1:])
@@ -98,7 +103,7 @@ def _tree_columns(header: Sequence[str]) -> list[str]:
     numbers = {
         name: match[1] or " 一二三四五六七八九".index(match[2]) for name in header if (match := _LEVEL.fullmatch(name))
     }
-    if numbers:
+    if {0, 1} & set(map(int, numbers.values())):
         return sorted(numbers, key=lambda name: int(numbers[name]))
     linked = [_column(header, pattern) for pattern in (_ID, _PARENT, _NAME)]
     return linked if all(linked) else list(filter(None, [_column(header, _PATH)]))
@@ -117,7 +122,9 @@ def _table_rows(file: Path, required: Sequence[str], encoding: str) -> Iterable[
             f"it has {', '.join(header)}"
         )
     if _PARENT.fullmatch(columns[len(columns) // 2]):
-        return _linked_rows(file, table.select(ROW, *columns).rows())
+        # pandas writes a column of IDs that has gaps as 1.0, 2.0.
+        whole = pl.col(columns[:2]).str.replace(r"^(\d+)\.0$", "$1")
+        return _linked_rows(file, table.select(ROW, whole, columns[2]).rows())
     ids = table[name].fill_null("").to_list() if (name := _column(header, _ID)) else [""] * table.height
     return _level_rows(file, zip(table[ROW], ids, table.select(columns).fill_null("").rows(), strict=True))
 
@@ -138,8 +145,6 @@ def _linked_rows(file: Path, rows: list[tuple[int, str | None, str | None, str |
     for number, node_id, parent, name in rows:
         if node_id is None or name is None:
             raise BadInputError(f"{file}, line {number}, has no {'ID' if name else 'name'}")
-        # pandas writes a column of IDs that has gaps as 1.0, 2.0.
-        parent = parent.removesuffix(".0") if parent and re.fullmatch(r"\d+\.0", parent) else parent
         if nodes.setdefault(node_id, (parent, name)) != (parent, name):
             raise BadInputError(f"{file}, line {number}: {nodes[node_id][1]} and {name} have the same ID, {node_id}")
     for number, node_id, _, _ in rows:

@@ -9,8 +9,8 @@ from gensim.models import KeyedVectors, Word2Vec
 from gensim.models.word2vec import MAX_WORDS_IN_BATCH
 
 from aislemap import storage
+from aislemap.compression import open_text
 from aislemap.errors import BadInputError
-from aislemap.tables import open_text
 from aislemap.text import words
 from taxonomy_svc.encoder import Floats, arbitrary_vector, unit
 

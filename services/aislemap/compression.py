@@ -1,5 +1,6 @@
 """Opens plain, gzip and zstd files alike, by their first bytes."""
 
+import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,3 +48,17 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         raise BadInputError(f"{path} is corrupt or cut short: {error}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise BadInputError(f"cannot read {path}: {error.strerror or 'no such file'}") from error
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
+    """A plain, gzip or zstd text file, with its line ends as they are."""
+    with opened(path) as file:
+        try:
+            text = io.TextIOWrapper(file, encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+        except LookupError as error:
+            raise BadInputError(f"{encoding!r} is not an encoding") from error
+        try:
+            yield text
+        except UnicodeError as error:
+            raise BadInputError(f"{path} is not {encoding} text: save it as UTF-8, or name its encoding") from error

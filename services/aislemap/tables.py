@@ -4,10 +4,8 @@ Every cell comes back as trimmed text, null if empty, since type inference corru
 """
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -55,20 +53,6 @@ def read_batches(path: Path, required: Sequence[str] = (), encoding: str = "utf-
         yield batch.filter(pl.any_horizontal(cells.is_not_null()) & ~repeats_header) if names else batch
 
 
-@contextmanager
-def open_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """A plain, gzip or zstd text file, with its line ends as they are."""
-    with compression.opened(path) as file:
-        try:
-            text = io.TextIOWrapper(file, encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-        except LookupError as error:
-            raise BadInputError(f"{encoding!r} is not an encoding") from error
-        try:
-            yield text
-        except UnicodeError as error:
-            raise BadInputError(f"{path} is not {encoding} text: save it as UTF-8, or name its encoding") from error
-
-
 def _raw_batches(path: Path, required: Sequence[str], encoding: str) -> Iterator[pl.DataFrame]:
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         yield from _sheet_batches(path, required)
@@ -77,7 +61,7 @@ def _raw_batches(path: Path, required: Sequence[str], encoding: str) -> Iterator
         if file.read(4) == b"PAR1":
             yield from _parquet_batches(path, file)
             return
-    with open_text(path, encoding) as text:
+    with compression.open_text(path, encoding) as text:
         head = list(islice(text, HEADER_SEARCH_LINES))
         first = next((line.lstrip() for line in head if line.strip()), "")
         if not first:

@@ -94,6 +94,7 @@ def test_no_raw_id_or_url_is_stored(settings, tmp_path):
     [
         f"\ufeffimsi\r\n\r\n {ANN} \r\n",
         f'Opted in, January\n"{ANN}"\n\n"3"\n"4"',
+        f"subscriber,consent\n{BOB},\n3,\n4,\n5,\n{ANN},yes\n",
         f"Subscriber;Consent\n{ANN};yes\n{BOB};no\n",
         f"subscriber,consent\n{ANN},1\n{BOB},1\n{BOB},0\n",
         f'{{"imsi": "{ANN}", "consented_at": "2026"}}\n',

@@ -8,7 +8,7 @@ import click
 import msgspec
 import polars as pl
 
-from aislemap import storage, tables
+from aislemap import compression, storage
 from aislemap.errors import BadInputError, LimitError
 from aislemap.ports.profile import Audiences, ExportFormat, Rule
 from aislemap.settings import Settings, checked, read_toml
@@ -105,7 +105,7 @@ def _audiences() -> Audiences:
 def _read_rule(path: Path) -> Rule:
     if path.stat().st_size > MAX_RULE_BYTES:
         raise LimitError(f"{path} is over {MAX_RULE_BYTES >> 20} MiB, which is too large for a rule")
-    with tables.open_text(path) as file:
+    with compression.open_text(path) as file:
         text = file.read(MAX_RULE_BYTES)
     try:
         if text.lstrip().startswith("{"):

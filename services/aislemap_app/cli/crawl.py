@@ -182,7 +182,7 @@ def breadcrumb(file: Path, url: str, as_json: bool) -> None:
 @_manners
 def fronts(file: Path, **manners: Any) -> None:
     """Fetch the front pages of the domains or URLs in FILE, one a line, as JSON Lines: id, url, html, frames, error."""
-    from aislemap.tables import open_text
+    from aislemap.compression import open_text
 
     with click.open_file("-", encoding="utf-8-sig", errors="replace") if str(file) == "-" else open_text(file) as lines:
         sites = [site for line in lines if (site := line.strip()) and not site.startswith("#")]

@@ -77,7 +77,7 @@ def digest(
     file: Path | None, subscribers: tuple[str, ...], records: str, top: int, method: MatchMethod, peek: bool
 ) -> None:
     """List what is new and fitting since each subscriber's last digest. FILE has the operator's IDs, one a line."""
-    from aislemap.tables import open_text
+    from aislemap.compression import open_text
 
     if file:
         with open_text(file) as lines:

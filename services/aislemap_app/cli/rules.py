@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import click
 
+from aislemap.compression import open_text
 from aislemap.errors import BadInputError
 from aislemap.ports.recommender import Level, RuleOptions
-from aislemap.tables import open_text
 from aislemap_app.cli.output import say
 from aislemap_app.cli.recommending import choice_option, encoding_option, print_scores, recommender
 
