@@ -1,9 +1,8 @@
 """Search, association rules, the next step and interest matching.
 
 The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title; bm25s runs on its
-default NumPy backend. Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the frequent
-items) and end with its list of itemsets.
-Whole commands include start-up, reading and printing.
+default NumPy backend. Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the
+frequent items) and end with its list of itemsets. Whole commands include start-up, reading and printing.
 """
 
 import gzip

@@ -103,9 +103,13 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
     if table["time"].null_count() < table.height:
         _refuse(table, pl.col("time").is_null(), "has no time")
         numbers = table["time"].cast(pl.Float64, strict=False)
-        # Only order and gaps matter, so plain numbers that are no dates serve as seconds from any start.
-        counted = not numbers.has_nulls() and (numbers.abs() < 6e8).all()
-        times = pl.lit((numbers * 1e6).cast(pl.Int64).cast(TIME) if counted else read_times(table["time"], "the views"))
+        # Only order and gaps matter, so numbers too small for Unix times serve as seconds from any start.
+        if not numbers.has_nulls() and (numbers.abs() < 6e8).all():
+            times = pl.lit((numbers * 1e6).cast(pl.Int64).cast(TIME))
+        elif not numbers.has_nulls() and numbers.is_between(6e17, 5e18).all():  # nanoseconds, as pandas counts
+            times = pl.lit((numbers / 1e3).cast(pl.Int64).cast(TIME))
+        else:
+            times = pl.lit(read_times(table["time"], "the views"))
     dwell = pl.col("dwell").str.replace(r",(\d{1,2})$", ".$1").cast(pl.Float64, strict=False).fill_nan(None)
     _refuse(
         table,

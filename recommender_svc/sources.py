@@ -6,23 +6,31 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import msgspec
 
 from aislemap import storage
 from aislemap.errors import BadInputError, LimitError, NotFoundError
 from aislemap.ports.recommender import ANSWERS_A_CALL, Level
-from aislemap.settings import Settings
+from aislemap.settings import Section, Settings
 
 if TYPE_CHECKING:
     import polars as pl
 
     from aislemap.audit import AuditLog
     from aislemap.consent import ConsentLedger
-    from aislemap.events import EventLog
+    from aislemap.events import EventLog, Part
     from aislemap.ports.labeler import Labeler
     from aislemap.ports.profile import Audiences, Profile, Profiles
     from aislemap.pseudonyms import Pseudonyms
     from aislemap.sensitive import Sensitivity
+
+
+class RecommenderSettings(Section, frozen=True):
+    """`[recommender]`: how many of the latest events the rules and models read, which bounds their memory."""
+
+    max_events: Annotated[int, msgspec.Meta(ge=1)] = 3_000_000
 
 
 class Neighbours(NamedTuple):
@@ -131,10 +139,27 @@ class Sources:
 
         from recommender_svc.history import own_history
 
-        events = self.events.scan()
+        events = self._latest_events()
         labels = self.harmless(events.select(pl.col("label").unique()).collect())["label"]
         actions = [self.harmless(batch) for batch in self.profiles.actions()]
         return own_history(events.filter(pl.col("label").is_in(labels.implode())), actions, level, depth)
+
+    def _latest_events(self) -> pl.LazyFrame:
+        import polars as pl
+
+        most = self._settings.section("recommender", RecommenderSettings).max_events
+        parts: list[Part] = []
+        rows = 0
+        for part in sorted(self.events.parts("events"), key=lambda part: part.day, reverse=True):
+            if rows >= most and part.day != parts[-1].day:
+                break
+            parts.append(part)
+            rows += part.rows
+        events = self.events.scan(parts=parts)
+        if rows <= most:
+            return events
+        earliest = events.select(pl.col("start").top_k(most).min()).collect().item()
+        return events.filter(pl.col("start") >= earliest) if earliest else events
 
     def table_history(self, table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         """The views in a user's table, and how many were withheld as sensitive or as of suppressed subscribers."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 
@@ -17,14 +18,15 @@ from recommender_svc.model_files import Model, Opened, read_model, write_model
 from recommender_svc.nextstep import model as models
 from recommender_svc.nextstep.model import Predictor
 from recommender_svc.nextstep.views import Views
+from recommender_svc.ragged import Array, find
 from recommender_svc.sources import Sources, check_top
 
 if TYPE_CHECKING:
     import polars as pl
 
-MAX_OWN_VIEWS = 5_000_000
 MAX_PATH_LENGTH = 10
 _PART = "next"
+_PSEUDONYM = "S64"  # the hex digits of a SHA-256
 _REST = 100  # live actions never stop, so a model takes them in after this many times its training time
 
 
@@ -33,6 +35,7 @@ class NextSteps:
         self._sources = sources
         self._predictors = Opened(lambda path: Predictor(read_model(path)))
         self._cleared: dict[str, tuple[Predictor, str]] = {}  # the ledger that each holds no one against
+        self._catching_up = threading.Lock()
 
     def train_next(
         self, views: pl.DataFrame | None = None, level: Level = "items", progress: Progress = unwatched
@@ -118,26 +121,40 @@ class NextSteps:
 
     def _predictor(self, source: str) -> Predictor:
         predictor = self._predictors.get(self._model_path(source))
-        if predictor and self._is_current(source, predictor):
-            return predictor
+        if not (predictor and self._may_answer(source, predictor)):
+            return self._renewed(source)
+        # A model that only lacks the latest views goes on answering the other callers while one of them trains it.
+        if self._is_behind(source, predictor) and self._catching_up.acquire(blocking=False):
+            try:
+                return self._renewed(source)
+            finally:
+                self._catching_up.release()
+        return predictor
+
+    def _renewed(self, source: str) -> Predictor:
         with self._sources.changing(_PART):
             predictor = self._predictors.get(self._model_path(source))
             if source == FILE:
                 self._forget_in_file(None)
-            elif not (predictor and self._is_current(source, predictor)):
-                self._train_own(source, unwatched)  # type: ignore[arg-type]
+            elif not predictor or self._is_behind(source, predictor) or not self._may_answer(source, predictor):
+                self._train_own(cast(Level, source), unwatched)
             predictor = self._predictors.get(self._model_path(source))
         if predictor is None:
             raise NotFoundError("no file has been trained on: run `aislemap next train FILE`")
         return predictor
 
-    def _is_current(self, source: str, predictor: Predictor) -> bool:
+    def _is_behind(self, source: str, predictor: Predictor) -> bool:
         sources, facts = self._sources, predictor.facts
-        if source != FILE:
-            if sources.events.changed_since(facts["commit"]) or facts["rules"] != sources.sensitivity.fingerprint:
-                return False
-            if time.time() > facts["rests_until"] and facts["profiles"] != sources.profiles.revision():
-                return False
+        return source != FILE and (
+            sources.events.changed_since(facts["commit"])
+            or (time.time() > facts["rests_until"] and facts["profiles"] != sources.profiles.revision())
+        )
+
+    def _may_answer(self, source: str, predictor: Predictor) -> bool:
+        """Not if it holds a suppressed subscriber, or was trained under other sensitive rules."""
+        sources = self._sources
+        if source != FILE and predictor.facts["rules"] != sources.sensitivity.fingerprint:
+            return False
         version = sources.consent_version()
         if version != str(None) and self._cleared.get(source) != (predictor, version):
             if len(self._suppressed_users(predictor)):
@@ -145,9 +162,11 @@ class NextSteps:
             self._cleared[source] = predictor, version
         return True
 
-    def _suppressed_users(self, predictor: Predictor) -> list[int]:
-        users = map(predictor.pseudonyms.number_of, self._sources.ledger.suppressed())
-        return [user for user in users if user >= 0]
+    def _suppressed_users(self, predictor: Predictor) -> Array:
+        suppressed = np.array(self._sources.ledger.suppressed().to_list(), _PSEUDONYM)
+        users, held = find(predictor.arrays["pseudonyms.bytes"].view(_PSEUDONYM), suppressed)
+        found: Array = users[held]
+        return found
 
     def _forget_in_file(self, before: datetime | None) -> int:
         """Trains again without the views that must go, since the blend learned from them too."""
@@ -166,7 +185,7 @@ class NextSteps:
     def _own_views(self, level: Level) -> Views:
         from recommender_svc.history import as_views
 
-        return as_views(self._sources.history(level).tail(MAX_OWN_VIEWS))
+        return as_views(self._sources.history(level))
 
     def _train_own(self, level: Level, progress: Progress) -> Model:
         sources, started = self._sources, time.time()

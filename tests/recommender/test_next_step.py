@@ -111,6 +111,7 @@ def test_the_gradients_are_those_of_the_loss():
     "rows",
     [
         "session,item,time\n1,b,2027-01-01 10:01\n2,a,2027-01-02 09:00\n1,a,2027-01-01 10:00\n2,b,2027-01-02 09:01",
+        "session,item,time\n1,b,1800000001000000000\n1,a,1800000000000000000",
         "Session;Item;Time\n1;b;10\n1;a;9",
         "user,item,time\nu,a,1800000000\nu,b,1800000060\nu,a,1800000120\nu,c,1800090000",
         "session,user,item\n1,u,a\n1,u,b\n1,u,a\n1,v,c",

@@ -8,6 +8,7 @@ import pytest
 from aislemap.errors import NotFoundError
 from aislemap.ports.profile import LiveAction
 from aislemap.ports.recommender import CommonPath, MatchOptions, NextOptions, RuleOptions, SearchOptions
+from aislemap.settings import Settings
 from aislemap_app.wiring.profile import open_privacy, open_profiles
 from aislemap_app.wiring.recommender import open_recommender
 
@@ -49,6 +50,14 @@ def test_rules_and_paths_rest_on_ten_subscribers(shop, recommender):
     shop.browse([("tea9", "t1 k1")])
     assert recommender.common_paths("items")[0] == CommonPath(("jd:t1", "jd:k1"), 28, 10, 1)
     assert recommender.common_paths()[0].count == recommender.rules(RuleOptions(of="items"))[-1].count == 28
+
+
+def test_only_the_latest_events_are_read_and_new_ones_are_taken_in(shop, recommender, monkeypatch):
+    assert "jd:k1" not in following(recommender, "jd:t1")
+    shop.browse([(f"tea{n}", "t1 k1") for n in range(12)])
+    assert "jd:k1" in following(recommender, "jd:t1")
+    monkeypatch.setenv("AISLEMAP_RECOMMENDER_MAX_EVENTS", "22")
+    assert [one.count for one in open_recommender(Settings()).itemsets(RuleOptions())] == [11, 11, 11]
 
 
 def test_a_rare_step_is_shown_only_to_who_took_it(shop, recommender):
