@@ -28,6 +28,19 @@ def domains_of(names: pl.Series) -> pl.Series:
     return bare.zip_with(bare.str.contains(".", literal=True).fill_null(True), domains)
 
 
+def without_subdomains_of(rows: pl.DataFrame, categories: list[str]) -> pl.DataFrame:
+    """Drops the rows of other categories that lie under a domain of these, which then covers them."""
+    if not categories:
+        return rows
+    chosen = pl.col("category").is_in(categories)
+    covering = rows.filter(chosen).select(parent="domain")
+    under, covered = rows.filter(~chosen).select("domain", parent="domain"), []
+    while (under := under.filter(pl.col("parent").str.count_matches(".", literal=True) > 1)).height:
+        under = under.with_columns(parent=pl.col("parent").str.splitn(".", 2).struct[1])
+        covered.append(under.join(covering, "parent")["domain"])
+    return rows.filter(~pl.col("domain").is_in(pl.concat(covered).implode())) if any(map(len, covered)) else rows
+
+
 def _punycode(host: str) -> str | None:
     try:
         return host.encode("idna").decode()

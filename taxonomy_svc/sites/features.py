@@ -51,7 +51,7 @@ class Features(NamedTuple):
     pages: int
     keys: Keys
     page: NDArray[np.int32]
-    count: NDArray[np.int32]
+    occurrences: NDArray[np.int32]
 
     def span(self, place: Place) -> slice:
         return slice(*np.searchsorted(self.keys, np.array([place, place + 1], np.uint64) << _PLACE_SHIFT))

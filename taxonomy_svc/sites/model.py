@@ -32,7 +32,7 @@ class Scheme(NamedTuple):
 
     def frequencies(self, features: Features) -> Floats:
         used = np.array([place in self.places for place in Place], np.float32)[places_of(features.keys)]
-        return used * (1 + np.log(features.count, dtype=np.float32))
+        return np.asarray(used * (1 + np.log(features.occurrences, dtype=np.float32)))
 
     def cells(self, features: Features) -> NDArray[np.int32]:
         """For each entry, the number of its page's group."""

@@ -15,7 +15,7 @@ from aislemap.ports.sites import Evaluation, Imported, Judging, Method, Page, Si
 from aislemap.ports.taxonomy import PathLabel, StorePath, Taxonomy
 from aislemap.progress import Progress, unwatched
 from aislemap.sensitive import Sensitivity
-from taxonomy_svc.sites.domains import DomainStore, domains_of
+from taxonomy_svc.sites.domains import DomainStore, domains_of, without_subdomains_of
 
 if TYPE_CHECKING:
     from taxonomy_svc.sites.classifier import Classifier
@@ -66,7 +66,8 @@ class EmbeddedSites:
         labels = self._labels(stored["category"])
         columns = {name: [getattr(label, name) for label in labels] for name in LABEL_SCHEMA}
         table = pl.DataFrame(columns, LABEL_SCHEMA)
-        return stored.select("domain", "category").join(table, "category", maintain_order="left")
+        sensitive = [label.category for label in labels if self._is_withheld(label)]
+        return without_subdomains_of(stored, sensitive).drop("source").join(table, "category", maintain_order="left")
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
         names = [name or "" for name in domains_of(pl.Series(hosts, dtype=pl.String))]
@@ -74,14 +75,14 @@ class EmbeddedSites:
         found = self._domains.find([domain for each in parents for domain in each])
         labels = {label.category: label for label in self._labels(found["category"])}
         rows = {domain: (labels[category], source) for domain, category, source in found.iter_rows()}
-        sensitivity = self._neighbours.sensitivity
 
         def site(host: str, name: str, covering: list[str]) -> Site:
-            sensitive = sensitivity.covers_host(name)
-            if not (domain := next(filter(rows.__contains__, covering), "")):
+            stored = [domain for domain in covering if domain in rows]
+            withheld = [domain for domain in stored if self._is_withheld(rows[domain][0])]
+            sensitive = bool(withheld) or self._neighbours.sensitivity.covers_host(name)
+            if not stored:
                 return Site(host, sensitive=sensitive)
-            label, source = rows[domain]
-            sensitive = sensitive or any(map(sensitivity.is_sensitive, (label.category, label.label)))
+            label, source = rows[domain := (withheld or stored)[0]]
             return Site(host, domain, label.category, label.label_id, label.label, source, sensitive)
 
         return list(map(site, hosts, names, parents))
@@ -95,6 +96,9 @@ class EmbeddedSites:
         rows = rows.with_columns(pl.col("category").replace(tidied))
         self._labels(rows["category"])  # first, so that no domain is stored whose category the tree refuses
         return self._domains.add(rows, source)
+
+    def _is_withheld(self, label: PathLabel) -> bool:
+        return any(map(self._neighbours.sensitivity.is_sensitive, (label.category, label.label)))
 
     def _labels(self, categories: pl.Series) -> list[PathLabel]:
         paths = [StorePath(STORE, category) for category in categories.unique().sort()]

@@ -45,7 +45,7 @@ def gathered(batches: Sequence[Features], labels: Sequence[str]) -> Examples:
     keys = np.concatenate([batch.keys for batch in batches])
     order = np.argsort(keys, kind="stable")
     page = np.concatenate([batch.page + start for batch, start in zip(batches, starts, strict=False)])
-    count = np.concatenate([batch.count for batch in batches])
+    count = np.concatenate([batch.occurrences for batch in batches])
     return Examples(Features(len(labels), keys[order], page[order], count[order]), np.array(labels))
 
 

@@ -92,7 +92,8 @@ class SiteLabels(Protocol):
     def site_labels(self) -> pl.DataFrame:
         """SITE_SCHEMA for every categorised domain (lower case; it covers its subdomains), each once.
 
-        `category` is the site's own; a site is sensitive if that or its `label` is.
+        `category` is the site's own; a site is sensitive if that or its `label` is. Nothing harmless is listed
+        under a sensitive domain.
         """
 
 
