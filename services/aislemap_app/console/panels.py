@@ -83,11 +83,11 @@ class Panels:
         return {"crawls": crawls[::-1][:_CRAWLS]}
 
     def rules(self) -> Values:
-        options = RuleOptions(top=_PATTERNS, min_confidence=0.1, min_lift=1, max_size=3)
-        return {"rules": self._services.recommender.rules(options) if self._trends.labels else []}
+        options = RuleOptions(top=_PATTERNS, min_confidence=0.1, min_lift=1, max_size=2)
+        return {"rules": self._services.recommender.rules(options)}
 
     def paths(self) -> Values:
-        return {"paths": self._services.recommender.common_paths(top=_PATTERNS) if self._trends.labels else []}
+        return {"paths": self._services.recommender.common_paths(top=_PATTERNS)}
 
     def review(self) -> Values:
         taxonomy = self._services.taxonomy

@@ -36,7 +36,8 @@ def local_shop(items: Iterable[Item]) -> Iterator[str]:
 
 
 def _page(item: Item) -> str:
-    crumbs = "".join(f'<div class="item"><a>{escape(level)}</a></div>' for level in split_path(item.category))
+    levels = [*split_path(item.category), item.title.split()[0], item.title]  # JD adds the brand and the product
+    crumbs = "".join(f'<div class="item"><a>{escape(level)}</a></div>' for level in levels)
     return (
         f'<div id="crumb-wrap"><div class="crumb">{crumbs}</div></div><div class="sku-name">{escape(item.title)}</div>'
     )

@@ -70,12 +70,19 @@ class Tour:
         self._services = Services(settings := self._settings())
         done = catalog.ingest(settings, lambda: read_batches(self._sample.catalog, catalog.COLUMNS), BASE_STORE)
         mappings = self._services.taxonomy.mappings()
-        labels, doubtful = {each.label for each in mappings}, sum(each.confidence < CONFIDENT for each in mappings)
-        yield f"{done.added} items in {done.paths} paths got {len(labels)} labels; {doubtful} paths await review."
-        tents = self._kinds["tent"]
+        labels = {(each.store, each.category): each.label for each in mappings}
+        yield f"{done.added} items in {done.paths} store paths got {len(set(labels.values()))} labels, such as:"
         for each in sorted(mappings, key=lambda each: each.store):
-            if each.category == getattr(tents, each.store):
+            if each.category == getattr(self._kinds["tent"], each.store):
                 yield f"  {each.store:<7}{each.category}  ->  {each.label_id} {each.label}"
+        met = [
+            labels[store, path] == kind.amazon
+            for kind in self._kinds.values()
+            for store, path in (("ebay", kind.ebay), ("jd", kind.jd))
+            if path and kind.amazon
+        ]
+        doubtful = sum(each.confidence < CONFIDENT for each in mappings)
+        yield f"{sum(met)} of {len(met)} paths met their {BASE_STORE} twin; {doubtful} doubtful ones await review."
 
     def _label(self) -> Lines:
         yield "(The first run on a machine compiles the log scanner, which takes some seconds.)"

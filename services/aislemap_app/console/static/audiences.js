@@ -54,8 +54,8 @@ async function measure(rule, question) {
       const { members, population, as_of: day } = await call("audiences/size", rule);
       size = members?.toLocaleString("en") ?? `<${minShown}`;
       share = members / (population ?? 1);
-      about = `${population ? `of ${population.toLocaleString("en")} subscribers, ` : ""}as of ${day}.`;
-      if (members < minExported) about += ` An export needs ${minExported}.`;
+      about = `${population ? `of ${population.toLocaleString("en")} subscribers\n` : ""}as of ${day}`;
+      if (members < minExported) about += `\nAn export needs ${minExported} members.`;
     }
   } catch (error) {
     [about, problem] = ["", error.message];

@@ -40,11 +40,18 @@ const explain = (row) =>
     const lines = {
       "Words move": flow.slice(0, 6).map((each) => `${each.source_word} → ${each.target_word}`),
       Evidence: evidence.map((each) => `${each.name} ${each.value.toFixed(2)}`),
-      "Runners-up": others.map((each) => `${each.target} (${Math.round(100 * each.score)}%)`),
     };
+    const runnerUp = ({ target, score }) =>
+      element("button", {
+        className: "link runner-up",
+        textContent: `Runner-up: ${target} (${Math.round(100 * score)}%)`,
+        disabled: !row.querySelector("form"),
+        onclick: () => decide(row, target),
+      });
     return Object.entries(lines)
       .filter(([, parts]) => parts.length)
-      .map(([name, parts]) => element("p", { textContent: `${name}: ${parts.join("; ")}` }));
+      .map(([name, parts]) => element("p", { textContent: `${name}: ${parts.join("; ")}` }))
+      .concat(others.map(runnerUp));
   });
 
 for (const row of document.querySelectorAll("#review tbody")) {

@@ -1,0 +1,51 @@
+from datetime import date, timedelta
+
+import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aislemap.ports.profile import TREND_SCHEMA
+from aislemap_app.console.counts import Records, subscribers
+from aislemap_app.console.trends import Trends
+
+_large = st.lists(st.integers(10, 10**9), min_size=1, max_size=7)
+
+
+@given(st.integers(1, 9), _large)
+def test_a_hidden_count_cannot_be_found_by_subtraction(few, others):
+    counts = Records([few, *others])
+    assert counts.text(few) == "<10"
+    assert counts.share(few, few + sum(others)) is None
+    assert all(counts.text(count).endswith("0") for count in [*others, few + sum(others)])
+
+
+@given(_large)
+def test_counts_are_exact_while_none_is_hidden(large):
+    counts = Records([0, *large])
+    assert [int(counts.text(count).replace(",", "")) for count in [0, *large]] == [0, *large]
+
+
+def test_subscribers_are_rounded_and_none_is_not_told_from_a_few():
+    assert list(map(subscribers, [None, 0, 9, 10, 14, 1235])) == ["<10", "<10", "<10", "10", "10", "1,240"]
+
+
+def _trends(**counts):
+    rows = [
+        (name[1:], f"Top > {name}", date(2026, 1, 1) + timedelta(weeks=week), count)
+        for name, weekly in counts.items()
+        for week, count in enumerate(weekly)
+        if count
+    ]
+    return Trends(pl.DataFrame(rows, TREND_SCHEMA, orient="row"), 7)
+
+
+def test_a_period_with_too_few_to_show_keeps_its_place_and_gives_no_change():
+    trends = _trends(n001=[40, 0, 50], n002=[20, 0, 0])
+    assert [(each.counts, each.change) for each in trends.labels] == [([40, 0, 50], None), ([20, 0, 0], None)]
+    assert trends.tiles() == [("001", "", "n001", 50, None)]
+    assert trends.span == (date(2026, 1, 15), date(2026, 1, 21))
+
+
+def test_movers_are_the_deepest_labels_and_a_real_move_outranks_noise():
+    trends = _trends(n001=[1000, 2000], n001001=[10, 20], n001002=[1000, 1500], n001003=[500, 200], n002=[90, 90])
+    assert [(each.label_id, each.change) for each in trends.movers(2)] == [("001002", 0.5), ("001003", -0.6)]
