@@ -32,6 +32,8 @@ class Sweep:
         share = self._share(weight)
         pieces = max(-(-left // share), 1 if start else 2)
         end = start + min(share, -(-left // pieces) if pieces <= 3 else share)
+        if not start:
+            end = min(end, len(sample) - 1)  # or the piece would be the whole span again
         if end < len(sample):
             end = bisect_left(sample, sample[end], start)  # equal values cannot be parted
         high = sample[end - 1] if start < end < len(sample) else self._span.high

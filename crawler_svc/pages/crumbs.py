@@ -17,7 +17,12 @@ MAX_NAME_CHARACTERS = 200
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _EDGES = " >›»→＞❯<‹«←/|\\:：·•\u200b\u200e\u200f\ufeff"
 _ICONS = re.compile("[\ue000-\uf8ff]")
-_FRONT_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?){0,2}(/(index|default|home|main)(\.\w+)?)?/?", re.IGNORECASE)
+_LOCALES = (
+    "en|de|fr|es|it|nl|pl|pt|ru|ua|uk|us|gb|ca|au|ch|at|be|se|sv|no|dk|da|fi|cz|cs|sk|hu|ro|tr|ja|jp|ko|zh|cn|tw|in"
+)
+_FRONT_PATH = re.compile(
+    rf"(/([a-z]{{2}}[-_/][a-z]{{2}}|{_LOCALES}))?(/(index|default|home|main)(\.\w+)?)?/?", re.IGNORECASE
+)
 _BRAND_URL = re.compile(r"[/?&](brands?|marken?|marques?|marcas?|manufacturers?|hersteller|pinpai)(_?id)?[/=]", re.I)
 
 
@@ -123,7 +128,7 @@ def _is_product(last: Crumb, subject: Subject, has_links: bool) -> bool:
     here = {_place(url) for url in subject.urls}
     if _is_title(last.name, subject) or plain(last.name) == plain(subject.sku):
         # A product may bear the name of its category, whose crumb then leads elsewhere.
-        return not (last.url and here and _place(last.url) not in here and len(_words(last.name)) < 3)
+        return not (last.url and here and _place(last.url) not in here and len(_words(last.name)) < 2)
     words = _words(last.name)
     shared = max((len(words & _words(title)) for title in subject.titles), default=0)
     covers = max((len(words & _words(title)) / max(1, len(_words(title))) for title in subject.titles), default=0)

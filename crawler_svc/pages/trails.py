@@ -57,7 +57,7 @@ def shown_trails(page: Page) -> Iterator[Trail]:
             if linked and not any(len(linked.intersection(other)) > max(1, len(linked) / 2) for other in inner):
                 yield trail
         # Some shops name each crumb, and nothing around them.
-        if holders and (siblings := [node for node in holders if node.parent == holders[0].parent]):
+        if len(siblings := [node for node in holders if node.parent == holders[0].parent]) > 1:
             yield [crumb for node in siblings for crumb in _crumbs(page, node) if crumb.url][: MAX_CRUMBS + 1]
 
 

@@ -62,8 +62,10 @@ class Jd(Store):
     def __call__(self, visit):
         if (visit.host, visit.path) == ("www.jd.com", "/allSort.aspx"):
             return self.tree(
-                '<div class="category-item"><h2 class="item-title"><span>{name}</span></h2><div class="items">{inner}</div></div>',
-                '<dl><dt><a href="//channel.jd.com/1.html">{name}</a></dt><dd>{inner}<a href="//sale.jd.com/">促销</a></dd></dl>',
+                '<div class="category-item"><h2 class="item-title"><span>{name}</span></h2>'
+                '<div class="items">{inner}</div></div>',
+                '<dl><dt><a href="//channel.jd.com/1.html">{name}</a></dt>'
+                '<dd>{inner}<a href="//sale.jd.com/">促销</a></dd></dl>',
                 '<a href="//list.jd.com/list.html?cat=7,8,{id}">{name}</a>',
             )
         if (visit.host, visit.path) == ("list.jd.com", "/list.html"):
@@ -182,14 +184,16 @@ class Taobao(Store):
         if visit.path == "/tbhome/page/market-list":
             return self.tree(
                 '<li><a class="category-name-level1" href="//x.taobao.com/">{name}</a><ul>{inner}</ul></li>',
-                '<li class="category-list-item"><a href="//x.taobao.com/">{name}</a><div class="category-items">{inner}</div></li>',
+                '<li class="category-list-item"><a href="//x.taobao.com/">{name}</a>'
+                '<div class="category-items">{inner}</div></li>',
                 '<a href="//s.taobao.com/list?cat={id}">{name}</a>',
             )
         if (visit.host, visit.path) == ("s.taobao.com", "/list"):
             prices = re.findall(r"[\d.]+", visit.query.get("filter", ""))
             shelf = self.shelf(visit.query["cat"], int(visit.query["s"]) // self.page_size, prices)
             auctions = [{"nid": one.item_id, "raw_title": one.title, "view_price": f"{one.price:.2f}"} for one in shelf]
-            return f"<script>g_page_config = {json.dumps({'mods': {'itemlist': {'data': {'auctions': auctions}}}})};g();</script>"
+            config = json.dumps({"mods": {"itemlist": {"data": {"auctions": auctions}}}})
+            return f"<script>g_page_config = {config};g();</script>"
         return None
 
 

@@ -40,11 +40,11 @@ class HiddenTable:
         return None
 
     def form(self):
-        option = '<option value="{0}">{0}</option>'
-        selects = (
-            f'<select name="{name}"><option value="">Any</option>{"".join(map(option.format, map(escape, options)))}</select>'
-            for name, options in self.options.items()
-        )
+        def select(name):
+            options = "".join(f'<option value="{text}">{text}</option>' for text in map(escape, self.options[name]))
+            return f'<select name="{name}"><option value="">Any</option>{options}</select>'
+
+        selects = map(select, self.choices)
         inputs = (f'<input type="number" name="{name}_{end}">' for name in self.ranges for end in ("min", "max"))
         return f'<form action="/search">{"".join(selects)}{"".join(inputs)}<button>Search</button></form>'
 

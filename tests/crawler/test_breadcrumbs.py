@@ -1,0 +1,142 @@
+"""Saved product pages."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aislemap.ports.crawler import Product
+from crawler_svc.pages.numbers import read_number
+from crawler_svc.pages.page import Page
+from crawler_svc.pages.products import ProductPage
+from tests.crawler.conftest import crawler_with
+from tests.crawler.stores import LEAVES, STORES
+
+HERE = "https://www.acme.test/p/steel-kettle-k200"
+HEAD = f'<link rel="canonical" href="{HERE}"><h1>Bosch Steel Kettle K200, 1.7 l</h1>'
+TRAIL = [("Home", "/"), ("Kitchen & Dining", "/kitchen"), ("Kettles", "/kettles"), ("Bosch Steel Kettle K200", HERE)]
+PATH = "Kitchen & Dining > Kettles"
+
+
+def category(html):
+    return ProductPage(Page(html)).read().category
+
+
+def script(value):
+    return f'<script type="application/ld+json">{value if isinstance(value, str) else json.dumps(value)}</script>'
+
+
+def json_ld(trail):
+    crumbs = [{"position": n, "name": name, "item": url} for n, (name, url) in enumerate(trail)]
+    return script({"@type": "BreadcrumbList", "itemListElement": crumbs})
+
+
+def each(template, joint=""):
+    return joint.join(template.format(n=n, name=name, url=url) for n, (name, url) in enumerate(TRAIL, 1))
+
+
+MARKUPS = {
+    "json-ld": json_ld(TRAIL),
+    "json-ld in a graph, by reference and out of order": script(
+        {
+            "@graph": [
+                {"@type": "WebPage", "breadcrumb": {"@type": ["BreadcrumbList"], "itemListElement": [[{"@id": f"#{n}"} for n in (2, 0, 3, 1)]]}},
+                *({"@id": f"#{n}", "position": str(n + 9), "item": {"@id": url, "name": name}} for n, (name, url) in enumerate(TRAIL)),
+            ]
+        }
+    ),
+    "broken json-ld": script("//<![CDATA[\n" + json_ld(TRAIL)[35:-9].replace("}]", "},]").replace("&", "&amp;amp;") + ";\n//]]>"),
+    "microdata": '<ol itemscope itemtype="http://schema.org/BreadcrumbList">'
+    + each('<li itemprop="itemListElement" itemscope><a itemprop="item" href="{url}"><meta itemprop="name" content="{name}"></a>'),
+    "rdfa": '<ol typeof="schema:BreadcrumbList">'
+    + each('<li typeof="schema:ListItem"><a href="{url}"><span property="schema:name">{name}</span></a>'),
+    "data-vocabulary, twice": each('<span typeof="v:Breadcrumb"><a href="{url}" property="v:title">{name}</a></span>') * 2,
+    "a list with menus": '<body class="has-breadcrumbs"><nav aria-label="Breadcrumb"><ol>'
+    + each('<li><a href="{url}"><svg><title>arrow</title></svg>{name}</a><ul><li><a href="/x">X</a><li><a href="/y">Y</a></ul>'),
+    "text": '<div class="crumbs-bar"><div id="breadcrumbs">You are here: ' + each('<a href="{url}">{name}</a>', " » ")
+    + '</div><a href="/share">Share</a></div>',
+    "no holder": each('<a class="crumb" href="{url}">{name}</a>', " / "),
+    "the product's category": script({"@type": "Product", "category": "Kitchen & Dining/Kettles"}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MARKUPS)
+def test_markups(name):
+    assert category(HEAD + MARKUPS[name]) == PATH
+
+
+@pytest.mark.parametrize(
+    ("trail", "path"),
+    [
+        ([("Acme", "/en-gb/"), ("All products", "/all"), *TRAIL[1:3]], PATH),
+        ([("Back to results", "/s"), ("ГЛАВНАЯ", ""), *TRAIL[1:3]], PATH),
+        ([("Home", "/"), ("Home", "/home-goods"), ("Kettles", "/k")], "Home > Kettles"),
+        ([("Home & Garden", "/hg"), ("Shop", "/hg/shop")], "Home & Garden > Shop"),
+        ([("TV", "/tv/"), ("OLED", "/tv/oled")], "TV > OLED"),
+        ([("图书", "https://book.acme.test/"), ("小 说", "/n"), ("5 > 3", "/m")], "图书 > 小说 > 5 › 3"),
+        ([*TRAIL[:3], ("Bosch", "/kettles?brand=7")], PATH),
+        ([TRAIL[0], ("Brands", "/b"), ("Bosch", "/b/1"), TRAIL[2]], "Kettles"),
+        ([*TRAIL[:3], ("Bosch Steel Ke...", "")], PATH),
+        ([*TRAIL[:3], ("Item 88123", "")], PATH),
+        ([*TRAIL[:3], ("Bosch Steel Kettle K200 1.7 l", "/other-url")], PATH),
+        ([*TRAIL[:3], ("Steel Kettle", "/steel")], f"{PATH} > Steel Kettle"),
+        ([*TRAIL[:3], ("Cordless", "")], f"{PATH} > Cordless"),
+        ([("Kitchen", ""), ("Kettle", "")], "Kitchen > Kettle"),
+        ([TRAIL[0], TRAIL[3]], ""),
+    ],
+)
+def test_which_crumbs_are_categories(trail, path):
+    assert category(HEAD + json_ld(trail)) == path
+
+
+def test_facts_are_the_products_own():
+    html = """<div itemscope itemtype="https://schema.org/Product">
+      <div itemprop="brand" itemscope itemtype="https://schema.org/Brand"><b itemprop="name">华为</b></div>
+      <h2 itemprop="name">Mate 80</h2><p itemprop="offers" itemscope><span itemprop="price">¥ 5,499.00</span></div>"""
+    trail = json_ld([("手机", "/a"), ("华为（HUAWEI）", "/b")])
+    assert ProductPage(Page(html + trail)).read() == Product("手机", "Mate 80", "华为", "5499.00")
+
+
+@pytest.mark.parametrize("name", ["jd", "suning", "gome", "dangdang", "amazon"])
+def test_saved_pages_of_the_stores_need_no_url(name):
+    store = STORES[name]()
+    assert crawler_with().read_product(store.detail(store.items[1], LEAVES[1]).encode()).category == " > ".join(
+        LEAVES[1]
+    )
+
+
+def test_the_command(cli, tmp_path):
+    page = tmp_path / "page.html"
+    page.write_bytes('<meta charset="gb2312"><p class="crumb"><a href="/">首页</a><a href="/m">陶喆</a>'.encode("gbk"))
+    assert cli("crawl", "breadcrumb", page).stdout == "陶喆\n"
+    page.write_text('<div class="bread"><a href="/a">Rye</a></div>')
+    assert cli("crawl", "breadcrumb", page).stdout == ""
+    assert "gone.html" in cli("crawl", "breadcrumb", tmp_path / "gone.html", status=2).stderr
+
+
+@given(
+    st.recursive(
+        st.none()
+        | st.integers()
+        | st.text(max_size=9)
+        | st.sampled_from(["BreadcrumbList", "Product", "http://[", "\ud83d"]),
+        lambda inner: (
+            st.lists(inner, max_size=3)
+            | st.dictionaries(st.sampled_from(["@type", "@id", "name", "item", "position", "url", "price"]), inner)
+        ),
+    )
+)
+def test_no_json_ld_breaks_the_reader(value):
+    things = [
+        {"@type": "BreadcrumbList", "itemListElement": value},
+        {"@type": "Product", "offers": value, "brand": value},
+    ]
+    assert "\n" not in category(script(things) + script(value))
+
+
+def test_numbers_as_pages_show_them():
+    texts = ["$1,299.50", "1.299,50 €", "1\xa0299,5", "1299.5", "CHF 1'299.50", "1.2995e3"]
+    assert set(map(read_number, texts)) == {Decimal("1299.5")}
+    assert list(map(read_number, ["-$5", "$0.125", "12,345", "n/a", ""])) == [-5, Decimal("0.125"), 12345, None, None]
