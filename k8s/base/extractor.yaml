@@ -16,8 +16,11 @@ spec:
       containers:
         - name: aislemap
           args: [serve, extractor]
+          env:
+            - name: AISLEMAP_SERVER_SHARDS  # at once; the default would be the node's cores
+              valueFrom: {resourceFieldRef: {resource: limits.cpu}}
           resources:
-            requests: {cpu: "1", memory: 512Mi}
+            requests: {cpu: "2", memory: 1Gi}
             limits: {cpu: "2", memory: 2Gi}
       volumes:
         - {name: tls, secret: {secretName: aislemap-tls-extractor, defaultMode: 0440}}

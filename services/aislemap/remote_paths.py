@@ -21,7 +21,7 @@ import fsspec
 from aislemap.errors import AislemapError, BadInputError, UnavailableError
 
 READ_AHEAD_BYTES = 4 << 20
-_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}
+_WITH_FOLDERS = {"webhdfs", "hdfs", "sftp", "smb"}  # the others are object stores
 
 fsspec.register_implementation("webhdfs", "aislemap.webhdfs.StrictWebHdfs", clobber=True)
 
@@ -63,10 +63,6 @@ class RemotePath:
         return RemotePath(self.origin, self.inside.parent)
 
     @property
-    def parts(self) -> tuple[str, ...]:
-        return (self.origin, *self.inside.parts[1:])
-
-    @property
     def name(self) -> str:
         return self.inside.name
 
@@ -83,12 +79,6 @@ class RemotePath:
 
     def resolve(self) -> "RemotePath":
         return self
-
-    def is_relative_to(self, other: object) -> bool:
-        return isinstance(other, RemotePath) and self.parts[: len(other.parts)] == other.parts
-
-    def relative_to(self, other: "RemotePath") -> PurePosixPath:
-        return self.inside.relative_to(other.inside)
 
     def stat(self) -> FileStatus:
         with self._calling() as (system, path):
@@ -137,14 +127,14 @@ class RemotePath:
             return bytes(system.cat_file(path))
 
     def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
-        if self._scheme not in _OBJECT_STORES:  # they have no folders, and fsspec would make a misspelt bucket
+        if self._scheme in _WITH_FOLDERS:  # in an object store, fsspec would make a misspelt bucket
             with self._calling() as (system, path):
                 system.makedirs(path, exist_ok=True)
 
     def rename(self, target: "RemotePath") -> None:
         """Replaces the target. An object store copies and then deletes, so both names exist for a moment."""
         with self._calling() as (system, path):
-            if self._scheme in _OBJECT_STORES:
+            if self._scheme not in _WITH_FOLDERS:
                 system.cp_file(path, target._locate()[1])
                 system.rm_file(path)
             else:
@@ -164,7 +154,7 @@ class RemotePath:
                 child.rmdir()
             else:
                 child.unlink(missing_ok=True)
-        if self._scheme not in _OBJECT_STORES:
+        if self._scheme in _WITH_FOLDERS:
             self.unlink(missing_ok=True)
 
     @property

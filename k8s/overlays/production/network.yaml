@@ -5,7 +5,7 @@ metadata:
   name: aislemap-hbase
 spec:
   podSelector:
-    matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [labeler, profile]}]
+    matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [extractor, labeler, profile]}]
     matchLabels: {app.kubernetes.io/part-of: aislemap}
   policyTypes: [Egress]
   egress:
@@ -18,7 +18,7 @@ metadata:
   name: aislemap-storage
 spec:
   podSelector:
-    matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [labeler, collector, purge, digest]}]
+    matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [collector, purge, digest]}]
     matchLabels: {app.kubernetes.io/part-of: aislemap}
   policyTypes: [Egress]
   egress:

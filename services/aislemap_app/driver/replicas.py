@@ -54,9 +54,9 @@ class _Deployment:
         configuration = client.Configuration()
         try:
             try:
-                config.load_incluster_config(client_configuration=configuration)
+                config.load_incluster_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
             except config.ConfigException:
-                config.load_kube_config(client_configuration=configuration)
+                config.load_kube_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
         except config.ConfigException as error:
             raise BadInputError(f"cannot scale {self}: this is no pod, and kubectl has no usable context") from error
         self._api = client.AppsV1Api(client.ApiClient(configuration))
@@ -84,7 +84,7 @@ class _Deployment:
     def _ready(self) -> int:
         with self._calling():
             found = self._api.read_namespaced_deployment(self._name, self._namespace, _request_timeout=_CALL_SECONDS)
-        return int(found.status.ready_replicas or 0)
+        return (found.status and found.status.ready_replicas) or 0
 
     @contextmanager
     def _calling(self) -> Iterator[None]:

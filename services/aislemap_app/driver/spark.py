@@ -26,7 +26,7 @@ class SparkSettings(Section, frozen=True):
 @contextmanager
 def spark_engine(settings: Settings, workers: int = 0) -> Iterator["SparkEngine"]:
     try:
-        from py4j.protocol import Py4JError
+        from py4j.protocol import Py4JError  # type: ignore[import-untyped, import-not-found, unused-ignore]
         from pyspark import SparkConf, SparkContext
         from pyspark.errors import PySparkException
     except ImportError as error:
