@@ -19,6 +19,7 @@ from aislemap_app.cli.main import aislemap
 from labeler_svc.server import LabelerServer
 
 HOME = Settings().home
+ERRORS = {name.lower(): kind for name, kind in vars(errors).items()}
 
 
 def wait_at_gate(progress=lambda done, total: None):
@@ -34,8 +35,8 @@ class GatedLabeler:
             wait_at_gate()
         elif store == "faulty":
             raise KeyError(item_ids[0])
-        elif store.endswith("Error"):
-            raise getattr(errors, store)(item_ids[0])
+        elif store in ERRORS:
+            raise ERRORS[store](item_ids[0])
         return pl.DataFrame([(ACTOR.get(), "001", str(os.getpid()), 1)] * len(item_ids), LABEL_SCHEMA, orient="row")
 
     def upsert(self, store, items):

@@ -75,6 +75,15 @@ def test_the_queue_is_bounded_and_pages_cover_it(gated, home):
     assert {list(jobs.watch(job_id))[-1].state for job_id in started} == {jobs_pb2.JOB_STATE_SUCCEEDED}
 
 
+def test_watchers_leave_threads_for_other_calls(gated, home):
+    server = gated(threads=2)
+    job_id, jobs = start(server), JobsClient(server.settings, "labeler")
+    watches = [jobs.watch(job_id) for _ in range(4)]
+    assert {next(watch).id for watch in watches} == {jobs.get(job_id).id}
+    (home / "open").touch()
+    assert {list(watch)[-1].state for watch in watches} == {jobs_pb2.JOB_STATE_SUCCEEDED}
+
+
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 def test_a_job_whose_server_stopped_has_failed(gated, settings, ending):
     server = gated(drain_seconds=1)

@@ -48,12 +48,12 @@ def test_each_error_has_its_code_and_reason_and_comes_back_as_itself(gated, plai
         errors.AislemapError: Code.ABORTED,
     }.items():
         with pytest.raises(grpc.RpcError) as failed:
-            stub.GetLabel(pb.GetLabelRequest(store=kind.__name__, item_id="原因" * 5000))
+            stub.GetLabel(pb.GetLabelRequest(store=kind.__name__.lower(), item_id="原因" * 5000))
         info = error_details_pb2.ErrorInfo()
         rpc_status.from_call(failed.value).details[0].Unpack(info)
         assert (failed.value.code(), info.reason, info.domain) == (code, kind.reason, "aislemap")
         with pytest.raises(kind, match=r"^原因$") as raised:
-            client.look_up(kind.__name__, pl.Series(["原因"]))
+            client.look_up(kind.__name__.lower(), pl.Series(["原因"]))
         assert type(raised.value) is kind
 
 
@@ -73,7 +73,9 @@ def test_a_fault_is_counted_and_logged_without_the_request(gated):
 def test_reflection_and_limits(gated, plain_channel):
     server = gated()
     channel = plain_channel(server.endpoint)
-    served = ProtoReflectionDescriptorDatabase(channel).get_services()
+    reflected = ProtoReflectionDescriptorDatabase(channel)
+    served = reflected.get_services()
+    assert reflected.FindFileContainingSymbol("aislemap.v1.JobService.GetJob").name == "aislemap/v1/jobs.proto"
     assert {"aislemap.v1.LabelerService", "aislemap.v1.JobService", "grpc.health.v1.Health"} <= set(served)
     with pytest.raises(grpc.RpcError) as failed:
         channel.unary_unary("/aislemap.v1.LabelerService/GetLabel")(b"\xff\xff\xff")
@@ -96,7 +98,8 @@ def test_an_overloaded_server_refuses_stays_healthy_and_recovers(gated, plain_ch
     until(lambda: sum(call.done() for call in calls) == 37)
     assert {call.code() for call in calls if call.done()} == {Code.RESOURCE_EXHAUSTED}
     assert health(plain_channel(server.health)) == SERVING
-    until(lambda: "aislemap_calls_running 2.0" in metrics(server))
+    until(lambda: "aislemap_calls_open 3.0" in metrics(server))
+    assert "aislemap_calls_refused_total 37.0" in metrics(server)
     (home / "open").touch()
     assert sum(call.code() == Code.OK for call in calls) == 3
     assert LabelerClient(server.settings).look_up("jd", pl.Series(["1"]))["label_id"].to_list() == ["001"]

@@ -74,7 +74,6 @@ def _handler(method: Any, behaviour: Callable[[Any, Context], Any], tls: bool) -
     @contextmanager
     def guarded(context: Context) -> Iterator[None]:
         started, code, caller = time.perf_counter(), "CANCELLED", ""
-        telemetry.CALLS_RUNNING.inc()
         try:
             call = access.Call(method.name, needs, access.identify(context, tls))
             access.current_call.set(call)
@@ -91,7 +90,6 @@ def _handler(method: Any, behaviour: Callable[[Any, Context], Any], tls: bool) -
             context.abort_with_status(status)
         finally:
             taken = time.perf_counter() - started
-            telemetry.CALLS_RUNNING.dec()
             telemetry.CALLS.labels(name, code).inc()
             seconds.observe(taken)
             routine = code == "OK" and needs == common_pb2.ROLE_READER

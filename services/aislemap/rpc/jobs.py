@@ -123,8 +123,9 @@ class Jobs:
 
 
 class JobServer(JobServiceServicer):
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, watchers: int) -> None:
         self._jobs = jobs
+        self._watchers = threading.Semaphore(watchers)
         self._store = jobs.store
 
     def GetJob(self, request: pb.GetJobRequest, context: Context) -> pb.GetJobResponse:
@@ -137,23 +138,32 @@ class JobServer(JobServiceServicer):
         return pb.ListJobsResponse(jobs=map(_as_seen, left[:size]), next_page_token=token)
 
     def WatchJob(self, request: pb.WatchJobRequest, context: Context) -> Iterator[pb.WatchJobResponse]:
-        sent = None
-        while context.is_active():
-            with self._jobs.changed:
-                job = _as_seen(self._store.get(request.id))
-                if job == sent:
-                    if self._jobs.draining and not self._jobs.open:
-                        raise UnavailableError("the server is stopping")  # the job is another replica's
-                    self._jobs.changed.wait(_REPORT_SECONDS)
-                    continue
-            yield pb.WatchJobResponse(job=(sent := job))
-            if job.state not in OPEN_STATES:
-                return
+        yield pb.WatchJobResponse(job=(job := _as_seen(self._store.get(request.id))))
+        if job.state not in OPEN_STATES:
+            return
+        # Each watcher holds a thread, and the job itself may need one to call back.
+        if not self._watchers.acquire(blocking=False):
+            raise OverloadedError("too many callers are watching jobs: ask again in a moment")
+        try:
+            yield from (pb.WatchJobResponse(job=changed) for changed in self._changes(job, context))
+        finally:
+            self._watchers.release()
 
     def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
         access.require(self._store.get(request.id).role)
         self._store.cancel(request.id)
         return pb.CancelJobResponse(job=self._store.get(request.id))
+
+    def _changes(self, sent: pb.Job, context: Context) -> Iterator[pb.Job]:
+        while sent.state in OPEN_STATES and context.is_active():
+            with self._jobs.changed:
+                job = _as_seen(self._store.get(sent.id))
+                if job == sent:
+                    if self._jobs.draining and not self._jobs.open:
+                        raise UnavailableError("the server is stopping")  # the job is another replica's
+                    self._jobs.changed.wait(_REPORT_SECONDS)
+                    continue
+            yield (sent := job)
 
 
 def _as_seen(job: pb.Job) -> pb.Job:

@@ -1,10 +1,11 @@
 """A server: the services on one port, with health and metrics on ports of their own."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
+from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from prometheus_client import start_http_server
@@ -14,6 +15,8 @@ from aislemap.rpc import calls, telemetry
 from aislemap.rpc.config import KEEPALIVE_MS, MAX_MESSAGE_BYTES, ServerSettings, is_loopback, load_identity
 from aislemap.rpc.jobs import Jobs, JobServer
 from aislemap.settings import Settings
+
+T = TypeVar("T")
 
 LIVENESS = "liveness"
 """The health name that stays SERVING through a drain, when the server's own ("") and the services' do not."""
@@ -25,12 +28,37 @@ class Addresses(NamedTuple):
     metrics: str
 
 
-class _Arrivals(grpc.ServerInterceptor):
-    """gRPC runs interceptors before it looks at the queue, so this also counts the calls that it refuses."""
+class _CallPool(ThreadPoolExecutor, grpc.ServerInterceptor):
+    """gRPC refuses calls past its limit and tells no one, but it runs interceptors first: so this can count them."""
+
+    def __init__(self, threads: int, queue: int) -> None:
+        super().__init__(threads, "call")
+        self.limit = threads + queue
+        self._open: set[Future[Any]] = set()
+        telemetry.CALLS_OPEN.set_function(self._open.__len__)
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        self._open.add(future := super().submit(work, *arguments, **keywords))
+        future.add_done_callback(self._open.discard)
+        return future
 
     def intercept_service(self, continuation: Any, handler_call_details: grpc.HandlerCallDetails) -> Any:
-        telemetry.ARRIVALS.inc()
+        if len(self._open) >= self.limit:
+            telemetry.CALLS_REFUSED.inc()
         return continuation(handler_call_details)
+
+
+class _ReflectionPool:
+    """protobuf's pool finds no file by a method's name, which is what load tools ask reflection for."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(descriptor_pool.Default(), name)
+
+    def FindFileContainingSymbol(self, symbol: str) -> Any:
+        try:
+            return descriptor_pool.Default().FindMethodByName(symbol).containing_service.file
+        except KeyError:
+            return descriptor_pool.Default().FindFileContainingSymbol(symbol)
 
 
 class Server:
@@ -41,10 +69,12 @@ class Server:
             raise RefusedError(f"serving on {config.host} needs mutual TLS: run `aislemap certs`, then pass --tls")
         self.jobs = Jobs(settings)
         self._health = health.HealthServicer()
+        self._names: list[str] = []
+        pool = _CallPool(config.threads, config.queue)
         self._main = grpc.server(
-            ThreadPoolExecutor(config.threads, "call"),
-            interceptors=[_Arrivals()],
-            maximum_concurrent_rpcs=config.threads + config.queue,
+            pool,
+            interceptors=[pool],
+            maximum_concurrent_rpcs=pool.limit,
             options=[
                 ("grpc.so_reuseport", 0),
                 ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -60,13 +90,13 @@ class Server:
         )
 
     def start(self, servicers: Iterable[object]) -> Addresses:
-        servicers = [*servicers, JobServer(self.jobs)]
+        servicers = [*servicers, JobServer(self.jobs, watchers=self._config.threads // 2)]
         names = [calls.service_of(servicer).full_name for servicer in servicers]
         self._main.add_generic_rpc_handlers([calls.handlers(each, tls=bool(self._identity)) for each in servicers])
-        for server, listed in ((self._main, names), (self._probes, [])):
+        listed = [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(listed, self._main, _ReflectionPool())
+        for server in (self._main, self._probes):
             health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-            if listed:
-                reflection.enable_server_reflection([*listed, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
         self._names = ["", *names]
         for name in (*self._names, LIVENESS):
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)

@@ -14,8 +14,8 @@ CALL_SECONDS = Histogram(
     ["method"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600),
 )
-ARRIVALS = Counter("aislemap_arrivals", "Calls that arrived, with those that a full queue refused.")
-CALLS_RUNNING = Gauge("aislemap_calls_running", "Calls at work now.")
+CALLS_REFUSED = Counter("aislemap_calls_refused", "Calls that a full queue turned away.")
+CALLS_OPEN = Gauge("aislemap_calls_open", "Calls queued or at work now.")
 JOBS = Counter("aislemap_jobs", "Jobs that ended, by state.", ["kind", "state"])
 JOBS_OPEN = Gauge("aislemap_jobs_open", "Jobs queued or at work now.")
 SHARDS = Counter("aislemap_shards", "Shards that this replica finished.")

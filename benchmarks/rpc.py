@@ -1,0 +1,89 @@
+"""The services over gRPC on loopback, beside the same work embedded: one `aislemap serve` process, which shares the
+machine's cores with its caller. Labelling is the whole command on 10 million records, the best of three runs taken in
+turn. The rows of calls a second are `make load-test`'s, from ghz with 8 callers; a batch has 100 records, and a stream
+two batches.
+"""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from aislemap import Client
+from aislemap.settings import Settings
+from aislemap_app.wiring.extractor import embedded_extractor
+from aislemap_app.wiring.labeler import embedded_labeler
+from benchmarks import load
+from benchmarks.figures import Figure, aislemap, beside, duration, timed
+from benchmarks.label_inputs import workload
+from benchmarks.servers import Served, served, without_own_settings
+
+
+def labelling(server: Served, home: Path, scratch: Path) -> Iterator[Figure]:
+    command = ["label", workload() / "dpi", "--layout", workload() / "layout.toml", "--consent", "all", "--json"]
+    ways = {
+        "embedded": partial(aislemap, home, *command),
+        "the caller drives": partial(aislemap, home, *command, env=server.env),
+        "as a job": partial(aislemap, scratch / "operator", *command, env=server.env),
+    }
+    seconds, outputs = dict.fromkeys(ways, float("inf")), []
+    for _ in range(3):
+        for name, way in ways.items():
+            for folder in ("events", "waiting", "commits"):
+                shutil.rmtree(home / folder, ignore_errors=True)
+            seconds[name] = min(seconds[name], timed(lambda way=way: outputs.append(way())))
+    assert len({json.loads(output)["events_added"] for output in outputs}) == 1
+    embedded = seconds.pop("embedded")
+    for name, taken in seconds.items():
+        ours = f"{duration(taken)}, {embedded / taken:.0%} of the embedded throughput"
+        yield Figure(f"Label through gRPC: {name}", ours, f"embedded {duration(embedded)}")
+
+
+def bulk_calls(server: Served, home: Path) -> Iterator[Figure]:
+    item_ids = pl.read_parquet(workload() / "catalog.parquet").filter(store="jd")["item_id"]
+    extractor, labeler = embedded_extractor(Settings(home)), embedded_labeler(Settings(home))
+    with Client(server.endpoint) as client:
+        for count in (100_000, 1_000_000):
+            wanted = item_ids.sample(count, with_replacement=True, seed=1)
+            urls = ("https://item.jd.com/" + wanted + ".html").to_list()
+            for what, remote, local, arguments in (
+                (f"Extract {count:,} URLs", client.extractor.extract, extractor.extract, [urls]),
+                (f"Look {count:,} items up", client.labeler.look_up, labeler.look_up, ["jd", wanted]),
+            ):
+                theirs = {"embedded": timed(partial(local, *arguments), 2)}
+                yield beside(f"{what}, Python client", timed(partial(remote, *arguments), 2), theirs)._replace(
+                    ratio=None
+                )
+
+
+def under_load(folder: Path) -> Iterator[Figure]:
+    folder.mkdir()
+    with served(folder / "home", folder) as server:
+        load.seed(server, folder)
+        for each in load.each_service(server, calls=1000, concurrency=8):
+            figures = f"{each.per_second:,.0f} a second, p50 {each.p50_ms:.1f} ms, p99 {each.p99_ms:.1f} ms"
+            yield Figure(f"`{each.call}`", f"{figures}, {each.errors} errors")
+    during, probe_ms, after = load.overload(folder / "home", folder, calls=4000)
+    refused = during.codes["ResourceExhausted"] / during.codes.total()
+    yield Figure(
+        "Overload: 64 callers, 8 places",
+        f"{refused:.0%} refused, with p99 {during.refusal_p99_ms:.1f} ms; slowest health probe {probe_ms:.1f} ms;"
+        f" {after.errors} errors afterwards",
+    )
+
+
+def run(data: Path, scratch: Path) -> Iterator[Figure]:
+    without_own_settings()
+    subprocess.run(["make", "--silent", ".tools/api/bin/ghz"], cwd=Path(__file__).parents[1], check=True)
+    home, catalog = scratch / "home", workload() / "catalog.tsv"
+    embedded = timed(lambda: aislemap(scratch / "embedded", "catalog", "import", catalog))
+    with served(home, workload(), "extractor", "labeler") as server:
+        uploaded = timed(lambda: aislemap(scratch / "operator", "catalog", "import", catalog, env=server.env))
+        yield Figure("Import a million items through gRPC", duration(uploaded), f"embedded {duration(embedded)}")
+        yield from labelling(server, home, scratch)
+        yield from bulk_calls(server, home)
+    yield from under_load(scratch / "load")
