@@ -60,9 +60,7 @@ class Guard:
             return any(ip_address(host) in network for network in self._networks)
         return False
 
-    def getaddrinfo(
-        self, host: str, port: int, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
-    ) -> list[Any]:
+    def getaddrinfo(self, host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0) -> Any:
         try:
             found = socket.getaddrinfo(host, port, family, type, proto, flags)
         except UnicodeError as error:

@@ -61,8 +61,9 @@ async def _live(brief: Brief, guard: Guard) -> None:
         return await engine
     work = asyncio.create_task(_work(spider))
     dismissed = asyncio.get_running_loop().run_in_executor(None, sys.stdin.buffer.read)
+    ends: list[asyncio.Future[Any]] = [work, dismissed, engine]
     beat = None
-    while not (await asyncio.wait([work, dismissed, engine], timeout=_BEAT_SECONDS, return_when="FIRST_COMPLETED"))[0]:
+    while not (await asyncio.wait(ends, timeout=_BEAT_SECONDS, return_when="FIRST_COMPLETED"))[0]:
         report = spider.checkpoint()
         beat = _send(report) if beat is None or beat.done() else beat
     if engine.done():

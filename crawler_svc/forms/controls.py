@@ -64,7 +64,7 @@ def read_form(page: Page, selector: str = "", only: Sequence[str] = ()) -> Form:
         raise BadInputError(f"the form has no field {', '.join(sorted(unknown))}; it has {', '.join(names)}")
     if only:
         required = [one for one in form.fields if isinstance(one, Choice) and one.required and one.name not in only]
-        form.fields = required + [form.fields[names.index(name)] for name in dict.fromkeys(only)]
+        form.fields = [*required, *(form.fields[names.index(name)] for name in dict.fromkeys(only))]
     return form
 
 

@@ -17,13 +17,9 @@ MAX_NAME_CHARACTERS = 200
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _EDGES = " >›»→＞❯<‹«←/|\\:：·•\u200b\u200e\u200f\ufeff"
 _ICONS = re.compile("[\ue000-\uf8ff]")
-_LOCALES = (
-    "en|de|fr|es|it|nl|pl|pt|ru|ua|uk|us|gb|ca|au|ch|at|be|se|sv|no|dk|da|fi|cz|cs|sk|hu|ro|tr|ja|jp|ko|zh|cn|tw|in"
-)
-_FRONT_PATH = re.compile(
-    rf"(/([a-z]{{2}}[-_/][a-z]{{2}}|{_LOCALES}))?(/(index|default|home|main)(\.\w+)?)?/?", re.IGNORECASE
-)
+_FRONT_PATH = re.compile(r"(/[a-z]{2}([-_/][a-z]{2})?)?(/(index|default|home|main)(\.\w+)?)?/?", re.IGNORECASE)
 _BRAND_URL = re.compile(r"[/?&](brands?|marken?|marques?|marcas?|manufacturers?|hersteller|pinpai)(_?id)?[/=]", re.I)
+_BRAND_LABELS = "brand|manufacturer|marke|hersteller|marque|marca|merk|marka|producent|značka|бренд|производитель|品牌"
 
 
 def plain(text: str) -> str:
@@ -54,17 +50,17 @@ def category_name(text: str) -> str:
     return re.sub(f"(?<=[{_HAN}]) (?=[{_HAN}]( |$))", "", name).replace(">", "›").replace("→", "›")
 
 
-def category_path(trail: Trail, subject: Subject) -> list[str]:
+def category_path(trail: Trail, subject: Subject, may_end_in_product: bool = True) -> list[str]:
     named = [Crumb(name, crumb.url) for crumb in trail if plain(name := category_name(crumb.name))]
     crumbs = [crumb for at, crumb in enumerate(named) if not _is_filler(crumb) and not _repeats(crumb, named[:at])]
     if len(crumbs) > MAX_CRUMBS:
         return []
     has_links = any(crumb.url for crumb in crumbs)
-    if crumbs and _is_product(crumbs[-1], subject, has_links):
+    if crumbs and may_end_in_product and _is_product(crumbs[-1], subject, has_links):
         crumbs.pop()
-        if crumbs and _is_title(crumbs[-1].name, subject) and len(_words(crumbs[-1].name)) >= 3:
+        if crumbs and _is_title(crumbs[-1].name, subject) and _size(_words(crumbs[-1].name)) >= 3:
             crumbs.pop()  # once as a link, once as text
-    crumbs = [crumb for crumb in crumbs if crumb.url or not _is_title(crumb.name, subject)]
+    crumbs = [one for one in crumbs if one.url or _size(_words(one.name)) < 2 or not _is_title(one.name, subject)]
     # A category may be called Home, or Shop: it is not the first crumb, nor does it lead to the front page.
     start = next((at + 1 for at, crumb in enumerate(crumbs[:3]) if _leads_home(crumb, subject)), 0)
     start = start if all(not crumb.url or _is_root(crumb, subject) for crumb in crumbs[: max(0, start - 1)]) else 0
@@ -98,7 +94,11 @@ def _is_root(crumb: Crumb, subject: Subject) -> bool:
 
 def _leads_home(crumb: Crumb, subject: Subject) -> bool:
     url = urlsplit(crumb.url)
-    if not crumb.url or not _FRONT_PATH.fullmatch(url.path) or plain(url.path) == plain(crumb.name) != "home":
+    front = _FRONT_PATH.fullmatch(url.path)
+    if not crumb.url or not front or plain(url.path) == plain(crumb.name) != "home":
+        return False
+    # Two letters are a language only if this page lies under them too.
+    if front[1] and not front[2] and not any(f"{front[1]}/" in other for other in subject.urls):
         return False
     if url.query and not re.fullmatch(r"route=common/home.*|(lang\w*|locale|ref|utm_\w+)=[^&]*", url.query):
         return False
@@ -117,28 +117,39 @@ def _without_brands(crumbs: Trail, subject: Subject) -> Trail:
         # Chinese shops write a brand in both scripts: 华为（HUAWEI）.
         spellings = set(map(plain, [subject.brand, *re.split(r"[(（/]", subject.brand)])) - {""}
         parts = set(map(plain, re.split(r"[(（]", crumb.name))) - {""}
-        in_title = any(name in plain(title) for title in subject.titles)
-        if name in spellings or parts & spellings or (not subject.brand and in_title and _BRAND_URL.search(crumb.url)):
-            continue
-        kept.append(crumb)
+        if not (name in spellings or parts & spellings or _seems_a_brand(crumb, subject)):
+            kept.append(crumb)
     return kept
 
 
+def _seems_a_brand(crumb: Crumb, subject: Subject) -> bool:
+    """Where the markup names none: the title has it, and its link or a line of the page calls it a brand."""
+    if subject.brand or not any(plain(crumb.name) in plain(title) for title in subject.titles):
+        return False
+    called = re.compile(rf"(?:{_BRAND_LABELS})\s*[:：]?\s*{re.escape(crumb.name)}(?!\w)", re.IGNORECASE)
+    return bool(_BRAND_URL.search(crumb.url) or called.search(subject.page.root.text(separator=" ")))
+
+
 def _is_product(last: Crumb, subject: Subject, has_links: bool) -> bool:
+    """Titles often hold their category's name, so a crumb that shares a word with one is not yet the product."""
     here = {_place(url) for url in subject.urls}
-    if _is_title(last.name, subject) or plain(last.name) == plain(subject.sku):
-        # A product may bear the name of its category, whose crumb then leads elsewhere.
-        return not (last.url and here and _place(last.url) not in here and len(_words(last.name)) < 2)
     words = _words(last.name)
-    shared = max((len(words & _words(title)) for title in subject.titles), default=0)
-    covers = max((len(words & _words(title)) / max(1, len(_words(title))) for title in subject.titles), default=0)
-    if last.url and _place(last.url) not in here:
-        return shared >= 3 and shared >= 0.8 * len(words) and covers >= 0.7
+    elsewhere = bool(last.url) and _place(last.url) not in here
+    if _is_title(last.name, subject) or plain(last.name) == plain(subject.sku):
+        return not (elsewhere and here and _size(words) <= 1)  # a kettle may be called Kettle
+    titles = [title for title in map(_words, subject.titles) if title]
+    shared = max((_size(words & title) for title in titles), default=0)
+    covered = max((_size(words & title) / _size(title) for title in titles), default=0)
+    mostly_shared = shared >= _size(words) / 2
+    if elsewhere:
+        same_page = _last_part(last.url) in set(map(_last_part, subject.urls)) - {""}
+        return mostly_shared and (same_page or (shared >= 3 and shared >= 0.8 * _size(words) and covered >= 0.7))
     if not has_links:
-        return shared >= 2 and shared >= 0.6 * len(words) and covers >= 0.5
+        return mostly_shared and shared >= 2 and covered >= 0.5
     if _is_linked(last.name, subject.page, here):
         return False
-    return bool(last.url) or not subject.titles or shared >= len(words) / 2 or any(map(str.isdigit, last.name))
+    is_code = re.search(r"\d{4}", last.name)
+    return bool(last.url or is_code or not titles) or (mostly_shared and (shared >= 2 or covered >= 0.7))
 
 
 def _is_title(name: str, subject: Subject) -> bool:
@@ -156,12 +167,23 @@ def _is_linked(name: str, page: Page, here: set[str]) -> bool:
     """Whether a link of this name, in a menu say, leads to another page: then it names a category."""
     wanted = name.casefold()
     links = (page.link(a.attrs.get("href")) for a in page.root.css("a[href]") if text_of(a).casefold() == wanted)
-    return len(_words(name)) < 5 and bool(here) and any(link and _place(link) not in here for link in links)
+    return _size(_words(name)) < 5 and bool(here) and any(link and _place(link) not in here for link in links)
 
 
 def _words(text: str) -> set[str]:
     """Chinese and Japanese count by the character."""
     return set(re.findall(rf"[{_HAN}]|[^\W_{_HAN}]+", text.casefold()))
+
+
+def _size(words: set[str]) -> float:
+    """In words; three Chinese characters count as one."""
+    return sum(1 if re.match(f"[^{_HAN}]", word) else 1 / 3 for word in words)
+
+
+def _last_part(url: str) -> str:
+    """What a product's several URLs have in common: its number, or the end of the path."""
+    place = _place(url)
+    return str([place.rpartition("/")[2], *re.findall(r"\d{6,}", place)][-1])
 
 
 def _place(url: str) -> str:

@@ -55,7 +55,9 @@ class ProductPage:
         brand = pick(page.root, own.brand) or self._fact("brand") or page.meta("product:brand", "og:brand")
         sku = self._fact("sku") or self._fact("productID") or page.meta("product:retailer_item_id")
         subject = Subject(page, self.urls, titles, self._site_names(), brand[:MAX_TEXT_CHARACTERS], sku)
-        path = next(filter(None, (category_path(trail, subject) for trail in self._trails(own))), [])
+        path = self._own_path(own, subject) or next(
+            filter(None, (category_path(t, subject) for t in self._trails())), []
+        )
         price = read_number(
             pick(page.root, own.price)
             or self._offered("price")
@@ -80,10 +82,12 @@ class ProductPage:
                 return store.item
         return ItemPage()
 
-    def _trails(self, own: ItemPage) -> Iterator[trails.Trail]:
+    def _own_path(self, own: ItemPage, subject: Subject) -> list[str]:
+        trail = trails.selected_trail(self._page, own.breadcrumb) if own.breadcrumb else []
+        return category_path(trail[: own.levels or None], subject, may_end_in_product=not own.levels)
+
+    def _trails(self) -> Iterator[trails.Trail]:
         """The most trustworthy first."""
-        if own.breadcrumb:
-            yield trails.selected_trail(self._page, own.breadcrumb)[: own.levels or None]
         yield from trails.marked_trails(self._page, self._linked)
         yield from trails.shown_trails(self._page)
         yield trails.split_trail(self._fact("category") or self._page.meta("product:category"))

@@ -79,7 +79,7 @@ def _in_order(crumbs: Iterable[tuple[str, Crumb]]) -> Trail:
 
 
 def _json_crumb(page: Page, linked: JsonLd, element: dict[str, Any]) -> tuple[str, Crumb]:
-    item = next(iter(linked.values(element, "item")), {})
+    item: object = next(iter(linked.values(element, "item")), {})
     inner = item if isinstance(item, dict) else {"url": item}
     url = linked.text(inner, "url") or linked.text(inner, "@id") or linked.text(inner, "id")
     name = linked.text(element, "name") or linked.text(inner, "name")

@@ -135,7 +135,7 @@ class CatalogueSpider(RecordedSpider):
         raise PageError("robots.txt names no sitemap, and /sitemap.xml is none")
 
     async def _sitemap(self, task: Task) -> list[Gap] | None:
-        response = await self.fetch(task.url, download_maxsize=MAX_SITEMAP_BYTES, **{ANYWHERE: True})
+        response = await self.fetch(task.url, None, download_maxsize=MAX_SITEMAP_BYTES, **{ANYWHERE: True})
         try:
             sitemap = read_sitemap(response.body)
         except BadInputError:

@@ -60,7 +60,8 @@ class ListReader:
                 if first:
                     raise
                 return Listing([])
-            if not (listing := read_listing(page, self._lists)).tiles:
+            listing = read_listing(page, self._lists)
+            if not listing.tiles:
                 spider.check_for_wall(page)
             spider.ledger.note(url, listing)
         self._listed(listing.tiles)

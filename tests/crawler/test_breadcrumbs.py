@@ -37,29 +37,27 @@ def each(template, joint=""):
     return joint.join(template.format(n=n, name=name, url=url) for n, (name, url) in enumerate(TRAIL, 1))
 
 
+LISTED = {"@type": ["BreadcrumbList"], "itemListElement": [[{"@id": f"#{n}"} for n in (2, 0, 3, 1)]]}
+NAMED = [{"@id": f"#{n}", "position": n + 9, "item": {"@id": url, "name": name}} for n, (name, url) in enumerate(TRAIL)]
+SLOPPY = json_ld(TRAIL)[35:-9].replace("}]", "},]").replace("&", "&amp;amp;")
+MENU = '<ul><li><a href="/x">X</a><li><a href="/y">Y</a></ul>'
 MARKUPS = {
     "json-ld": json_ld(TRAIL),
-    "json-ld in a graph, by reference and out of order": script(
-        {
-            "@graph": [
-                {"@type": "WebPage", "breadcrumb": {"@type": ["BreadcrumbList"], "itemListElement": [[{"@id": f"#{n}"} for n in (2, 0, 3, 1)]]}},
-                *({"@id": f"#{n}", "position": str(n + 9), "item": {"@id": url, "name": name}} for n, (name, url) in enumerate(TRAIL)),
-            ]
-        }
-    ),
-    "broken json-ld": script("//<![CDATA[\n" + json_ld(TRAIL)[35:-9].replace("}]", "},]").replace("&", "&amp;amp;") + ";\n//]]>"),
+    "json-ld by reference, out of order": script({"@graph": [{"@type": "WebPage", "breadcrumb": LISTED}, *NAMED]}),
+    "broken json-ld": script(f"//<![CDATA[\n{SLOPPY};\n//]]>"),
     "microdata": '<ol itemscope itemtype="http://schema.org/BreadcrumbList">'
-    + each('<li itemprop="itemListElement" itemscope><a itemprop="item" href="{url}"><meta itemprop="name" content="{name}"></a>'),
+    + each('<li itemprop="itemListElement" itemscope><a href="{url}"><meta itemprop="name" content="{name}"></a>'),
     "rdfa": '<ol typeof="schema:BreadcrumbList">'
     + each('<li typeof="schema:ListItem"><a href="{url}"><span property="schema:name">{name}</span></a>'),
-    "data-vocabulary, twice": each('<span typeof="v:Breadcrumb"><a href="{url}" property="v:title">{name}</a></span>') * 2,
+    "data-vocabulary, twice": each('<b typeof="v:Breadcrumb"><a href="{url}" property="v:title">{name}</a></b>') * 2,
     "a list with menus": '<body class="has-breadcrumbs"><nav aria-label="Breadcrumb"><ol>'
-    + each('<li><a href="{url}"><svg><title>arrow</title></svg>{name}</a><ul><li><a href="/x">X</a><li><a href="/y">Y</a></ul>'),
-    "text": '<div class="crumbs-bar"><div id="breadcrumbs">You are here: ' + each('<a href="{url}">{name}</a>', " » ")
+    + each('<li><a href="{url}"><svg><title>arrow</title></svg>{name}</a>' + MENU),
+    "text": '<div class="crumbs-bar"><div id="breadcrumbs">You are here: '
+    + each('<a href="{url}">{name}</a>', " » ")
     + '</div><a href="/share">Share</a></div>',
     "no holder": each('<a class="crumb" href="{url}">{name}</a>', " / "),
     "the product's category": script({"@type": "Product", "category": "Kitchen & Dining/Kettles"}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", MARKUPS)
@@ -82,6 +80,8 @@ def test_markups(name):
         ([*TRAIL[:3], ("Item 88123", "")], PATH),
         ([*TRAIL[:3], ("Bosch Steel Kettle K200 1.7 l", "/other-url")], PATH),
         ([*TRAIL[:3], ("Steel Kettle", "/steel")], f"{PATH} > Steel Kettle"),
+        ([*TRAIL[:3], ("Kettle K200", "/kitchen/p/steel-kettle-k200")], PATH),
+        ([*TRAIL[:2], ("Kettle", "")], "Kitchen & Dining > Kettle"),
         ([*TRAIL[:3], ("Cordless", "")], f"{PATH} > Cordless"),
         ([("Kitchen", ""), ("Kettle", "")], "Kitchen > Kettle"),
         ([TRAIL[0], TRAIL[3]], ""),
@@ -89,6 +89,17 @@ def test_markups(name):
 )
 def test_which_crumbs_are_categories(trail, path):
     assert category(HEAD + json_ld(trail)) == path
+
+
+@pytest.mark.parametrize("title", ["Orvo A3 5G 手机", "Orvo 手机", "智能手机"])
+@pytest.mark.parametrize("url", ["", "/c"])
+def test_a_chinese_title_may_hold_its_category(title, url):
+    assert category(f"<h1>{title}</h1>" + json_ld([("数码", url), ("手机", "")])) == "数码 > 手机"
+
+
+def test_a_brand_that_only_the_text_names():
+    trail = json_ld([*TRAIL[:3], ("Bosch", "/kettles/b")])
+    assert category(f"{HEAD}{trail}<table><tr><th>Brand<td>Bosch</table>") == PATH
 
 
 def test_facts_are_the_products_own():

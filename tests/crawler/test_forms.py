@@ -116,7 +116,8 @@ FORM = """
   <select name="country"><option>DE<option>FR</select>
   <select name="sort"><option value="new">New<option value="price" selected>Price</select>
   <select name="per_page"><option>20<option>100</select>
-  <label><input type="radio" name="used" value="1">Used</label><label><input type="radio" name="used" value="0">New</label>
+  <label><input type="radio" name="used" value="1">Used</label>
+  <label><input type="radio" name="used" value="0">New</label>
   <input name="salary_from_min"><input name="salary_to_min"><input name="salary_from_max"><input name="salary_to_max">
   <input type="number" name="minPrice" min="0" step="0.01" value="5"><input type="number" name="maxPrice">
   <input type="date" name="posted[after]"><input type="date" name="posted[before]">

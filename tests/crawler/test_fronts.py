@@ -9,7 +9,8 @@ from tests.crawler.web import Reply, redirect
 def test_frames_and_written_frames_are_followed_to_any_depth_within_the_limit(web):
     pages = {
         "/": redirect("/de/"),
-        "/de/": '<iframe src="a"></iframe><iframe src="gone"></iframe><script src="/w.js"></script><script src="/lib.js"></script>',
+        "/de/": '<iframe src="a"></iframe><iframe src="gone"></iframe>'
+        '<script src="/w.js"></script><script src="/lib.js"></script>',
         "/de/a": Reply(
             "<iframe src='/de/'></iframe><frame src='x'>陶喆".encode("gbk"),
             headers={"Content-Type": "text/html; charset=gb2312"},

@@ -94,7 +94,8 @@ def test_sitemap_forms(tmp_path):
     )
     assert read_sitemap(odd).pages == ["/p?a&b"]
     (tmp_path / "secret").write_text("secret")
-    entity = f'<!DOCTYPE u [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]><urlset><url><loc>/&e;</loc></url></urlset>'
+    entity = f'<!DOCTYPE u [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]>'
+    entity += "<urlset><url><loc>/&e;</loc></url></urlset>"
     assert read_sitemap(entity.encode()).pages == ["/"]
     for wrong in (b"<html>", b"", gzip.compress(odd)[:-9], gzip.compress(b" " * (65 << 20), 1)):
         with pytest.raises(BadInputError):
