@@ -50,7 +50,8 @@ def _halves(tree: list[Levels], chance: random.Random, families: int) -> Lesson:
     """Two small cuts of one tree. Its siblings are distinct, so a leaf that the target lacks is new."""
     inner = {path[:-1] for path in tree}
     leaves = [path for path in tree if path not in inner and len(path) > 2]
-    source, target = [], []
+    source: list[Levels] = []
+    target: list[Levels] = []
     for parent in chance.sample(sorted({path[:-1] for path in leaves}), families):
         siblings = [path for path in leaves if path[:-1] == parent]
         for side in (source, target):

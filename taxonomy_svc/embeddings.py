@@ -76,14 +76,16 @@ def model_folder(model: str) -> Path:
     if folder.is_absolute() or model.startswith("."):
         raise BadInputError(f"the model folder {folder} does not exist")
     import huggingface_hub as hub
+    from huggingface_hub.errors import HTTPError  # type: ignore[attr-defined]
 
     try:
         cached = [hub.try_to_load_from_cache(model, name) for name in _MODEL_FILES]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
         return Path(str(hub.snapshot_download(model, allow_patterns=_MODEL_FILES)))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, HTTPError) as error:
+        cause = str(error).strip().partition("\n")[0]
         raise UnavailableError(
             f"matching these paths needs the model {model}, which could not be fetched from the hub; copy it to a "
-            f"folder and name that as `model` under [taxonomy]. {str(error).splitlines()[0]}"
+            f"folder and name that as `model` under [taxonomy]. {cause}"
         ) from error

@@ -52,7 +52,7 @@ class Encoder:
         try:
             self._config = msgspec.json.decode((folder / "config.json").read_bytes(), type=_Config)
             self._pooling = msgspec.json.decode(pooling.read_bytes(), type=_Pooling) if pooling.exists() else _Pooling()
-            self._file: Any = safe_open(folder / "model.safetensors", framework="np")
+            file: Any = safe_open(folder / "model.safetensors", framework="np")
             self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8")).compile()
         except (OSError, ValueError, msgspec.DecodeError, SafetensorError) as error:
             raise BadInputError(
@@ -60,11 +60,12 @@ class Encoder:
             ) from error
         if self._config.model_type not in ("bert", "roberta", "xlm-roberta") or self._config.hidden_act != "gelu":
             raise BadInputError(f"{folder} is of the type {self._config.model_type}: use BERT or (XLM-)RoBERTa")
-        stored = {name.removeprefix("bert.").removeprefix("roberta."): name for name in self._file.keys()}  # noqa: SIM118
+        self._file = file  # the word table reads from it
+        stored = {name.removeprefix("bert.").removeprefix("roberta."): name for name in file.keys()}  # noqa: SIM118
         # The word table is four fifths of a multilingual model, so its rows are read only as tokens turn up.
-        self._word_table = self._file.get_slice(stored.pop(_WORD_TABLE))
+        self._word_table = file.get_slice(stored.pop(_WORD_TABLE))
         self._weights: dict[str, Floats] = {
-            name: self._file.get_tensor(key).astype(np.float32, copy=False) for name, key in stored.items()
+            name: file.get_tensor(key).astype(np.float32, copy=False) for name, key in stored.items()
         }
 
     def encode(self, texts: Sequence[str], progress: Progress = unwatched) -> Floats:

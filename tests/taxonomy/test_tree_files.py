@@ -45,6 +45,12 @@ def test_spreadsheets_gzip_and_other_encodings(tmp_path):
         read_tree(tmp_path / "tree.txt.gz")
 
 
+def test_a_path_that_looks_like_a_header_is_a_path(tmp_path):
+    lines = ["Cables, Cat 6", "Office > Tags, Label"]
+    (tmp_path / "tree.txt").write_text("\n".join(lines))
+    assert paths_in(tmp_path / "tree.txt") == lines
+
+
 @pytest.mark.parametrize("name", ["google.txt", "google.csv"])
 def test_the_files_own_ids_are_kept(tmp_path, name):
     (tmp_path / name).write_bytes(FORMS[name].encode())

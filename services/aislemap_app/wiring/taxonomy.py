@@ -31,7 +31,7 @@ def embedded_taxonomy(settings: Settings) -> EmbeddedTaxonomy:
     sensitivity = cache(lambda: Sensitivity(settings))
 
     def relabel(labels: list[PathLabel]) -> int:
-        from aislemap_app import catalog
+        import aislemap_app.catalog as catalog
 
         return catalog.relabel(settings, labels)
 
