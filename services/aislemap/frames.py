@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 MAX_NESTING = 8
 MAX_DOCUMENTS = 500
+MAX_TAGS = 30_000  # of each document, and twice that in all; parsing takes quadratic time in the depth of unclosed tags
 MAX_WRITTEN_CHARACTERS = 8 << 20  # all that one script builds, since `s += s` doubles it
 
 
@@ -31,11 +32,14 @@ def documents(html: str, base_url: str, fetched: Mapping[str, str]) -> Iterator[
 
 def _walk(page: str, page_url: str, fetched: Mapping[str, str]) -> Iterator[LexborHTMLParser | Embedded]:
     waiting = deque([(page, page_url, 0)])
-    seen = {page_url}
+    seen, tags_left = {page_url}, 2 * MAX_TAGS
     for _ in range(MAX_DOCUMENTS):
-        if not waiting:
+        if not waiting or not tags_left:
             return
         html, base_url, depth = waiting.popleft()
+        if (tags := html.count("<")) > (allowed := min(MAX_TAGS, tags_left)):
+            html = "<".join(html.split("<", allowed + 1)[:-1])
+        tags_left -= min(tags, allowed)
         tree = LexborHTMLParser(html)
         for node in tree.css("base[href], iframe, frame, script") if depth < MAX_NESTING else ():
             attributes, is_script = node.attributes, node.tag == "script"

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
+from selectolax.lexbor import LexborNode
+
 from aislemap.frames import documents
 from aislemap.ports.sites import Page
 
 MAX_HTML_CHARACTERS = 4 << 20
 MAX_PLACE_CHARACTERS = 50_000
+_MAX_HEADINGS, _MAX_LINKS, _MAX_NODE_CHARACTERS = 100, 400, 1_000
 
 _UNSEEN = ["script", "style", "template", "svg", "iframe", "noframes", "title"]
 _META_PLACES = {"keywords": "keywords", "description": "description", "og:description": "description"}
@@ -35,12 +38,16 @@ def read_page(page: Page) -> PageText:
             elif place := _META_PLACES.get((attributes.get("name") or attributes.get("property") or "").lower()):
                 found[place].append(attributes["content"] or "")
         tree.strip_tags(_UNSEEN)
-        # Without the inner ones, which would be read again for each level of nesting.
-        found["headings"] += [node.text(separator=" ") for node in tree.css(":is(h1, h2, h3):not(:is(h1, h2, h3) *)")]
-        found["links"] += [node.text(separator=" ") for node in tree.css("a:not(:empty)")]
+        found["headings"] += [_short_text(node) for node in tree.css("h1, h2, h3")[:_MAX_HEADINGS]]
+        found["links"] += [_short_text(node) for node in tree.css("a:not(:empty)")[:_MAX_LINKS]]
         if tree.body:
             found["body"].append(tree.body.text(separator=" "))
     return PageText(*map(_joined, found.values()))
+
+
+def _short_text(node: LexborNode) -> str:
+    """An unclosed heading or link holds all the rest of the page."""
+    return node.text(separator=" ")[:_MAX_NODE_CHARACTERS]
 
 
 def _joined(pieces: list[str]) -> str:

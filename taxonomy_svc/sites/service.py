@@ -67,7 +67,9 @@ class EmbeddedSites:
         columns = {name: [getattr(label, name) for label in labels] for name in LABEL_SCHEMA}
         table = pl.DataFrame(columns, LABEL_SCHEMA)
         sensitive = [label.category for label in labels if self._is_withheld(label)]
-        return without_subdomains_of(stored, sensitive).drop("source").join(table, "category", maintain_order="left")
+        kept = without_subdomains_of(stored, sensitive)
+        positions = kept["category"].cast(pl.Enum(table["category"])).to_physical()  # a third of a join's time
+        return kept.select("domain").hstack(table[positions])
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
         names = [name or "" for name in domains_of(pl.Series(hosts, dtype=pl.String))]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap.frames import MAX_WRITTEN_CHARACTERS, Embedded, documents, embedded_urls, written_html
+from aislemap.frames import MAX_TAGS, MAX_WRITTEN_CHARACTERS, Embedded, documents, embedded_urls, written_html
 
 
 def writing(html):
@@ -46,6 +46,10 @@ def test_frames_and_written_text_nest():
 def test_only_web_addresses_are_listed():
     page = '<base href="/b/"><script src="s.js"></script><iframe src="javascript:0"></iframe><iframe src="//[">'
     assert embedded_urls(page, "https://a.example") == [Embedded("https://a.example/b/s.js", True)]
+
+
+def test_a_page_is_cut_at_its_limit_of_tags():
+    assert len(texts("<p>word" * (MAX_TAGS + 5), {})) == MAX_TAGS
 
 
 def test_a_script_that_doubles_its_text_is_cut_off():
