@@ -16,6 +16,7 @@ from aislemap.ports.recommender import Level
 from aislemap.pseudonyms import Pseudonyms
 from aislemap.times import read_times
 from recommender_svc.nextstep.views import Views
+from recommender_svc.ragged import stable_order
 
 SESSION_GAP = timedelta(minutes=30)
 SAME_VIEW = timedelta(seconds=30)
@@ -63,29 +64,30 @@ def own_history(events: pl.LazyFrame, actions: list[pl.DataFrame], level: Level,
     )
     label = pl.col("label").str.split(LEVEL_SEPARATOR).list.head(depth).list.join(LEVEL_SEPARATOR)
     item = {"items": pl.col("key"), "pages": pl.col("page"), "categories": label if depth else pl.col("label")}[level]
+    title = pl.lit("") if level == "categories" else pl.col("label").fill_null("")
+    rows = pl.concat([logged, live]).select("subscriber", "time", "dwell", "kept", "stored_at", item=item, title=title)
+    texts = rows.filter(pl.col("item") != "").collect().rechunk()
+    # Sorting and grouping run on hashes and row numbers: moving the texts along would take several times as long.
+    numbers = texts.lazy().with_row_index("row").with_columns(pl.col("subscriber", "item").hash()).drop("title")
     gap, someone_else = pl.col("time").diff(), pl.col("subscriber").ne_missing(pl.col("subscriber").shift())
     # Among categories a step is a move to another, so that rules and paths are not drowned in staying put.
     same = pl.col("item").eq_missing(pl.col("item").shift())
     if level != "categories":
         same &= (gap < SAME_VIEW) | pl.col("kept")
     views = (
-        pl.concat([logged, live])
-        .with_columns(item=item)
-        .filter(pl.col("item") != "")
-        .sort("subscriber", "time", "item")
+        numbers.sort("subscriber", "time", "item")
         .with_columns(session=(someone_else | (gap > SESSION_GAP)).cum_sum())
-        .with_columns(view=(~same | pl.col("session").ne_missing(pl.col("session").shift())).cum_sum())
+        .with_columns(view=(~same | pl.col("session").ne_missing(pl.col("session").shift())).cum_sum().set_sorted())
         .group_by("view", maintain_order=True)
-        .agg(pl.first("subscriber", "session", "item", "time", "label"), pl.max("dwell", "kept"), pl.min("stored_at"))
+        .agg(pl.first("row", "session", "time"), pl.max("dwell", "kept"), pl.min("stored_at"))
     )
     # A log has no dwell, so the time until the session's next view stands for it.
     stayed = pl.when(pl.col("session") == pl.col("session").shift(-1)).then(gap.shift(-1).dt.total_seconds())
-    views = views.with_columns(
-        weight=view_weight(pl.coalesce("dwell", stayed), pl.col("kept")),
-        title=pl.lit("") if level == "categories" else pl.col("label").fill_null(""),
-        stored_at=pl.col("stored_at").dt.epoch("s"),
+    weight = view_weight(pl.coalesce("dwell", stayed), pl.col("kept"))
+    ordered = _in_order(
+        views.select("row", "session", "time", pl.col("stored_at").dt.epoch("s"), weight=weight).collect()
     )
-    return _in_order(views.collect())
+    return ordered.hstack(texts.select("subscriber", "item", "title")[ordered["row"]]).select(COLUMNS)
 
 
 def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> pl.DataFrame:
@@ -135,7 +137,7 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
         )
     # A visitor who logs in midway owns the whole session; sessions numbered afresh for each user stay apart.
     views = views.with_columns(pl.col("subscriber").forward_fill().backward_fill().over("session"))
-    return _in_order(views.with_columns(session=pl.struct("subscriber", "session")))
+    return _in_order(views.with_columns(session=pl.struct("subscriber", "session"))).select(COLUMNS)
 
 
 def _refuse(table: pl.DataFrame, faulty: pl.Expr, fault: str) -> None:
@@ -145,12 +147,12 @@ def _refuse(table: pl.DataFrame, faulty: pl.Expr, fault: str) -> None:
 
 def _in_order(views: pl.DataFrame) -> pl.DataFrame:
     views = views.sort("time", maintain_order=True).with_row_index("place")
-    first = pl.col("place").min().over("session")
-    return views.with_columns(session=first.rank("dense") - 1).sort("session", "place").select(COLUMNS)
+    views = views.with_columns(session=pl.col("place").min().over("session"))
+    return views[stable_order(views["session"].to_numpy())].with_columns(pl.col("session").rle_id())
 
 
 def as_views(history: pl.DataFrame) -> Views:
-    items = history.unique("item", keep="last").sort("item")
+    items = history.select("item", "title").unique("item", keep="last").sort("item")
     pseudonyms = history["subscriber"].drop_nulls().unique().sort()
     session = pl.col("session").rle_id().cast(pl.Int64)
     columns = history.select(
