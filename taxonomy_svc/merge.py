@@ -147,10 +147,10 @@ class _StoreMerge:
             )
             is_split = any(cores(target[-1]) & (names - covered) for target in relatives)
             if len(parent) > 1 and is_split and self._keeps_status(node, parent):
-                self._assign(node, self._tree.add(parent), "nearest", self._holds(node, parent))
+                self._assign(node, self._tree.add(parent), "nearest", max(self._holds(node, parent), best.same))
 
     def _holds(self, node: Levels, label: Levels) -> float:
-        return next((min(option.holds, 1) for option in self._options[node] if option.target == label), 0.0)
+        return next((option.holds for option in self._options[node] if option.target == label), 0.0)
 
     def _merge_the_same(self, nodes: list[Levels]) -> None:
         """The surest pairs go first, as a label takes only one of a store's paths."""
@@ -258,7 +258,7 @@ class _StoreMerge:
         holders = [
             option
             for option in self._options.get(node, ())
-            if option.holds - option.same >= HOLDS and name_key(option.target[-1]) != name_key(node[-1])
+            if option.holds >= HOLDS and name_key(option.target[-1]) != name_key(node[-1])
         ]
         if holders and (below_facets or (above and above.decision != "added")):
             best = max(holders, key=lambda option: (len(option.target), option.holds))

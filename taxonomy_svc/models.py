@@ -114,4 +114,4 @@ class Models:
 
 def _by_distance(target: Levels, distance: float) -> Option:
     score = 1 / (1 + distance)
-    return Option(target, score, score, score)
+    return Option(target, score, score, 0.0)

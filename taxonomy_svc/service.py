@@ -178,7 +178,7 @@ class EmbeddedTaxonomy:
             ranked = self._models.options(dict.fromkeys(paths, ()), onto, progress, top, method)
         for path, twin in twins.items():
             others = (option for option in ranked.get(path, ()) if option.target != twin)
-            ranked[path] = [Option(twin, 1.0, 1.0, 1.0), *others]
+            ranked[path] = [Option(twin, 1.0, 1.0, 0.0), *others]
         return {path: options[:top] for path, options in ranked.items()}
 
     def _extend(

@@ -14,7 +14,7 @@ class Option(NamedTuple):
     target: Levels
     chance: float  # that it is the path's best label, be it the same category or a broader one
     same: float  # that it is the same category
-    holds: float  # that the path belongs somewhere below it, or is it
+    holds: float  # that the path belongs somewhere below it
 
 
 class Judge(Protocol):

@@ -57,6 +57,7 @@ class Matching:
         """Each path's best listed targets, followed by any others that likely hold it."""
         pairs, target = self.pairs, self.trees.target
         holds = cells(as_matrix(self.trees, pairs, self.chance) @ within(target), pairs.source, pairs.target)
+        holds = np.clip(holds - self.same, 0, 1)
         # An inner node says less about a leaf than a leaf does, so it must be much the likelier to come first.
         vague = self.evidence["source_is_leaf"] * (1 - self.evidence["target_is_leaf"])
         chance = self.chance ** (1 + _VAGUENESS * vague * (1 - self.same / (self.chance + 1e-9)))
