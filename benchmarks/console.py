@@ -34,9 +34,9 @@ _TRENDS = f"""
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     demo = scratch / "demo"
     yield Figure("The demo, CLI", duration(timed(lambda: aislemap(scratch / "unused", "demo", "--folder", demo))))
-    for subscribers in (20_000, 200_000):
+    for subscribers in (10_000, 100_000):
         yield from _pages(Settings(scratch / str(subscribers), {}), subscribers)
-    for requests in (1000, 10_000):
+    for requests in (500, 5000):
         yield _collected(demo, requests)
 
 

@@ -64,6 +64,7 @@ def serve(settings: Settings, where: Listening, app: ASGIApp, on_ready: Callable
             start_http_server(where.health_port, host)
     except OSError as error:
         raise BadInputError(f"cannot listen on {host}: {error.strerror}; choose another --port") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own making
     with listener:
         on_ready(f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])

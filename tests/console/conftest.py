@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -35,12 +36,14 @@ def run(home, *arguments, **variables):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """One run of the demo, by a user whose own settings would break it, with the model hub out of bounds."""
+    """One run of the demo, by a user whose own settings would break it, behind a proxy that reaches nothing."""
     folder = tmp_path_factory.mktemp("demo")
-    variables = {"AISLEMAP_KEY_FILE": str(folder / "no-key"), "HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "hub")}
-    return Demo(
-        folder / "scratch", run(folder / "user", "demo", "--folder", folder / "scratch", **variables), folder / "user"
-    )
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        proxies = dict.fromkeys(["http_proxy", "https_proxy"], f"http://127.0.0.1:{dead.getsockname()[1]}")
+        variables = {"AISLEMAP_KEY_FILE": str(folder / "no-key"), "HF_HOME": str(folder / "hub"), "no_proxy": ""}
+        output = run(folder / "user", "demo", "--folder", folder / "scratch", **variables, **proxies)
+    return Demo(folder / "scratch", output, folder / "user")
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,6 @@
 import asyncio
+import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -103,6 +105,18 @@ def test_requests_at_once_all_reach_a_remote_profile_service(collector, serve, s
     assert stored(settings).height == 120
     server.stop()
     assert site.post("/v1/actions", json=batch()).status_code == 503
+
+
+def test_the_health_port_answers_probes_and_counts_outcomes(collector):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    site = collector("--health-port", port)
+    for url in ("https://shop.example/", "https://shop.example/", "https://shop.example/logo.png"):
+        site.post("/v1/actions", json=batch(action={"url": url}))
+    site.url = f"http://127.0.0.1:{port}"
+    assert site.get("/healthz").ok
+    counted = re.findall(r'aislemap_live_actions_total{outcome="(\w+)"} 1', site.get("/metrics").text)
+    assert counted == ["stored", "duplicate", "not_a_page"]
 
 
 def test_over_mutual_tls_the_proxy_must_be_a_writer(collector, cli, tmp_path):

@@ -1,3 +1,4 @@
+import csv
 import re
 
 import pytest
@@ -5,8 +6,9 @@ import requests
 from selectolax.lexbor import LexborHTMLParser
 
 from aislemap.audit import AuditLog
+from aislemap.ports.profile import Rule
 from aislemap_app.console.pages import PAGES
-from aislemap_app.wiring.profile import open_privacy
+from aislemap_app.wiring.profile import open_audiences, open_privacy
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from tests.console.conftest import FORMULA, IMAGE, SCRIPT
 
@@ -32,6 +34,16 @@ def test_the_report_is_one_file_in_which_names_stay_text(stocked, cli, settings,
     assert [entry.action for entry in AuditLog(settings).entries()].count("report") == 2  # the demo made one
 
 
+def test_no_spreadsheet_export_holds_a_formula(stocked, cli, settings, tmp_path):
+    open_audiences(settings).save(FORMULA, Rule(**CAMPING))
+    cli("taxonomy", "review", "export", "--all", tmp_path / "review.csv")
+    cli("audience", "export", FORMULA, "--recipient", "dsp", "-o", tmp_path / "audience.csv")
+    files = [(tmp_path / name).read_text(encoding="utf-8-sig") for name in ("review.csv", "audience.csv")]
+    for text in [*files, cli("events", "export").stdout, cli("catalog", "export").stdout]:
+        assert FORMULA in text
+        assert not any(cell.startswith("=") for row in csv.reader(text.splitlines()) for cell in row)
+
+
 def test_no_count_under_ten_is_shown_and_erasure_counts_at_once(stocked, start, settings):
     console = start("console")
     html = console.get("/runs").text
@@ -40,6 +52,7 @@ def test_no_count_under_ten_is_shown_and_erasure_counts_at_once(stocked, start, 
     for number in range(3):
         open_privacy(settings).erase(f"10.9.0.{number}")
     assert "88812" not in console.get("/runs").text
+    assert FORMULA in str(rows(console.get("/patterns").text, "rules"))
     open_privacy(settings).withdraw([f"10.9.0.{number}" for number in range(14)])
     assert "cmd()" not in console.get("/report.html").text.partition('id="review"')[0]
     assert console.post("/api/audiences/size", json={"category": FORMULA}).json()["members"] is None

@@ -18,7 +18,7 @@ from aislemap.v1.common_pb2 import ROLE_WRITER
 from aislemap_app import web
 from aislemap_app.collector import rates
 from aislemap_app.collector.intake import Intake
-from aislemap_app.collector.messages import MAX_BYTES, Batch, Signed, Withdrawal
+from aislemap_app.collector.messages import MAX_BYTES, MAX_SESSIONS, Batch, Signed, Withdrawal
 from aislemap_app.collector.tokens import check_token, signing_secret
 from aislemap_app.wiring.profile import open_privacy, open_profiles
 
@@ -49,7 +49,7 @@ class Collector:
         self._script = Path(__file__).with_name("aislemap.js").read_bytes()
         self._by_session, self._by_address = map(rates.RateLimit, (options.session_limit, options.address_limit))
         # Counted apart, so that a flood of actions never keeps a neighbour from withdrawing.
-        self._withdrawing = rates.RateLimit(options.address_limit)
+        self._withdrawing = rates.RateLimit(max(options.address_limit // 10, 2 * MAX_SESSIONS))
         self._profiles = open_profiles(settings)
         self._actions, self._withdrawals = Intake(self._store), Intake[str](open_privacy(settings).withdraw)
 

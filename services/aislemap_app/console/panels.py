@@ -84,7 +84,7 @@ class Panels:
 
     def rules(self) -> Values:
         options = RuleOptions(top=_PATTERNS, min_confidence=0.1, min_lift=1, max_size=2)
-        return {"rules": self._services.recommender.rules(options)}
+        return {"rules": self._services.rules(options)}
 
     def paths(self) -> Values:
         return {"paths": self._services.recommender.common_paths(top=_PATTERNS)}

@@ -1,11 +1,13 @@
 """The services that the console asks, each opened at its first use and then kept."""
 
+import threading
 from functools import cached_property
 
 from aislemap.ports.crawler import Crawler
 from aislemap.ports.profile import Audiences, Profiles
-from aislemap.ports.recommender import Recommender
+from aislemap.ports.recommender import Recommender, Rule, RuleOptions
 from aislemap.ports.taxonomy import TaxonomyService
+from aislemap.sensitive import Sensitivity
 from aislemap.settings import Settings
 from aislemap_app.wiring.crawler import open_crawler
 from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_profiles
@@ -16,6 +18,16 @@ from aislemap_app.wiring.taxonomy import open_taxonomy
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._mining = threading.Lock()
+        self._mined: tuple[object, list[Rule]] = (None, [])
+
+    def rules(self, options: RuleOptions) -> list[Rule]:
+        """Mining reads every event, so its answer is kept until an event, a consent or a sensitive rule changes."""
+        with self._mining:
+            state = options, self.profiles.revision(), Sensitivity(self.settings).fingerprint
+            if self._mined[0] != state:
+                self._mined = state, self.recommender.rules(options)
+            return self._mined[1]
 
     @cached_property
     def taxonomy(self) -> TaxonomyService:

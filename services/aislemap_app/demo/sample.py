@@ -108,7 +108,9 @@ class Sample:
         chance = self._random.random
         if chance() < 0.3:
             yield "https://www.amazon.com/s?k=offers"
-        strayed = [self._random.choice(list(self.world.kinds)) if chance() < 0.2 else name for name in journey.steps[1:]]
+        strayed = [
+            self._random.choice(list(self.world.kinds)) if chance() < 0.2 else name for name in journey.steps[1:]
+        ]
         for name in journey.steps[:1] + strayed:
             store = self._random.choice([store for store in _ID_PATTERNS if (name, store) in self._shelves])
             item = self._shelves[name, store][int(_ITEMS_A_SHELF * chance() ** 2)]

@@ -36,8 +36,7 @@ def local_shop(items: Iterable[Item]) -> Iterator[str]:
 
 
 def _page(item: Item) -> str:
-    levels = [*split_path(item.category), item.title.split()[0], item.title]  # JD adds the brand and the product
-    crumbs = "".join(f'<div class="item"><a>{escape(level)}</a></div>' for level in levels)
-    return (
-        f'<div id="crumb-wrap"><div class="crumb">{crumbs}</div></div><div class="sku-name">{escape(item.title)}</div>'
-    )
+    links = [f'<a href="/list.html?cat={at}">{escape(level)}</a>' for at, level in enumerate(split_path(item.category))]
+    crumbs = "".join(f'<div class="item">{crumb}</div>' for crumb in [*links, escape(item.title)])
+    heading = f'<div class="sku-name">{escape(item.title)}</div>'
+    return f'<div id="crumb-wrap"><div class="crumb">{crumbs}</div></div>{heading}'
