@@ -7,6 +7,7 @@ import polars as pl
 from aislemap.errors import BadInputError, NotFoundError
 from aislemap.ports.extractor import UrlExtractor
 from aislemap.rpc.calls import Context, check_batch
+from aislemap.rpc.coalescing import Coalescer
 from aislemap.rpc.config import MAX_TABLE_ROWS
 from aislemap.rpc.frames import from_arrow, to_arrow
 from aislemap.rpc.status import from_failure, to_failure
@@ -23,9 +24,10 @@ class ExtractorServer(ExtractorServiceServicer):
     def __init__(self, extractor: UrlExtractor, replica: Replica) -> None:
         self._extractor = extractor
         self._replica = replica
+        self._singles = Coalescer(self._outcomes)
 
     def ExtractUrl(self, request: pb.ExtractUrlRequest, context: Context) -> pb.ExtractUrlResponse:
-        [outcome] = self._outcomes([request.url])
+        outcome = self._singles.ask(request.url)
         if outcome.HasField("failure"):
             raise from_failure(outcome.failure)
         return pb.ExtractUrlResponse(items=outcome.items)

@@ -14,6 +14,7 @@ from aislemap.ports.labeler import ITEM_SCHEMA, STORE_NAME, Labeler
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress
 from aislemap.rpc.calls import Context, check_batch
+from aislemap.rpc.coalescing import Coalescer
 from aislemap.rpc.config import MAX_TABLE_ROWS
 from aislemap.rpc.frames import chunks, from_arrow, joined, spooled, to_arrow
 from aislemap.rpc.jobs import Jobs
@@ -40,9 +41,10 @@ class LabelerServer(LabelerServiceServicer):
     def __init__(self, labeler: Labeler, ingest: Ingest, jobs: Jobs, roots: Roots, scratch: Path) -> None:
         self._labeler, self._ingest = labeler, ingest
         self._jobs, self._roots, self._scratch = jobs, roots, scratch
+        self._singles = Coalescer(self._outcomes)
 
     def GetLabel(self, request: pb.GetLabelRequest, context: Context) -> pb.GetLabelResponse:
-        [outcome] = self._outcomes([pb.ItemKey(store=request.store, item_id=request.item_id)])
+        outcome = self._singles.ask(pb.ItemKey(store=request.store, item_id=request.item_id))
         if outcome.HasField("failure"):
             raise from_failure(outcome.failure)
         return pb.GetLabelResponse(label=outcome.label)

@@ -56,9 +56,7 @@ class GatedServer(LabelerServer):
 
 
 def servicers(settings, jobs):
-    server = GatedServer.__new__(GatedServer)
-    server._labeler, server._jobs = GatedLabeler(), jobs
-    return [server]
+    return [GatedServer(GatedLabeler(), ingest=None, jobs=jobs, roots=None, scratch=HOME)]
 
 
 if __name__ == "__main__":
