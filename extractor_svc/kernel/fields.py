@@ -1,16 +1,25 @@
 """Finds a line's end and its fields."""
 
 from extractor_svc.kernel import memory as m
-from extractor_svc.kernel.words import Pointer, below_first, bit_count, compiled, find, first_bit, matches, nth_bit
+from extractor_svc.kernel.words import (
+    Pointer,
+    below_first,
+    bit_count,
+    compiled,
+    find,
+    first_bit,
+    inlined,
+    matches,
+    nth_bit,
+)
 
 NEWLINE, SPACE, QUOTE, BACKSLASH, DASH, COLON, COMMA, OPEN_BRACE, CLOSE_BRACE = b'\n "\\-:,{}'
 
 
-@compiled
-def split_line(data: Pointer, start: int, plan: Pointer, blocks: Pointer) -> tuple[int, int]:
+@inlined
+def split_line(data: Pointer, start: int, separator: int, spaced: bool, blocks: Pointer) -> tuple[int, int]:
     """The line's end and its number of fields. Notes each 64 bytes' separators, and how many came before."""
     at, slot, count, after_space = start, 0, 0, 1
-    separator, spaced = plan[m.SEPARATOR], plan[m.SYNTAX] == m.SPACED
     while True:
         ends = matches(data, at, NEWLINE)
         separators = matches(data, at, separator)
@@ -37,7 +46,7 @@ def field(
     if plan[m.SYNTAX] == m.JSON:
         first, last = _json_value(data, start, end, keys, column * m.KEY_BYTES, position)
     else:
-        first = _after_separator(start, blocks, position + shift)
+        first = after_separator(start, blocks, position + shift)
         while plan[m.SYNTAX] == m.SPACED and data[first] == SPACE:
             first += 1
         last = find(data, first, end, plan[m.SEPARATOR])
@@ -56,8 +65,8 @@ def trimmed(data: Pointer, first: int, last: int) -> tuple[int, int]:
     return first, last
 
 
-@compiled
-def _after_separator(start: int, blocks: Pointer, count: int) -> int:
+@inlined
+def after_separator(start: int, blocks: Pointer, count: int) -> int:
     if count == 0:
         return start
     slot = 0

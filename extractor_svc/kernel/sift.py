@@ -5,12 +5,40 @@ from numba import types
 
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
-from extractor_svc.kernel.fields import CLOSE_BRACE, OPEN_BRACE, field, split_line, trimmed
-from extractor_svc.kernel.words import Pointer, compiled, find, word
+from extractor_svc.kernel.fields import CLOSE_BRACE, OPEN_BRACE, after_separator, field, split_line, trimmed
+from extractor_svc.kernel.words import Pointer, compiled, find, first_bit, matches, word
 
 _FIELDS_HEADER = int.from_bytes(b"#fields\t", "little")
 _KEEP_FITS = m.MAX_LINE_BYTES * 2 + m.PADDING
 Span = tuple[int, int]
+
+
+@compiled
+def _pass_other_sites(data: Pointer, plan: Pointer, endings: Pointer, state: Pointer, blocks: Pointer) -> None:
+    """Passes over the most common line by far: a regular one whose plainly written host cannot be a known one."""
+    separator, fields, comment = plan[m.SEPARATOR], plan[m.FIELDS], plan[m.COMMENT]
+    url_field, host_field, spaced = plan[m.POSITIONS + m.URL], plan[m.POSITIONS + m.HOST], plan[m.SYNTAX] == m.SPACED
+    start, until, passed = state[m.AT], state[m.UNTIL], 0
+    while start < until:
+        end, found = split_line(data, start, separator, spaced, blocks)
+        if found != fields or data[start] == comment or end - start > m.MAX_LINE_BYTES:
+            break
+        url = after_separator(start, blocks, url_field)
+        host = urls.after_scheme(data, url, end)
+        if host - url <= 2:
+            is_path = data[url] == urls.SLASH or (data[url] == separator and not spaced)
+            if host_field < 0 or host > url or not is_path:
+                break
+            host = after_separator(start, blocks, host_field)
+        last = min(urls.authority_end(data, host, end), host + first_bit(matches(data, host, separator)))
+        if not 0 < last - host < 64 or data[last] == urls.BACKSLASH or not 97 <= data[last - 1] | 32 <= 122:
+            break
+        if urls.may_be_known(data, last, endings):
+            break
+        start, passed = end + 1, passed + 1
+    state[m.AT] = start
+    state[m.LINE] += passed
+    state[m.RECORDS] += passed
 
 
 @compiled
@@ -109,9 +137,14 @@ def sift(
 ) -> int:  # fmt: skip
     """Reads the whole lines from state[AT] to state[UNTIL], or as many as there is room for."""
     slots = plan[m.HOST_SLOTS]
-    while state[m.AT] < state[m.UNTIL]:
+    may_pass = plan[m.SYNTAX] != m.JSON and plan[m.POSITIONS + m.URL] >= 0 and not plan[m.KEEP_ALL]
+    while True:
+        if may_pass:
+            _pass_other_sites(data, plan, endings, state, blocks)
         start = state[m.AT]
-        end, fields = split_line(data, start, plan, blocks)
+        if start >= state[m.UNTIL]:
+            return m.DONE
+        end, fields = split_line(data, start, plan[m.SEPARATOR], plan[m.SYNTAX] == m.SPACED, blocks)
         if data[start] == plan[m.COMMENT] and word(data, start) == _FIELDS_HEADER:
             return m.NEW_HEADER
         state[m.AT] = end + 1
@@ -151,4 +184,3 @@ def sift(
             _note_odd(state, odd, fault, line)
             if _is_full(state, offsets):
                 return m.FULL
-    return m.DONE

@@ -1,7 +1,7 @@
 """Finds a request's host, looks it up, and writes its URL in the one form that store rules read."""
 
 from extractor_svc.kernel import memory as m
-from extractor_svc.kernel.words import Pointer, compiled, first_bit, matches, word
+from extractor_svc.kernel.words import Pointer, compiled, first_bit, inlined, matches, word
 
 SLASH, QUESTION, HASH, PERCENT, AMPERSAND, EQUALS, DOT, COLON, AT_SIGN, BACKSLASH, TILDE = b"/?#%&=.:@\\~"
 _LOWER = 0x2020202020202020  # lowers letters, and leaves digits, dots, colons and slashes as they are
@@ -27,7 +27,7 @@ def after_scheme(data: Pointer, first: int, last: int) -> int:
     return first + 2 if last - first > 2 and data[first] == SLASH and data[first + 1] == SLASH else first
 
 
-@compiled
+@inlined
 def authority_end(data: Pointer, at: int, last: int) -> int:
     while at < last:
         ends = matches(data, at, SLASH) | matches(data, at, QUESTION) | matches(data, at, HASH)
@@ -51,8 +51,7 @@ def without_port(data: Pointer, first: int, last: int) -> int:
 @compiled
 def host_code(data: Pointer, first: int, last: int, slots: int, table: Pointer, endings: Pointer) -> int:
     """The code of the longest known domain that the host is, or lies under."""
-    ending = word(data, last - 8) | _LOWER
-    if not (endings[_filter_slot(ending >> 16)] & 1 or endings[_filter_slot(ending >> 32)] & 2):
+    if not may_be_known(data, last, endings):
         return m.NO_HOST
     code, digest = m.NO_HOST, 0
     for at in range(last - 1, max(first, last - m.MAX_HOST_BYTES) - 1, -1):
@@ -64,6 +63,13 @@ def host_code(data: Pointer, first: int, last: int, slots: int, table: Pointer, 
             if table[2 * slot + 1] != m.NO_HOST:
                 code = table[2 * slot + 1]
     return code
+
+
+@inlined
+def may_be_known(data: Pointer, last: int, endings: Pointer) -> bool:
+    """Whether some known domain ends as the host that ends here does."""
+    ending = word(data, last - 8) | _LOWER
+    return bool(endings[_filter_slot(ending >> 16)] & 1 | endings[_filter_slot(ending >> 32)] & 2)
 
 
 @compiled

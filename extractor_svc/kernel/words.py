@@ -12,8 +12,13 @@ Pointer = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)(function))
+def compiled(function: Function, inline: bool = False) -> Function:
+    decorate = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False, forceinline=inline)
+    return cast(Function, decorate(function))
+
+
+def inlined(function: Function) -> Function:
+    return compiled(function, inline=True)
 
 
 def _load(builder: Any, arguments: Any, shape: Any) -> Any:

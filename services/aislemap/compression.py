@@ -28,6 +28,8 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
     try:
         with path.open("rb") as file:
+            if not file.seekable():
+                raise BadInputError(f"{path} is a pipe, which cannot be read twice: save it to a file first")
             start = file.read(4)
             file.seek(0)
             if start in _UNREAD:

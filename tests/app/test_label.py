@@ -224,8 +224,9 @@ def test_killed_before_any_write_it_loses_and_doubles_nothing(tmp_path):
 def test_shards_and_batches_of_any_size_give_the_same_events(settings, tmp_path, monkeypatch):
     monkeypatch.setattr("extractor_svc.sieve.BATCH_ROWS", 700)
     monkeypatch.setattr("extractor_svc.shards.PART_ROWS", 1000)
+    import_items(settings, [("jd", "100000000000002", TEA)])
     rng = random.Random(3)
-    visits = [(second, rng.choice(("100001", "100002"))) for second in range(12_000)]
+    visits = [(second, rng.choice(("100001", "100000000000002"))) for second in range(12_000)]
     write(tmp_path, [item(item_id, second) for second, item_id in visits[:10_000]], "logs/large")
     for first in range(10_000, 12_000, 100):
         write(tmp_path, [item(item_id, second) for second, item_id in visits[first : first + 100]], f"logs/{first}")

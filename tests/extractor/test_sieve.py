@@ -5,7 +5,7 @@ import json
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
@@ -23,8 +23,8 @@ hosts = st.tuples(st.sampled_from(["", "item.", "not", "a.b."]), st.sampled_from
 fillers = st.binary(max_size=200).map(lambda filler: filler.replace(b"\n", b"").replace(b"|", b""))
 
 
-def sifted(content, form=FORM, size=None, hosts=HOSTS):
-    sieve, rows, odd = Sieve(hosts), [], []
+def sifted(content, form=FORM, size=None, hosts=HOSTS, keep_all=False):
+    sieve, rows, odd = Sieve(hosts, keep_all), [], []
     sieve.use(form)
     for signal in sieve.sift(io.BytesIO(content), size):
         if isinstance(signal, Full):
@@ -79,6 +79,21 @@ def test_json_values_are_found_by_key_and_never_inside_a_string(noise, path, sep
     line = json.dumps(record, separators=separators).replace("/", "\\/").encode()
     rows, _, _ = sifted(line, Format(m.JSON, 0, 0, ["uri", None, "ts", None, None, "host", None]))
     assert [(row[2], row[4]) for row in rows] == [(f'3.cn/{path}"\\', "1.5")]
+
+
+pieces = st.sampled_from(
+    ["http://", "//", "/", "jd.com", "a.cn", ":80", ".", "?", "\\", "\\x2e", "@", " ", '"', "x" * 60, "-"]
+)
+texts = st.lists(pieces, max_size=5).map("".join)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(texts, texts), min_size=10, max_size=30), st.booleans())
+def test_the_short_cut_past_other_sites_skips_no_known_host(requests, zeek):
+    content = "\n".join(f"u||{host}|{url}|1" for host, url in requests).encode()
+    form = Format(m.DELIMITED, ord("|"), 5, FORM.columns, zeek)
+    every_row = sifted(content, form, keep_all=True)[0]
+    assert sifted(content, form)[0] == [row for row in every_row if row[1] != m.NO_HOST]
 
 
 def test_a_line_past_the_limit_is_rejected_and_the_next_is_read():
