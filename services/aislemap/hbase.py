@@ -33,7 +33,7 @@ class HBaseSettings(Section, frozen=True):
 
     host: str = ""
     port: Annotated[int, msgspec.Meta(gt=0, lt=65536)] = 9090
-    table_prefix: Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z0-9_]+:)?[A-Za-z0-9]+\Z")] = "aislemap"
+    table_prefix: Annotated[str, msgspec.Meta(pattern=r"^(?!default:)([A-Za-z0-9_]+:)?[A-Za-z0-9]+\Z")] = "aislemap"
     transport: Literal["buffered", "framed"] = "buffered"
     protocol: Literal["binary", "compact"] = "binary"
     connections: Annotated[int, msgspec.Meta(gt=0)] = 8
