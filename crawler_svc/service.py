@@ -147,12 +147,10 @@ class _Run:
             state, reason = self._watch(progress)
             self._deliver()
         except (CancelledError, KeyboardInterrupt):
-            with suppress(AislemapError):
-                self._deliver()
-            self._end(State.CANCELLED, "")
+            self._salvage(State.CANCELLED, "")
             raise
         except (AislemapError, OSError) as error:
-            self._end(State.FAILED, str(error))
+            self._salvage(State.FAILED, str(error))
             raise
         return self._end(state, reason)
 
@@ -194,6 +192,11 @@ class _Run:
         for mark, items in self._ledger.items(after=self._records.delivered(crawl_id)):
             deliver(self._catalogue, self._crawl.order.store, items)
             self._records.mark_delivered(crawl_id, mark)
+
+    def _salvage(self, state: State, reason: str) -> None:
+        with suppress(AislemapError, OSError):  # the next run delivers what is left
+            self._deliver()
+        self._end(state, reason)
 
     def _end(self, state: State, reason: str) -> Crawl:
         count, gaps = self._ledger.gaps()

@@ -13,7 +13,7 @@ from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 from w3lib.encoding import html_to_unicode
 
-from aislemap.errors import BadInputError
+from aislemap.errors import BadInputError, LimitError
 from aislemap.ports.crawler import State
 from crawler_svc.addresses import Guard, web_url
 from crawler_svc.fetching.components import ANYWHERE, ROBOTS, Admission, Cookies, PacedHandler
@@ -119,7 +119,10 @@ class PoliteSpider(Spider):
         return html_to_unicode(content_type, response.body, url=response.url)
 
     def page(self, response: Response) -> Page:
-        return Page(self.decode(response)[1], response.url)
+        try:
+            return Page(self.decode(response)[1], response.url)
+        except LimitError as error:
+            raise PageError(str(error)) from error
 
     def check_for_wall(self, page: Page) -> None:
         """For a page that lacks what was sought."""

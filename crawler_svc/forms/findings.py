@@ -51,7 +51,7 @@ class Findings:
             self._answers[name] = answer, self._learn(query, answer)
         answer, rows = self._answers[name]
         # With no sure sign, only an answer shorter than the longest is known to be whole.
-        full = answer.more if answer.more is not None else len(rows) >= max(self.k, 1)
+        full = bool(rows) and (len(rows) >= self.k if answer.more is None else answer.more)
         # A figure that stands on every page counts the whole table.
         everything = self._answers.get(describe({}))
         total = None if query and everything and answer.total == everything[0].total else answer.total

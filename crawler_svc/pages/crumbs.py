@@ -51,7 +51,7 @@ def category_name(text: str) -> str:
 
 
 def category_path(trail: Trail, subject: Subject, may_end_in_product: bool = True) -> list[str]:
-    named = [Crumb(name, crumb.url) for crumb in trail if plain(name := category_name(crumb.name))]
+    named = [Crumb(name, crumb.url) for crumb in trail[: 4 * MAX_CRUMBS] if plain(name := category_name(crumb.name))]
     crumbs = [crumb for at, crumb in enumerate(named) if not _is_filler(crumb) and not _repeats(crumb, named[:at])]
     if len(crumbs) > MAX_CRUMBS:
         return []

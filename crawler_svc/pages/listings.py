@@ -64,7 +64,8 @@ def read_listing(page: Page, lists: Lists) -> Listing:
     else:
         found = [[pick(node, selector) for selector in wanted] for node in page.root.css(lists.each)]
     tiles = [Tile(item_id, page.link(link), title, _price(price)) for item_id, link, title, price in found]
-    return Listing([tile for tile in tiles if tile.item_id or tile.url], page.link(pick(page.root, lists.next)))
+    onward = page.link(pick(page.root, lists.next)) if lists.next else page.next_link()
+    return Listing([tile for tile in tiles if tile.item_id or tile.url], onward)
 
 
 def _price(text: str) -> str:

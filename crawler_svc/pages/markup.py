@@ -13,6 +13,7 @@ from crawler_svc.pages.page import Page, text_of, tidy
 
 Thing = dict[str, Any]
 
+_MOST_MARKED = 40  # elements of one type or property that are looked at
 _TRAILING_COMMA = re.compile(r",\s*(?=[\]}])")
 _COMMENT = re.compile(r"/\*.{0,500}?\*/|^[ \t]*//.*?$|<!\[CDATA\[|\]\]>", re.DOTALL | re.MULTILINE)
 _JSON = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
@@ -92,7 +93,7 @@ def _marked(node: LexborNode, name: str, attributes: tuple[str, ...]) -> list[Le
     selector = ",".join(f'[{attribute}*="{name}" i]' for attribute in attributes)
     return [
         match
-        for match in dict.fromkeys(node.css(selector))
+        for match in dict.fromkeys(node.css(selector)[:_MOST_MARKED])
         if any(_term(term) == name.lower() for key in attributes for term in match.attrs.sget(key).split())
     ]
 

@@ -6,14 +6,23 @@ from urllib.parse import urldefrag, urljoin
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from aislemap.errors import BadInputError
+from aislemap.errors import BadInputError, LimitError
 
+# Parsing takes quadratic time in the depth of unclosed tags.
+MAX_TAGS = 200_000
+MAX_UNCLOSED = 10_000
+
+_NESTING = re.compile(r"<(/?)(?!(?:a|br|d[dt]|hr|img|input|li|link|meta|option|p|path|source|t[dhr])\b)[a-z]", re.I)
 _ATTRIBUTE = re.compile(r"(.*?)\s*@([\w-]+)")
 _NEXT = re.compile(r"(next( page)?|下一页|下页|weiter|suivant|další)\W*", re.IGNORECASE)
 
 
 class Page:
     def __init__(self, html: str, url: str = "") -> None:
+        tags = html.count("<")
+        marks = _NESTING.findall(html) if MAX_UNCLOSED < tags <= MAX_TAGS else []
+        if tags > MAX_TAGS or marks.count("") - marks.count("/") > MAX_UNCLOSED:
+            raise LimitError(f"the page has more than {MAX_TAGS:,} tags, or leaves more than {MAX_UNCLOSED:,} open")
         self.html = html
         self.url = url
         self.tree = LexborHTMLParser(html)

@@ -84,7 +84,7 @@ class ProductPage:
 
     def _own_path(self, own: ItemPage, subject: Subject) -> list[str]:
         trail = trails.selected_trail(self._page, own.breadcrumb) if own.breadcrumb else []
-        return category_path(trail[: own.levels or None], subject, may_end_in_product=not own.levels)
+        return category_path(trail, subject, may_end_in_product=not own.levels)[: own.levels or None]
 
     def _trails(self) -> Iterator[trails.Trail]:
         """The most trustworthy first."""

@@ -35,7 +35,7 @@ def marked_trails(page: Page, linked: JsonLd) -> Iterator[Trail]:
     for thing in linked.of_type("BreadcrumbList"):
         elements = linked.values(thing, "itemListElement") or linked.values(thing, "ItemListElement")
         yield _in_order(_json_crumb(page, linked, element) for element in elements if isinstance(element, dict))
-    for scope in markup.scopes(page.root, "BreadcrumbList"):
+    for scope in markup.scopes(page.root, "BreadcrumbList")[:5]:
         items = markup.properties(scope, "itemListElement") or markup.scopes(scope, "ListItem")
         yield _in_order(_marked_crumb(page, item, "name") for item in items)
     # The older data-vocabulary.org has a scope for each crumb, and none around them.

@@ -46,7 +46,7 @@ class ListReader:
                 break
             tiles |= fresh
             sizes.append(len(listing.tiles))
-            url = self._url(len(sizes), query) if self._numbered else self._filtered(listing.next_url, query)
+            url = self._filtered(listing.next_url, query) or (self._url(len(sizes), query) if self._numbered else "")
         cut = len(sizes) == limit and sizes[-1] >= 0.9 * sizes[0]
         priced = any(tile.price for tile in tiles.values())
         return Answer([{"item": key} | ({"price": tile.price} if priced else {}) for key, tile in tiles.items()], cut)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aislemap.errors import LimitError
 from aislemap.ports.crawler import Product
 from crawler_svc.pages.numbers import read_number
 from crawler_svc.pages.page import Page
@@ -145,6 +146,12 @@ def test_no_json_ld_breaks_the_reader(value):
         {"@type": "Product", "offers": value, "brand": value},
     ]
     assert "\n" not in category(script(things) + script(value))
+
+
+def test_a_page_nested_past_the_limit_is_refused():
+    assert category("<div><p>x</div>" * 20_000 + MARKUPS["json-ld"] + HEAD) == PATH
+    with pytest.raises(LimitError, match="10,000 open"):
+        category("<div>" * 50_000)
 
 
 def test_numbers_as_pages_show_them():
