@@ -111,7 +111,7 @@ def start(home, tmp_path):
         assert '"fault"' not in site.log.read_text()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
 

@@ -83,8 +83,8 @@ def test_a_withdrawal_covers_earlier_sessions_and_other_tabs(shop, page, setting
     other.goto(shop.url)
     other.evaluate("""const state = JSON.parse(localStorage["aislemap.sessions"]);
         localStorage["aislemap.sessions"] = JSON.stringify({...state, seen: state.seen - 31 * 60_000});
-        aislemap.consent();
-        onstorage = ({key, newValue}) => (window.told ||= key === "aislemap.sessions" && !newValue);""")
+        onstorage = ({key, newValue}) => (window.told ||= key === "aislemap.sessions" && !newValue);
+        aislemap.consent();""")
     eventually(page, lambda: stored(settings)["session"].n_unique() == 2)
     assert page.evaluate("aislemap.withdraw()") is True
     assert stored(settings).is_empty()

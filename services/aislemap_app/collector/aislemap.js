@@ -13,22 +13,22 @@
   let page = null; // the current view
   let visibleSince = null;
 
-  // A browser that blocks storage gets a session for each page.
+  // A browser that blocks storage, or whose storage is full, gets a session for each page.
   const memory = new Map();
   function read(key) {
     try {
-      return JSON.parse(localStorage.getItem(key));
+      return memory.has(key) ? memory.get(key) : JSON.parse(localStorage.getItem(key));
     } catch {
-      return memory.get(key) ?? null;
+      return null;
     }
   }
   function write(key, value) {
-    memory.set(key, value);
     try {
       if (value) localStorage.setItem(key, JSON.stringify(value));
       else localStorage.removeItem(key);
+      memory.delete(key);
     } catch {
-      // `memory` has it
+      memory.set(key, value);
     }
   }
 

@@ -22,7 +22,7 @@ class Services:
         self._mined: tuple[object, list[Rule]] = (None, [])
 
     def rules(self, options: RuleOptions) -> list[Rule]:
-        """Mining reads every event, so its answer is kept until an event, a consent or a sensitive rule changes."""
+        """Mining reads the events, so its answer is kept until an event, a consent or a sensitive rule changes."""
         with self._mining:
             state = options, self.profiles.revision(), Sensitivity(self.settings).fingerprint
             if self._mined[0] != state:
