@@ -96,6 +96,8 @@ def test_paths_outside_the_roots_are_refused(serve, cli, inputs, tmp_path, tmp_p
     assert "roots" in cli("label", *inputs, "--consent", outside / "consent.txt", env=server.env, status=2).stderr
     assert not runs.summaries()
     assert runs.label([logs], layout, "all").outcomes["awaiting_label"] == 1200
+    last = runs.missing_items().row(-1, named=True)
+    assert last["item_id"] and (last["records"], last["subscribers"]) == (None, None)
 
 
 def test_a_replica_takes_only_tasks_that_a_driver_makes(serve):

@@ -432,7 +432,9 @@ class ListMissingItemsResponse(_message.Message):
 
     ITEMS_FIELD_NUMBER: _builtins.int
     items: _builtins.bytes
-    """An Arrow IPC stream with the columns store and item_id. It has no counts, as most are below the size of a crowd."""
+    """An Arrow IPC stream with the columns store, item_id, records and subscribers. Under 10 subscribers, both counts
+    are null.
+    """
     def __init__(
         self,
         *,

@@ -58,4 +58,4 @@ def missing(top: int) -> None:
     """List the items that records wait for, the most wanted first."""
     from aislemap_app.wiring.runs import open_runs
 
-    print_table(("store", "item_id"), open_runs(Settings()).missing_items(top).rows())
+    print_table(("store", "item_id"), open_runs(Settings()).missing_items(top).select("store", "item_id").rows())

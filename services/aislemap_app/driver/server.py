@@ -18,9 +18,7 @@ from aislemap.v1.runs_pb2_grpc import RunServiceServicer
 from aislemap_app.driver.engines import LocalEngine
 from aislemap_app.driver.run import LabelRequest, label
 from aislemap_app.driver.sources import find_sources
-from aislemap_app.driver.summary import past_rejects, past_runs
-from aislemap_app.driver.waiting import missing_items
-from aislemap_app.event_export import exported_events
+from aislemap_app.wiring.runs import EmbeddedRuns
 from extractor_svc.consent_list import ALL
 from extractor_svc.layouts import Layout, checked_layout, load_layout, presets
 
@@ -33,7 +31,7 @@ class _Export(msgspec.Struct):
 
 class RunServer(RunServiceServicer):
     def __init__(self, settings: Settings, jobs: Jobs, workers: int) -> None:
-        self._settings, self._jobs = settings, jobs
+        self._settings, self._jobs, self._runs = settings, jobs, EmbeddedRuns(settings)
         self._roots, self._engine = Roots(settings), LocalEngine(settings, workers)
 
     def LabelLogs(self, request: pb.LabelLogsRequest, context: Context) -> pb.LabelLogsResponse:
@@ -58,21 +56,21 @@ class RunServer(RunServiceServicer):
         return pb.LabelLogsResponse(job=self._jobs.start(request.request_id, work))
 
     def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> Iterator[pb.ListRunsResponse]:
-        return (to_message({"summary": run}, pb.ListRunsResponse) for run in past_runs(self._settings))
+        return (to_message({"summary": run}, pb.ListRunsResponse) for run in self._runs.summaries())
 
     def ListRejects(self, request: pb.ListRejectsRequest, context: Context) -> Iterator[pb.ListRejectsResponse]:
-        for batch in batches(past_rejects(self._settings, request.run), lambda reject: len(reject.file) + 64):
+        for batch in batches(self._runs.rejects(request.run), lambda reject: len(reject.file) + 64):
             yield to_message({"rejects": list(map(msgspec.structs.asdict, batch))}, pb.ListRejectsResponse)
 
     def ListMissingItems(
         self, request: pb.ListMissingItemsRequest, context: Context
     ) -> Iterator[pb.ListMissingItemsResponse]:
-        items = missing_items(self._settings).select("store", "item_id").slice(0, request.top or None)
+        items = self._runs.missing_items(request.top)
         return (pb.ListMissingItemsResponse(items=part) for part in chunks(items))
 
     def ExportEvents(self, request: pb.ExportEventsRequest, context: Context) -> Iterator[pb.ExportEventsResponse]:
         asked = from_message(request, _Export)
-        exported = exported_events(self._settings, asked.since, asked.until, asked.recipient)
+        exported = self._runs.export_events(asked.since, asked.until, asked.recipient)
         return (pb.ExportEventsResponse(events=part) for events in exported for part in chunks(events))
 
     def _layout(self, request: pb.LabelLogsRequest) -> Layout:

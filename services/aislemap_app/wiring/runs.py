@@ -29,9 +29,12 @@ class EmbeddedRuns:
         return past_rejects(self._settings, run)
 
     def missing_items(self, top: int) -> pl.DataFrame:
+        """(store, item_id, records, subscribers); the counts are null where the subscribers are no crowd."""
+        from aislemap.ports.profile import MIN_SHOWN
         from aislemap_app.driver.waiting import missing_items
 
-        return missing_items(self._settings).select("store", "item_id").slice(0, top or None)
+        counts = pl.when(pl.col("subscribers") >= MIN_SHOWN).then(pl.col("records", "subscribers"))
+        return missing_items(self._settings).slice(0, top or None).with_columns(counts)
 
     def export_events(self, since: date | None, until: date | None, recipient: str | None) -> Iterator[pl.DataFrame]:
         from aislemap_app.event_export import exported_events
