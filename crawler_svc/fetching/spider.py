@@ -154,7 +154,7 @@ class PoliteSpider(Spider):
         return not brief.domains or at_origin or within(parts.hostname or "", brief.domains)
 
     def pace(self, request: Request) -> Pace:
-        host, settings = urlparse_cached(request).netloc.lower(), self.brief.settings
+        host, settings = urlsplit(self.brief.origin or request.url).netloc.lower(), self.brief.settings
         pace = self._paces.pop(host, None) or Pace(host, settings.delay, settings.per_host, self.max_wait)
         return _keep(self._paces, host, pace)
 
