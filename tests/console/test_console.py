@@ -149,7 +149,9 @@ def test_it_works_against_remote_services_and_outlives_them(stocked, start, serv
     env = {**server.env, "AISLEMAP_HOME": str(tmp_path / "laptop"), "AISLEMAP_CLIENT_CALL_SECONDS": "60"}
     console = start("console", env=env)
     html = console.get("/report.html").text
-    assert [panel.id for panel in LexborHTMLParser(html).css(".failure")] == ["missed"]
+    assert not LexborHTMLParser(html).css(".failure")
+    assert ["jd", "88812", "10", "10"] in rows(html, "missed")
+    assert "88809" not in html
     assert all(rows(html, panel) for panel in ("movers", "runs", "crawls", "rules", "paths", "review", "audiences"))
     assert console.post("/api/correct", json={**TENTS, "label": "Outdoors > Camping"}).json()["relabelled_items"]
     assert "override" in {mapping.decision for mapping in open_taxonomy(settings).mappings()}

@@ -76,7 +76,8 @@ def test_a_mapping_is_corrected_in_one_click_and_undone(stocked, start, page, se
     row.get_by_text("Why?").click()
     assert tents() == before
     row.get_by_text("帐篷 → tents").wait_for()
-    row.locator(".runner-up").first.click()
+    assert row.locator(".runner-up").count()
+    row.get_by_role("button", name="Use").click()
     row.get_by_text("Corrected.").wait_for()
     assert tents()[0] != before[0]
     assert row.locator(".label bdi").first.inner_text() == tents()[0].split(" > ")[-1]

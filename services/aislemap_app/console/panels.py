@@ -3,19 +3,16 @@
 from functools import cached_property
 from typing import NamedTuple, get_args
 
-import polars as pl
-
-from aislemap.errors import NotFoundError, StateError
+from aislemap.errors import NotFoundError
 from aislemap.events import Area, EventLog
-from aislemap.ports.profile import MIN_SHOWN, Rule
+from aislemap.ports.profile import Rule
 from aislemap.ports.recommender import RuleOptions
 from aislemap.sensitive import Sensitivity
 from aislemap_app.console.counts import Records
 from aislemap_app.console.services import Services
 from aislemap_app.console.trends import PERIODS, Trends
-from aislemap_app.driver.summary import RunSummary, past_runs
-from aislemap_app.driver.waiting import missing_items
-from aislemap_app.wiring.runs import open_runs
+from aislemap_app.driver.summary import RunSummary
+from aislemap_app.wiring.runs import EmbeddedRuns, RemoteRuns
 
 Values = dict[str, object]
 
@@ -72,10 +69,8 @@ class Panels:
         return {"runs": self._runs[::-1][:_RUNS], "total": len(self._runs)}
 
     def missed(self) -> Values:
-        if self._log_is_elsewhere:
-            raise StateError("it needs the extractor's own data: run the console on its home, or set [data] root")
-        items = missing_items(self._services.settings)
-        wanted = items.filter(pl.col("subscribers") >= MIN_SHOWN).head(_MISSED)
+        items = self._history.missing_items(_MISSED + 1)
+        wanted = items.drop_nulls().head(_MISSED)  # too few subscribers leave the counts null
         return {"items": wanted.to_dicts(), "has_more": items.height > wanted.height}
 
     def crawls(self) -> Values:
@@ -117,9 +112,11 @@ class Panels:
 
     @cached_property
     def _runs(self) -> list[Run]:
-        settings = self._services.settings
-        summaries = open_runs(settings).summaries() if self._log_is_elsewhere else past_runs(settings)
-        return [Run(summary, _counts_of(summary)) for summary in summaries]
+        return [Run(summary, _counts_of(summary)) for summary in self._history.summaries()]
+
+    @cached_property
+    def _history(self) -> EmbeddedRuns | RemoteRuns:
+        return (RemoteRuns if self._log_is_elsewhere else EmbeddedRuns)(self._services.settings)
 
     @property
     def _log_is_elsewhere(self) -> bool:
