@@ -6,7 +6,7 @@ The manifest names the segments that are in force. Writing it is a fold's one at
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from itertools import pairwise
@@ -235,17 +235,21 @@ def _fingerprint(parts: list[Part]) -> str:
     return hashlib.sha256(" ".join(sorted(part.path for part in parts)).encode()).hexdigest()[:16]
 
 
-def _planned(days: list[int], parts_by_day: dict[int, list[Part]]) -> Iterator[SegmentPlan]:
-    groups: list[list[int]] = []
+def grouped(values: Iterable[T], events_of: Callable[[T], int]) -> list[list[T]]:
+    """Runs of values with up to SEGMENT_EVENTS events together, or a single value that has more."""
+    groups: list[list[T]] = []
     room = 0
-    for day in days:
-        events = sum(part.rows for part in parts_by_day[day])
-        if not groups or events > room:
+    for value in values:
+        if not groups or events_of(value) > room:
             groups.append([])
             room = SEGMENT_EVENTS
-        groups[-1].append(day)
-        room -= events
-    for group in groups:
+        groups[-1].append(value)
+        room -= events_of(value)
+    return groups
+
+
+def _planned(days: list[int], parts_by_day: dict[int, list[Part]]) -> Iterator[SegmentPlan]:
+    for group in grouped(days, lambda day: sum(part.rows for part in parts_by_day[day])):
         needed = sorted({*group, *(day - 1 for day in group)})
         yield SegmentPlan(os.urandom(6).hex(), group, [part for day in needed for part in parts_by_day.get(day, ())])
 

@@ -4,6 +4,7 @@ Each step swaps whole files or commits a transaction, so a purge that is killed 
 """
 
 from datetime import datetime
+from operator import attrgetter
 from typing import get_args
 
 import polars as pl
@@ -13,6 +14,7 @@ from aislemap.events import Area, EventLog, Part, scan_parts, stage_parts
 from aislemap.progress import Progress
 from aislemap.sensitive import Sensitivity
 from aislemap.withholding import withheld
+from profile_svc.fold import grouped
 from profile_svc.live import LookUp
 from profile_svc.population import Population
 
@@ -24,22 +26,23 @@ def purge_log(population: Population, look_up: LookUp, before: datetime, progres
     log = EventLog(population.settings)
     removed = dict.fromkeys(get_args(Area), 0)
     with log.writer():
-        parts = [part for area in get_args(Area) for part in log.parts(area)]
+        # Small parts are judged together, which spares the labeler a call for each.
+        groups = [(area, parts) for area in get_args(Area) for parts in grouped(log.parts(area), attrgetter("rows"))]
         # No run is under way, so all that is staged was left by one that died.
         storage.remove_tree(log.staging)
         doomed = (pl.col("labelled_at") < before) | pl.col("subscriber").is_in(population.ledger.suppressed().implode())
         judge = _Judge(population.labels.sensitivity(), look_up)
         copies: list[Part] = []
-        replaced = []
-        for done, part in enumerate(parts):
-            progress(done, len(parts))
-            area: Area = "events" if part.area == "events" else "waiting"
-            rows = scan_parts(log.root, area, [part]).collect()
-            kept = judge.without_sensitive(rows.filter(~doomed.fill_null(False)))
-            if kept.height < rows.height:
-                copies += stage_parts(log.root, area, kept)
-                replaced.append(part.path)
-                removed[area] += rows.height - kept.height
+        replaced: list[str] = []
+        for done, (area, parts) in enumerate(groups):
+            progress(done, len(groups))
+            scans = (scan_parts(log.root, area, [part]).with_columns(part=pl.lit(part.path)) for part in parts)
+            kept = judge.without_sensitive(pl.concat(scans).filter(~doomed.fill_null(False)).collect())
+            left = dict(kept["part"].value_counts().iter_rows())
+            shrunk = [part.path for part in parts if left.get(part.path, 0) < part.rows]
+            copies += stage_parts(log.root, area, kept.filter(pl.col("part").is_in(shrunk)))
+            replaced += shrunk
+            removed[area] += sum(part.rows for part in parts) - kept.height
         with population.folder.purging(progress):
             if replaced:
                 log.commit("purge", copies, replaced)
