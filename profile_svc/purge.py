@@ -10,7 +10,7 @@ from typing import get_args
 import polars as pl
 
 from aislemap import storage
-from aislemap.events import Area, EventLog, Part, scan_parts, stage_parts
+from aislemap.events import PURGED_BEFORE, Area, EventLog, Part, scan_parts, stage_parts
 from aislemap.progress import Progress
 from aislemap.sensitive import Sensitivity
 from aislemap.withholding import withheld
@@ -45,7 +45,7 @@ def purge_log(population: Population, look_up: LookUp, before: datetime, progres
             removed[area] += sum(part.rows for part in parts) - kept.height
         with population.folder.purging(progress):
             if replaced:
-                log.commit("purge", copies, replaced)
+                log.commit("purge", copies, replaced, {PURGED_BEFORE: before.timestamp()})
     return removed
 
 

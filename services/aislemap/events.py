@@ -35,6 +35,9 @@ EVENT_SCHEMA = pl.Schema(
     {**WAITING_SCHEMA, "label_id": pl.String(), "label": pl.String(), "taxonomy_version": pl.Int32()}
 )
 
+PURGED_BEFORE = "before"
+"""In a purge's details: the Unix time before which nothing that was labelled is left."""
+
 Area = Literal["events", "waiting"]
 Kind = Literal["view", "call", "list", "cart", "site"]
 """An item's page; a call that the page fired; one of several items in a call; an add to cart; a host alone."""

@@ -151,6 +151,8 @@ def _check(batch: pl.DataFrame) -> None:
 
 def _attributes(items: pl.DataFrame) -> pl.Expr:
     names = sorted(set(items.columns) - {*COLUMNS, ROW})
+    if names == sorted(set(ITEM_SCHEMA) - set(COLUMNS)):  # a file from `catalog export`
+        return pl.col("attributes")
     if not names:
         return pl.lit(None, pl.String)
     # Each present value as `"name":"value"`, so that an absent column and an empty cell store the same.

@@ -19,7 +19,8 @@ def test_import_look_up_and_export(cli, tmp_path, settings):
         "5\t\t\t\t",
     ]
     assert json.loads(next(open_labeler(settings).items("jd"))["attributes"][0]) == {"title": '=1+1 "旗舰"'}
-    assert cli("catalog", "export").stdout.splitlines()[1].startswith("jd,100001,")
+    exported = write(tmp_path, cli("catalog", "export").stdout.encode(), "export.csv")
+    assert json.loads(cli("catalog", "import", exported, "--json").stdout)["unchanged"] == 1
 
 
 def test_ids_and_store_names_are_spelled_as_the_extractor_spells_them(settings):

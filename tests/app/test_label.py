@@ -173,6 +173,14 @@ def test_the_same_records_never_count_twice(settings, tmp_path):
     assert events(settings) == [(0, "100001"), (0, "100001"), (1, "100002"), (2, "100001"), (3, "100002")]
 
 
+def test_a_new_consent_list_does_not_bring_back_what_retention_removed(settings, tmp_path, cli):
+    log = write(tmp_path, [item(100001)])
+    run(settings, log)
+    cli("privacy", "purge", env={"AISLEMAP_PRIVACY_RETENTION_DAYS": "0"})
+    assert run(settings, log, consent=write(tmp_path, [ANN], "c")).files_already_labelled == 1
+    assert events(settings) == []
+
+
 def test_a_corrupt_file_fails_by_name_and_the_others_commit(settings, tmp_path, cli):
     packed = gzip.compress("\n".join(item(100002, second) for second in range(20_000)).encode())
     write(tmp_path, [item(100001)], "logs/good")

@@ -186,7 +186,7 @@ class _Run:
         records, items = sum(counts.outcomes.values()), sum(store.items for store in counts.stores.values())
         notes = advice(counts)
         if self._skipped:
-            notes.append(f"{self._skipped} files were labelled before with the same settings, and were not read again.")
+            notes.append(f"{self._skipped} files were labelled before, and were not read again.")
         return RunSummary(
             run=self._id,
             started=self._started,

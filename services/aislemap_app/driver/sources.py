@@ -9,7 +9,7 @@ import msgspec
 
 from aislemap import storage
 from aislemap.errors import BadInputError
-from aislemap.events import Commit
+from aislemap.events import PURGED_BEFORE, Commit
 
 MAX_FILES = 1_000_000
 _UNFINISHED = (".tmp", ".part", ".partial", ".crc", "._copying_", ".md5", ".sha256", ".done", ".ok")
@@ -24,13 +24,15 @@ class Source(msgspec.Struct, frozen=True, array_like=True):
 
 
 class History:
-    def __init__(self, commits: Iterable[Commit], recipe: str) -> None:
+    def __init__(self, commits: Sequence[Commit], recipe: str) -> None:
         self._done: set[tuple[str, int, int]] = set()
         self._seen: set[str] = set()
+        purged_before = max((commit.details.get(PURGED_BEFORE, 0) for commit in commits), default=0)
         for commit in commits:
             sources = msgspec.convert(commit.details.get("sources", []), list[Source])
             self.add(sources)
-            if commit.details.get("recipe") == recipe:
+            # Reading a file again under a new consent list must not bring back what retention removed.
+            if commit.details.get("recipe") == recipe or commit.time.timestamp() < purged_before:
                 self._done.update((source.path, source.size, source.modified) for source in sources if source.complete)
 
     def add(self, sources: Iterable[Source]) -> None:

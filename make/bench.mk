@@ -1,0 +1,10 @@
+# `make bench DATA=FOLDER` measures everything, and rewrites the figures of docs/benchmarks.md.
+PARTS ?= label rpc hbase taxonomy crawler sites profile recommender console
+
+.PHONY: bench
+
+bench: dev
+	test -n "$(DATA)" || (echo "name the evaluation data: make bench DATA=FOLDER" >&2; exit 2)
+	$(call need,/usr/bin/time,time)
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(PARTS) --data $(DATA) --page docs/benchmarks.md
