@@ -146,7 +146,8 @@ def _decides(
         return True
     if 2 * len(others) > len(level):
         return False
-    return not any(part.everyday or any(other.key in part.key for other in others) for part in below[0])
+    other_sides = [other.key for other in others] if 2 * len(others) == len(level) else []
+    return not any(part.everyday or any(side in part.key for side in other_sides) for part in below[0])
 
 
 _DEPARTMENT, _EVERYDAY = -1, -2
@@ -216,7 +217,7 @@ def _index(lists: Iterable[tuple[int, Terms]]) -> dict[str, list[int]]:
 
 
 def _keys(terms: Terms) -> list[str]:
-    return [key for term in listed(normalise(",".join(listed(terms)))) if (key := _key(term))]
+    return [key for term in listed(terms) if (key := _key(normalise(term)))]
 
 
 def _key(text: str) -> str:

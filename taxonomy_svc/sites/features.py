@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aislemap.text import term_maker, words
+from aislemap.text import has_chinese, term_maker, words
 from taxonomy_svc.sites.languages import language_blocks
 from taxonomy_svc.sites.reading import PageText
 
@@ -133,7 +133,8 @@ class _Lexicon(dict[str, bytes]):
         if not (hashes := self._words.get(word)):
             stem = self._term(word)
             is_long = bool(stem) and len(word.encode()) >= _LONG_WORD
-            stem_hash = _hash(f"{self._language} {stem}") if stem else bytes(8)
+            language = "zh" if has_chinese(word) else self._language  # short Chinese texts are often taken for others
+            stem_hash = _hash(f"{language} {stem}") if stem else bytes(8)
             hashes = self._words[word] = bytes([is_long]) + _hash(word)[1:] + stem_hash
         return hashes
 

@@ -21,7 +21,7 @@ from taxonomy_svc.sites.model import SCHEMES, About, Floats, Margins, Model, pro
 MAX_CATEGORIES = 2_000
 MAX_FEATURES = 500_000
 MAX_WEIGHTS = 30_000_000  # features times categories, which bounds the model's size
-_SVM_COST = 1.0
+_SVM_COST = 3.0
 _CALIBRATION_FOLDS = 5
 _CALIBRATION_PAGES = 300  # held out; with these the sharpness is known well enough
 _MAX_USUAL_FAMILIARITY = 0.6  # pages from one template know all of each other's words, and others should not have to
