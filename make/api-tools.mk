@@ -1,4 +1,5 @@
-# The programs that check and drive the API. The Go ones are pinned to versions that Debian 12's Go builds.
+# The programs that check and drive the API.
+# The Go ones are pinned to versions that ask for no newer Go than Debian 12's.
 API_BIN := .tools/api/bin
 NODE_BIN := .tools/node/node_modules/.bin
 BUF := $(NODE_BIN)/buf

@@ -132,4 +132,5 @@ def test_every_group_of_commands(serve, cli, tmp_path, monkeypatch, request):
         if done.exit_code or expected.strip() not in done.output:
             failures[command] = f"{done.exception!r} {done.output[-300:]}"
     assert not failures, json.dumps(failures, indent=1, ensure_ascii=False)
-    assert not [path for path in laptop.rglob("*") if path.is_file()]
+    kept = {path.parent.name for path in laptop.rglob("*") if path.is_file()}
+    assert kept <= {"audit", "locks"}  # the report is made on this machine, and is audited there

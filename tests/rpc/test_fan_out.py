@@ -18,9 +18,12 @@ EVENTS = sum(workload.log(number % 2, number).events for number in range(6))
 def replica(serve, cli, inputs, tmp_path):
     cli("catalog", "import", tmp_path / "catalog.tsv")
 
+    # Connections age out while shards are open, which must not cut them.
+    limits = {"AISLEMAP_SERVER_SHARDS": "1", "AISLEMAP_SERVER_CONNECTION_SECONDS": "0.3"}
+
     def start(port=0):
         program = [sys.executable, str(Path(__file__).with_name("gated_replica.py"))]
-        return serve("extractor", env={"AISLEMAP_SERVER_SHARDS": "1"}, flags=["--port", port], program=program)
+        return serve("extractor", env=limits, flags=["--port", port], program=program)
 
     return start
 
