@@ -10,6 +10,7 @@ import pytest
 
 from aislemap import storage
 from aislemap.errors import BadInputError, UnavailableError
+from benchmarks.servers import served
 from tests.infra import workload
 from tests.infra.servers.storage import hdfs_server, s3_server
 
@@ -58,6 +59,17 @@ def test_labelling_from_and_to_remote_storage_gives_the_embedded_events(remote, 
     cli("privacy", "purge")
     stored = [pl.read_parquet(path.read_bytes()).height for path in (remote / "data" / "events").rglob("*.parquet")]
     assert sum(stored) == len(left) < len(embedded_run.events)
+
+
+def test_a_replica_reads_remote_shards_and_stages_remote_parts(remote, embedded_run, cli, monkeypatch, home):
+    workload.write(remote / "in", embedded_run.files)
+    monkeypatch.setenv("AISLEMAP_DATA_ROOT", str(remote / "data"))
+    cli("catalog", "import", embedded_run.folder / "catalog.tsv")
+    arguments = ["label", remote / "in/logs", "--layout", embedded_run.folder / "layout.toml"]
+    arguments += ["--consent", remote / "in/consent.txt", "--engine", "grpc"]
+    with served(home, remote / "in", "extractor") as replica:
+        cli(*arguments, env={"AISLEMAP_ENDPOINTS_EXTRACTOR": replica.endpoint})
+    assert workload.rows_of(cli("events", "export").stdout) == embedded_run.events
 
 
 def test_a_rewritten_file_is_replaced_and_another_process_is_seen_at_once(remote):

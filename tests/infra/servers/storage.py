@@ -1,10 +1,11 @@
 """Real S3 and HDFS servers on loopback: SeaweedFS, and Hadoop's mini-cluster. `make test-infra` installs both."""
 
 import json
+import random
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[3] / ".tools"
@@ -12,8 +13,12 @@ START_SECONDS = 180
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Below the range that the system hands out, where any new connection could take one before its server starts."""
+    ports, candidates = [], random.SystemRandom().sample(range(20_000, 32_000), 100)
+    while len(ports) < count:
+        with suppress(OSError), socket.create_server(("127.0.0.1", candidates.pop())) as probe:
+            ports.append(probe.getsockname()[1])
+    return ports
 
 
 @contextmanager
