@@ -19,6 +19,8 @@ _EDGES = " >›»→＞❯<‹«←/|\\:：·•\u200b\u200e\u200f\ufeff"
 _ICONS = re.compile("[\ue000-\uf8ff]")
 _FRONT_PATH = re.compile(r"(/[a-z]{2}([-_/][a-z]{2})?)?(/(index|default|home|main)(\.\w+)?)?/?", re.IGNORECASE)
 _BRAND_URL = re.compile(r"[/?&](brands?|marken?|marques?|marcas?|manufacturers?|hersteller|pinpai)(_?id)?[/=]", re.I)
+_PRODUCT_URL = re.compile(r"[?&](products?_id|id_product|goods_id)=\d")
+_HOME_GOODS_URL = re.compile(r"/(b|c|cp|browse|collections|(product-)?category|categories)/home\b", re.IGNORECASE)
 _BRAND_LABELS = "brand|manufacturer|marke|hersteller|marque|marca|merk|marka|producent|značka|бренд|производитель|品牌"
 
 
@@ -66,11 +68,17 @@ def category_path(trail: Trail, subject: Subject, may_end_in_product: bool = Tru
     start = start if all(not crumb.url or _is_root(crumb, subject) for crumb in crumbs[: max(0, start - 1)]) else 0
     passed_home = start > 0 and plain(crumbs[start - 1].name) in _ROOTS
     while start < len(crumbs) and _is_root(crumbs[start], subject):
+        passed_home |= bool(_HOME_GOODS_URL.search(crumbs[start].url))
         if plain(crumbs[start].name) == "home" and passed_home and not _leads_home(crumbs[start], subject):
             break
         passed_home |= plain(crumbs[start].name) == "home"
         start += 1
     return [crumb.name[:MAX_NAME_CHARACTERS] for crumb in _without_brands(crumbs[start:], subject)]
+
+
+def starts_at_home(trail: Trail) -> bool:
+    names = (plain(crumb.name) for crumb in trail)
+    return next((name for name in names if name not in _FILLERS), "") in _ROOTS
 
 
 def _is_filler(crumb: Crumb) -> bool:
@@ -132,6 +140,8 @@ def _seems_a_brand(crumb: Crumb, subject: Subject) -> bool:
 
 def _is_product(last: Crumb, subject: Subject, has_links: bool) -> bool:
     """Titles often hold their category's name, so a crumb that shares a word with one is not yet the product."""
+    if _PRODUCT_URL.search(last.url):
+        return True
     here = {_place(url) for url in subject.urls}
     words = _words(last.name)
     elsewhere = bool(last.url) and _place(last.url) not in here

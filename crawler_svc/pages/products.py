@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from aislemap.categories import join_path
 from aislemap.ports.crawler import Product
 from crawler_svc.pages import markup, trails
-from crawler_svc.pages.crumbs import Subject, category_path, site_names
+from crawler_svc.pages.crumbs import Subject, category_path, site_names, starts_at_home
 from crawler_svc.pages.numbers import read_number
 from crawler_svc.pages.page import Page, pick, picks, resolve
 from crawler_svc.store_files import ItemPage, StoreFile
@@ -94,6 +94,7 @@ class ProductPage:
         if not self.urls:  # a saved page that does not say whose it is
             selectors = (store.item.breadcrumb for store in self._stores if store.item.breadcrumb)
             yield from (trails.selected_trail(self._page, selector) for selector in selectors)
+        yield from filter(starts_at_home, trails.doubtful_trails(self._page))
 
     def _fact(self, name: str) -> str:
         for thing in self._things[:1]:

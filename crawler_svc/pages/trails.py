@@ -1,6 +1,7 @@
 """Finds a page's breadcrumb trails, as they stand."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,11 +16,18 @@ MAX_CRUMBS = 16
 
 # What class names, IDs and labels call a trail.
 _NAMES = ("crumb", "ariane", "ariadne", "brotkr", "kruimel", "migas", "miga-", "briciol", "okruszki", "drobec", "drobk")
-_WEAK_NAMES = ("bread", "pathway", "navigation_path", "nav-path", "navpath", "topicpath", "topic-path", "pankuzu")
+_WEAK_NAMES = (
+    "bread", "pathway", "navigation_path", "nav-path", "navpath", "topicpath", "topic-path", "pankuzu", "headcategory",
+)  # fmt: skip
 _ATTRIBUTES = ("class", "id", "aria-label", "itemprop", "data-testid", "data-test", "data-qa", "data-component")
-_SEPARATOR = re.compile(r"\s*[>›»→＞❯]\s*|(?:^|\s)[/|\\](?:\s|$)")
+_ARROW = re.compile("[>›»→＞❯]")
+_SEPARATOR = re.compile(rf"\s*{_ARROW.pattern}\s*|(?:^|\s)[/|\\](?:\s|$)")
 _SKIPPED = {"script", "style", "svg", "select", "option", "form", "input", "template", "noscript", "button", "img"}
-_MENU = re.compile(r"drop-?down-?(menu|option|content|list)|sub-?menu|flyout|popover|tooltip|sr-only|-icons|hidden$")
+_MENU = re.compile(
+    r"drop-?down-?(menu|option|content|list)|sub-?menu|flyout|popover|tooltip|sr-only|-icons|material-symbols|hidden$"
+)
+_ICON_SELECTOR = "svg, style, [class*=-icons], [class*=material-symbols]"
+_SPOKEN_SELECTOR = ".sr-only, .visually-hidden, .visuallyhidden, .screen-reader-text"
 
 
 class Crumb(NamedTuple):
@@ -46,9 +54,8 @@ def marked_trails(page: Page, linked: JsonLd) -> Iterator[Trail]:
 def shown_trails(page: Page) -> Iterator[Trail]:
     """Those in elements that are named as trails."""
     for names in (_NAMES, _WEAK_NAMES):
-        selector = ",".join(f'[{attribute}*="{name}" i]' for name in names for attribute in _ATTRIBUTES)
-        found = dict.fromkeys(node for node in page.root.css(selector) if node.tag not in {"html", "body", "main"})
-        holders = [node for node in islice(found, 200) if len(node.css("a")) < 400]
+        selector = _selector(names)
+        holders = _holders(page, selector)
         # The innermost holder of several crumbs leaves out the headings and buttons that wrappers also have.
         trails = {node: trail for node in holders if 1 < len(trail := list(_crumbs(page, node))) <= MAX_CRUMBS}
         for node, trail in trails.items():
@@ -61,6 +68,20 @@ def shown_trails(page: Page) -> Iterator[Trail]:
             yield [crumb for node in siblings for crumb in _crumbs(page, node) if crumb.url][: MAX_CRUMBS + 1]
 
 
+def doubtful_trails(page: Page) -> Iterator[Trail]:
+    """Those that are trails only if they start at home: named ones with no link, and unnamed links between arrows."""
+    for node in _holders(page, _selector(_NAMES)):
+        trail = list(_crumbs(page, node))
+        if not any(crumb.url for crumb in trail):
+            yield trail
+    parents = Counter(anchor.parent for anchor in page.root.css("a[href]"))
+    for parent, links in parents.items():
+        if parent and 1 < links <= MAX_CRUMBS:
+            between = (child.text() for child in parent.iter(include_text=True) if child.tag != "a")
+            if sum(bool(_ARROW.fullmatch(text.strip())) for text in between) >= links - 1:
+                yield list(_crumbs(page, parent))
+
+
 def selected_trail(page: Page, selector: str) -> Trail:
     return [Crumb(text_of(node), page.link(node.attrs.get("href"))) for node in dict.fromkeys(page.root.css(selector))]
 
@@ -69,6 +90,15 @@ def split_trail(text: str) -> Trail:
     """A path written as one text, as in a product's `category`."""
     names = _SEPARATOR.split(text) if _SEPARATOR.search(text) else text.split("/")
     return [] if "://" in text else [Crumb(name) for name in names if not name.isdigit()]
+
+
+def _selector(names: Iterable[str]) -> str:
+    return ",".join(f'[{attribute}*="{name}" i]' for name in names for attribute in _ATTRIBUTES)
+
+
+def _holders(page: Page, selector: str) -> list[LexborNode]:
+    found = dict.fromkeys(node for node in page.root.css(selector) if node.tag not in {"html", "body", "main"})
+    return [node for node in islice(found, 200) if len(node.css("a")) < 400]
 
 
 def _in_order(crumbs: Iterable[tuple[str, Crumb]]) -> Trail:
@@ -117,9 +147,14 @@ def _is_menu(node: LexborNode, in_item: bool) -> bool:
 
 
 def _link_text(anchor: LexborNode) -> str:
-    if anchor.css_first("svg, style, [class*=-icons]"):
+    """Words for screen readers count only where the link shows none."""
+    return _text_without(anchor, f"{_ICON_SELECTOR}, {_SPOKEN_SELECTOR}") or _text_without(anchor, _ICON_SELECTOR)
+
+
+def _text_without(anchor: LexborNode, selector: str) -> str:
+    if anchor.css_first(selector):
         anchor = anchor.clone()
-        for icon in reversed(list(dict.fromkeys(anchor.css("svg, style, [class*=-icons]")))):
-            if icon != anchor:
-                icon.decompose(recursive=False)
+        for part in reversed(list(dict.fromkeys(anchor.css(selector)))):
+            if part != anchor:
+                part.decompose(recursive=False)
     return text_of(anchor)

@@ -57,6 +57,13 @@ MARKUPS = {
     + each('<a href="{url}">{name}</a>', " » ")
     + '</div><a href="/share">Share</a></div>',
     "no holder": each('<a class="crumb" href="{url}">{name}</a>', " / "),
+    "no name": "<div>当前位置: " + each('<a href="{url}">{name}</a>', " <code>&gt;</code> ") + "</div>",
+    "links that scripts follow": '<ol class="breadcrumb">' + each('<li><a href="#">{name}</a>'),
+    "no links": '<p class="breadcrumb">' + each("{name}", " &gt; "),
+    "words for screen readers, and icon fonts": '<ol class="breadcrumb">'
+    + each('<li><a href="{url}"><i class="sr-only">Go to</i> {name}</a><li class="material-symbols-sharp">east'),
+    "cafe24": '<div class="xans-product-headcategory"><span>현재 위치</span><ol>'
+    + each('<li><a href="{url}">{name}</a>'),
     "the product's category": script({"@type": "Product", "category": "Kitchen & Dining/Kettles"}),
 }
 
@@ -86,6 +93,9 @@ def test_markups(name):
         ([*TRAIL[:3], ("Cordless", "")], f"{PATH} > Cordless"),
         ([("Kitchen", ""), ("Kettle", "")], "Kitchen > Kettle"),
         ([TRAIL[0], TRAIL[3]], ""),
+        ([("Bullseye", "/"), ("Home", "/c/home/-/N-5"), TRAIL[2]], "Home > Kettles"),
+        ([("Listed in category:", ""), *TRAIL[1:3], ("See more Bosch Steel K...", "/p/1")], PATH),
+        ([*TRAIL[:3], ("BSK2", "/product_info.php?cPath=1_9&products_id=3")], PATH),
     ],
 )
 def test_which_crumbs_are_categories(trail, path):
@@ -96,6 +106,18 @@ def test_which_crumbs_are_categories(trail, path):
 @pytest.mark.parametrize("url", ["", "/c"])
 def test_a_chinese_title_may_hold_its_category(title, url):
     assert category(f"<h1>{title}</h1>" + json_ld([("数码", url), ("手机", "")])) == "数码 > 手机"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<p><a href="/">Home</a> | <a href="/about">About us</a> | <a href="/jobs">Jobs</a>',
+        '<p><a href="/cart">Basket</a> » <a href="/pay">Payment</a>',
+        '<ul class="crumb-cake"><li>Flour<li>Sugar</ul>',
+    ],
+)
+def test_menus_steps_and_lists_are_no_trails(html):
+    assert category(HEAD + html) == ""
 
 
 def test_a_brand_that_only_the_text_names():
