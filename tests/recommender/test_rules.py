@@ -108,7 +108,15 @@ def test_the_command_reads_files_as_people_save_them(cli, tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"a,b\nb,c\n", "commas"), (b"\xff\xfea\0", "utf-8")])
+def test_an_item_may_hold_a_comma(cli, tmp_path):
+    (path := tmp_path / "baskets").write_text("milk_1,5l tea\nmilk_1,5l\n")
+    assert cli("rules", path, "--min-count", 2, "--itemsets").stdout == "items\tcount\nmilk_1,5l\t2\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "empty"), (b"a,b\nb,c\n", "commas"), (b"a, b\nb, a\n", "commas"), (b"\xff\xfea\0", "utf-8")],
+)
 def test_the_command_names_what_is_wrong_with_a_file(cli, tmp_path, content, cause):
     (path := tmp_path / "baskets").write_bytes(content)
     assert cause in cli("rules", path, "--min-count", 1, status=2).stderr

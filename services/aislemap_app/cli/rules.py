@@ -1,5 +1,6 @@
 """`aislemap rules`: frequent itemsets and association rules, of a file's baskets or of the events."""
 
+import os
 import sys
 from collections.abc import Iterable
 from itertools import islice
@@ -40,6 +41,7 @@ def command(arguments: tuple[str, ...], min_count: int | None, itemsets: bool, e
     evaluating = arguments[:1] == (_EVALUATE,)
     if len(files := arguments[evaluating:]) > 1:
         raise click.UsageError("Give one FILE at most.")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # mining needs no BLAS, whose threads spin as NumPy loads
     options = RuleOptions(min_count=min_count or 0, **given)
     baskets = _read_baskets(Path(files[0]), encoding) if files else None
     if evaluating:
@@ -68,10 +70,16 @@ def _read_baskets(path: Path, encoding: str) -> list[str]:
         raise BadInputError(f"{path} is empty")
     if "\0" in lines[0]:
         raise BadInputError(f"{path} is not {encoding} text: save it as UTF-8, or name its encoding")
-    sample = "".join(lines[:1000])
-    if any(mark in sample for mark in ",;") and all(len(line.split()) <= 1 for line in lines):
+    if _splits_by_punctuation(lines):
         raise BadInputError(f"{path} seems to split its items by commas or semicolons: split them by spaces")
     return lines
+
+
+def _splits_by_punctuation(lines: list[str]) -> bool:
+    """As in `a,b` or `a, b`: some line has a comma or semicolon, and no space parts two items by itself."""
+    sample = "".join(lines[:1000])
+    words = (word for line in lines for word in line.split()[:-1])
+    return any(mark in sample for mark in ",;") and all(word.endswith((",", ";")) for word in words)
 
 
 def _print_lines(header: str, lines: Iterable[str]) -> None:
