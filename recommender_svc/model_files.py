@@ -3,7 +3,7 @@
 import math
 import mmap
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -103,6 +103,12 @@ class Texts:
     def all(self) -> list[str]:
         content, starts = bytes(self._bytes), self._starts.tolist()
         return list(map(bytes.decode, map(content.__getitem__, map(slice, starts, starts[1:]))))
+
+    def holding(self, part: str) -> list[int]:
+        """The places of the texts that have `part` in them."""
+        found = re.finditer(b"(?=%b)" % re.escape(part.encode()), self._bytes)
+        places = {bisect_right(self._starts, match.start()) - 1 for match in found}
+        return sorted(place for place in places if part in self[place])
 
     def place_of(self, text: str) -> int:
         """Where a text stands, or would stand, in a sorted list."""

@@ -20,6 +20,7 @@ POOL = 100  # the documents that feedback and interests may reorder
 FEEDBACK_DOCUMENTS = 5
 FEEDBACK_FALL = 0.1  # a document's say in the feedback falls by e for each such share of the best score that it lacks
 INTEREST_BOOST = 0.5
+_SOUGHT_PARTS, _LONGER_WORDS = 8, 50
 _PRUNED_FROM = 2000  # a shorter posting list is read sooner than it is avoided
 
 
@@ -42,7 +43,15 @@ def known_terms(index: Index, query: str) -> dict[int, int]:
     if len(query) > MAX_QUERY_CHARACTERS:
         raise LimitError(f"a query is longer than {MAX_QUERY_CHARACTERS:,} characters")
     counts = Counter(text.terms(query, for_search=True))
-    return {number: count for term, count in counts.items() if (number := index.term_number(term)) >= 0}
+    known = {number: count for term, count in counts.items() if (number := index.term_number(term)) >= 0}
+    return known or _longer_words(index, list(filter(text.has_chinese, counts)))
+
+
+def _longer_words(index: Index, parts: Sequence[str]) -> dict[int, int]:
+    """The commonest terms that hold these. Segmenting 运动鞋 gives no 鞋, yet a search for 鞋 must find it."""
+    terms = np.array(sorted({term for part in parts[:_SOUGHT_PARTS] for term in index.terms.holding(part)}), np.int64)
+    holding = index.term_starts[terms + 1] - index.term_starts[terms]
+    return dict.fromkeys(Ranking(terms, holding.astype(float)).best(_LONGER_WORDS).documents.tolist(), 1)
 
 
 def cosines(index: Index, query: Mapping[int, int]) -> Ranking:
@@ -119,7 +128,7 @@ class Searcher:
             ranking = Ranking(ranking.documents, ranking.scores * boosts)
         documents, scores = ranking.best(top)
         answers = []
-        rows = zip(documents.tolist(), scores.tolist(), self._matches(documents, asked), strict=True)
+        rows = zip(documents.tolist(), scores.tolist(), self._matches(documents, asked, query), strict=True)
         for place, (document, score, words) in enumerate(rows):
             why = f"matches {', '.join(words)}"
             if liked and liked[document][0]:
@@ -187,16 +196,16 @@ class Searcher:
             centroid[terms[leading]] = 0
         return Ranking(ranking.documents, scores + likeness / likeness.max())
 
-    def _matches(self, documents: Array, query: str) -> list[list[str]]:
+    def _matches(self, documents: Array, asked: str, query: Mapping[int, int]) -> list[list[str]]:
         """The query's words that each document holds."""
         stem = text.term_maker("en")
-        spellings = {self.index.term_number(stem(word)): word for word in text.words(query, for_search=True)}
+        spellings = {self.index.term_number(stem(word)): word for word in text.words(asked, for_search=True)}
         rows, entries = take_rows(self.index.document_starts, documents)
         terms = self.index.document_terms[entries]
-        held = find(np.array(sorted(spellings)), terms)[1]
+        held = find(np.array(sorted(query)), terms)[1]
         words: list[list[str]] = [[] for _ in documents]
         for row, term in zip(rows[held].tolist(), terms[held].tolist(), strict=True):
-            words[row].append(spellings[term])
+            words[row].append(spellings.get(term) or self.index.terms[term])
         return words
 
 

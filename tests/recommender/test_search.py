@@ -150,3 +150,14 @@ def test_the_commands(cli, tmp_path):
     (tmp_path / "judged").write_text("query\tdoc\trel\n1\t08\t1\nq2\t08\t1\n")
     scores = cli("search", "evaluate", tmp_path / "queries", tmp_path / "judged").stdout
     assert f"bm25\tnDCG@10\t{(1 / math.log2(3) + 1) / 2:.4f}\t2" in scores
+
+
+@pytest.mark.parametrize("method", ["feedback", "bm25", "vsm"])
+def test_a_chinese_word_is_found_inside_longer_ones(recommender, method):
+    recommender.index(documents(sport="运动鞋", leather="皮鞋", tea="绿茶", snow="snowshoe"))
+    [answers] = recommender.search(["鞋"], SearchOptions(method=method))
+    assert {answer.id: answer.why.partition(";")[0] for answer in answers} == {
+        "sport": "matches 运动鞋",
+        "leather": "matches 皮鞋",
+    }
+    assert found(recommender, "帽", method=method) == found(recommender, "shoe", method=method) == []
