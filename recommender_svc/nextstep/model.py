@@ -15,7 +15,7 @@ from recommender_svc.nextstep import blend
 from recommender_svc.nextstep.evidence import FEATURES, KINDS, Candidates, Evidence
 from recommender_svc.nextstep.transitions import count_transitions
 from recommender_svc.nextstep.views import CONTEXT, Cases, Views, cases_before, held_out_steps
-from recommender_svc.ragged import Array, best_of_rows, distinct, run_ranks
+from recommender_svc.ragged import Array, best_of_rows, distinct, run_ranks, sorted_set
 
 PAPER_CUT = 0.1
 _CASES_AT_ONCE = 192  # few enough for their candidates to stay in the processor's cache
@@ -49,8 +49,14 @@ def train(views: Views, crowd: int, facts: dict[str, Any], progress: Progress = 
                 yield evidence.gather(cases.rows(rows), 10), truth[rows]
 
         fitted, steps = blend.fit(examples())
+    if not steps and not _has_repeats(views):
+        fitted.linear[FEATURES["again"]] = 0
     arrays = {**views.packed(), **count_transitions(views, crowd), **fitted.packed()}
     return Model({**facts, "crowd": crowd, "learned_from": steps}, arrays)
+
+
+def _has_repeats(views: Views) -> bool:
+    return len(sorted_set(views.sessions.astype(np.int64) << 32 | views.items)) < len(views.items)
 
 
 def _columns(views: Views) -> dict[str, Array]:

@@ -148,3 +148,9 @@ def test_predict_answers_a_line_with_a_line(cli, recommender):
     with subprocess.Popen([AISLEMAP, "next", "predict", "--top", "1", "--explain"], **pipes) as process:
         print('["1"]', file=process.stdin, flush=True)
         assert json.loads(process.stdout.readline())[0]["why"] == "100% of the steps from 1 lead here"
+
+
+@pytest.mark.parametrize(("sessions", "best"), [(["ab", "ac"], "a"), (["aba", "ac"], "z")])
+def test_fixed_weights_expect_a_repeat_only_if_the_views_had_one(recommender, sessions, best):
+    recommender.train_next(table(sessions))
+    assert list(predicted(recommender, ["z"], top=1)) == [best]
