@@ -25,6 +25,7 @@ _LEVEL = re.compile(
     r"(?:(?:category_?)?(?:level|tier)|l|lv|category|cat)_?(\d+)(?:_name)?|([一二三四五六七八九])级(?:类目|分类|品类)?(?:名称)?"
 )
 _NUMBERED_LINE = re.compile(r"([\w.-]*\d[\w.-]*)(?: - |\t)(.+)")
+_COMMENT = re.compile(r"\s*(#(?!\d)|```)")  # "#2 Pencils" is a name
 _NO_PARENT = (None, "0", "-1", "null", "NULL", "None", "\\N")
 _TABLE_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson", ".json"}
 _MAX_LINES = 10 * MAX_PATHS
@@ -62,7 +63,7 @@ def _rows(file: Path, encoding: str) -> Iterable[Row]:
                 raise BadInputError(f"{file} is not {encoding} text: save it as UTF-8, or name its encoding")
             if number > _MAX_LINES:
                 raise LimitError(f"{file} has more than {_MAX_LINES:,} lines")
-            if (line := line.lstrip("\ufeff").rstrip()) and not line.lstrip().startswith(("#", "```")):
+            if (line := line.lstrip("\ufeff").rstrip()) and not _COMMENT.match(line):
                 lines.append((number, line))
     for at, (_, line) in enumerate(lines[:HEADER_SEARCH_LINES]):
         if ">" in line:

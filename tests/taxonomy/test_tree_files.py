@@ -45,6 +45,11 @@ def test_spreadsheets_gzip_and_other_encodings(tmp_path):
         read_tree(tmp_path / "tree.txt.gz")
 
 
+def test_a_name_may_start_with_a_number_sign(tmp_path):
+    (tmp_path / "tree.txt").write_text("# 2 paths\n#10 Envelopes\n#10 Envelopes > Window\n")
+    assert paths_in(tmp_path / "tree.txt") == ["#10 Envelopes", "#10 Envelopes > Window"]
+
+
 def test_a_path_that_looks_like_a_header_is_a_path(tmp_path):
     lines = ["Cables, Cat 6", "Office > Tags, Label"]
     (tmp_path / "tree.txt").write_text("\n".join(lines))
