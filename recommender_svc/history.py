@@ -96,6 +96,9 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
         raise BadInputError("a table of views needs the columns session and item, and may have user and time")
     if tables.ROW not in table.columns:
         table = table.with_row_index(tables.ROW, 1)
+    if "user" in table.columns:  # or all the anonymous visitors would be one subscriber, called NA
+        table = table.with_columns(pl.when(~pl.col("user").str.to_lowercase().is_in(NO_VALUE)).then("user"))
+    table = table.with_columns(_whole_ids(table[name]) for name in ("user", "item") if name in table.columns)
     owner = "session" if "session" in table.columns else "user"
     for name in (owner, "item"):
         _refuse(table, pl.col(name).is_null(), f"has no {name}")
@@ -138,6 +141,11 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
     # A visitor who logs in midway owns the whole session; sessions numbered afresh for each user stay apart.
     views = views.with_columns(pl.col("subscriber").forward_fill().backward_fill().over("session"))
     return _in_order(views.with_columns(session=pl.struct("subscriber", "session"))).select(COLUMNS)
+
+
+def _whole_ids(ids: pl.Series) -> pl.Series:
+    """pandas writes a column of IDs that has gaps as 1.0, 2.0."""
+    return ids.str.strip_suffix(".0") if ids.str.contains(r"^\d+\.0$").all() else ids
 
 
 def _refuse(table: pl.DataFrame, faulty: pl.Expr, fault: str) -> None:

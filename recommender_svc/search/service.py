@@ -105,7 +105,7 @@ class Search:
             self._refresh(name)
         searcher = self._searchers.get(self._path(name))
         if searcher is None:
-            raise NotFoundError(f"there is no index {name}: make it with `aislemap search index FILE`")
+            raise NotFoundError(f"there is no index named {name!r}: make it with `aislemap search index FILE`")
         if name == CATALOG and not searcher.index.size:
             raise NotFoundError("there is nothing to search: run `aislemap search index FILE` or `catalog import FILE`")
         return searcher

@@ -17,6 +17,8 @@ from recommender_svc.nextstep import blend
 from recommender_svc.nextstep.model import Predictor, train
 from tests.conftest import AISLEMAP
 
+PSEUDONYMS = Pseudonyms(bytes(32))
+
 
 def table(sessions, users=None):
     rows = [(str(n), users[n] if users else None, item) for n, items in enumerate(sessions) for item in items]
@@ -154,3 +156,17 @@ def test_predict_answers_a_line_with_a_line(cli, recommender):
 def test_fixed_weights_expect_a_repeat_only_if_the_views_had_one(recommender, sessions, best):
     recommender.train_next(table(sessions))
     assert list(predicted(recommender, ["z"], top=1)) == [best]
+
+
+def test_anonymous_visitors_are_not_one_subscriber():
+    history = table_history(table("abcd", ["NA", "null", "7.0", None]), lambda: PSEUDONYMS)
+    assert history["subscriber"].to_list() == [None, None, PSEUDONYMS.of("7"), None]
+
+
+@pytest.mark.parametrize(("items", "read"), [(["10.0", "11.0"], ["10", "11"]), (["2.0", "2.1"], ["2.0", "2.1"])])
+def test_ids_that_pandas_wrote_as_floats(items, read):
+    assert table_history(table([items]), lambda: PSEUDONYMS)["item"].to_list() == read
+
+
+def test_training_on_nothing_is_refused(cli):
+    assert "give a FILE" in cli("next", "train", status=2).stderr

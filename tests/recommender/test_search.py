@@ -117,7 +117,7 @@ def test_the_index_updates_and_withholds(recommender):
 
 
 def test_faults_are_named_and_lose_nothing(recommender, home):
-    with pytest.raises(NotFoundError, match="no index other"):
+    with pytest.raises(NotFoundError, match="no index named 'other'"):
         found(recommender, "red", index="other")
     recommender.index(documents(a="red"))
     with pytest.raises(BadInputError, match="has no id"):

@@ -45,6 +45,8 @@ def train(file: Path | None, of: Level, encoding: str) -> None:
 
     with progress_bar("Learning", "steps") as progress:
         trained = recommender().train_next(read_table(file, ["item"], encoding) if file else None, of, progress)
+    if not trained.views:
+        raise BadInputError("the events hold no views to learn from: give a FILE, or label some logs")
     blend = f"learned from {trained.learned_from:,} steps" if trained.learned_from else "fixed, for want of steps"
     say(f"{trained.views:,} views of {trained.items:,} items in {trained.sessions:,} sessions; the blend is {blend}.")
     if trained.withheld:
