@@ -16,8 +16,9 @@ from aislemap.errors import BadInputError
 
 ALL = "all"
 _ID_COLUMNS = ("subscriber", "subscriber_id", "imsi", "msisdn", "user_id", "user", "id", "ip")
-_ANSWER_COLUMN = r"consent|opt|status|state|agree|allow|grant"
-_REFUSAL_COLUMN = r"opt\w*out|withdr|revok|refus|expir"
+_ANSWER_COLUMN = r"consent|opt(ed)?_?in|status|agree|allow|grant|approv|accept|permission|同意|授权"
+_DETAIL_COLUMN = r"(^|_)(date|time|timestamp|at|on|since|version|source|channel|id)$|时间|日期"
+_REFUSAL_COLUMN = r"opt\w*out|withdr|revo[kc]|refus|expir|until|valid_to|(^|_)(no|not|dis\w+)_|撤|拒|不"
 _YES = ["1", "true", "yes", "y", "granted", "opt_in", "opted_in", "opt-in", "是"]
 _NO = ["0", "false", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "opt-out", "否", ""]
 _TRIMMED = ' "\t,;\ufeff\xa0'
@@ -109,11 +110,18 @@ def _table_answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:
         if column is None:
             raise BadInputError(f"the consent list {path} needs an ID a line, or a header with a `subscriber` column")
         agrees = pl.Series([True])
-        for name in batch.columns:
-            refuses = re.search(_REFUSAL_COLUMN, name)
-            if refuses or (re.search(_ANSWER_COLUMN, name) and not re.search("date|time|_at$|_on$", name)):
-                said = batch[name].fill_null("").str.to_lowercase()
-                if refuses or not said.is_in(_YES + _NO).all():
-                    raise BadInputError(f"{path}: the column {name} may withhold consent; give `consent` as yes or no")
+        for name in set(batch.columns) - {column, tables.ROW}:
+            said = batch[name].fill_null("").str.to_lowercase()
+            is_answer, asks = said.is_in(_YES + _NO), re.search(_ANSWER_COLUMN, name)
+            if re.search(_REFUSAL_COLUMN, name):
+                unclear = (said != "").any()
+            elif asks and not re.search(_DETAIL_COLUMN, name):
+                unclear = not is_answer.all()
                 agrees &= said.is_in(_YES)
+            else:
+                unclear = said.is_in(set(_NO) - {"", "0", "n"}).any() or (is_answer.all() and (said != "").any())
+            if unclear:
+                raise BadInputError(
+                    f"{path}: the column {name} may withhold consent; leave it out, or give `consent` as yes or no"
+                )
         yield batch[column], agrees

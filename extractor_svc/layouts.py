@@ -71,6 +71,7 @@ def checked_layout(layout: Layout, origin: str) -> Layout:
         "[columns] takes `duration_ms` or `record_type`, not both": columns.duration_ms and columns.record_type,
         "JSON columns are keys, not positions": layout.syntax in ("json", "zeek") and positions,
         f"a column lies past the {layout.fields} fields": layout.fields and max(positions, default=0) > layout.fields,
+        "%Z is ambiguous: write the zone's name as plain text, and set `timezone`": "%Z" in layout.time_format,
         "`time_format` is unix_s, unix_ms, unix_us, iso or a strftime pattern": "%" not in layout.time_format
         and layout.time_format not in ("unix_s", "unix_ms", "unix_us", "iso"),
     }

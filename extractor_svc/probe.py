@@ -3,9 +3,10 @@
 import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -91,7 +92,9 @@ def probe(path: Path, layout: Layout) -> tuple[Fit | None, list[bytes]]:
     else:
         form, skipped = _delimited(path, layout, clean)
     records = [line for line in clean[skipped:] if line.strip() and not (form.zeek and line.startswith(b"#"))]
-    time_format = layout.time_format
+    records.sort(key=lambda line: line.count(form.separator) + 1 < form.fields)  # a title is no first record
+    # The kernel writes ~ for each byte outside ASCII.
+    time_format = re.sub(rb"[^ -~]", b"~", layout.time_format.encode(text_encoding(layout), "replace")).decode()
     if layout.syntax == "zeek" and is_json and b'"ts":"' in records[0].replace(b" ", b""):
         time_format = "iso"  # Zeek's JSON::TS_ISO8601
     skipped_bytes = sum(len(line) + 1 for line in lines[:skipped])
@@ -114,43 +117,62 @@ def _zeek(path: Path, layout: Layout, lines: list[bytes]) -> tuple[Format, int]:
 
 
 def _delimited(path: Path, layout: Layout, lines: list[bytes]) -> tuple[Format, int]:
-    spaced = layout.syntax == "spaced"
+    spaced, encoding = layout.syntax == "spaced", text_encoding(layout)
     separator = " " if spaced else _UNIT_SEPARATOR if is_recoded(layout) else layout.separator
-    texts = [line.decode(text_encoding(layout), "replace") for line in lines]
-    rows = [text.split() if spaced else split_fields(text, separator) for text in texts]
+    rows = []
+    for line in lines:
+        ways = splittings(line, None if spaced else separator, encoding)
+        rows.append(next((row for row in ways if len(row) == layout.fields), ways[0]))
     skipped, columns = 0, _positions(layout, [])
+    if columns is not None:
+        headers = (n for n, row in enumerate(rows[:HEADER_SEARCH_LINES], 1) if len(row) > _last(columns))
+        skipped = next((n * _is_header(rows[n - 1], columns) for n in headers), 0)
     while columns is None:
         if skipped == min(len(rows), HEADER_SEARCH_LINES):
-            raise BadInputError(f"{path} has no header line that names {_missing(layout, [])}{_hint(texts, separator)}")
+            raise BadInputError(f"{path} has no header line that names {_missing(layout, [])}{_hint(lines, separator)}")
         columns = _positions(layout, rows[skipped])
         skipped += 1
     filled = [row for row in rows[max(skipped - 1, 0) :] if "".join(row).strip()]
-    counts = Counter(map(len, filled))
-    usual = len(rows[skipped - 1]) if skipped else counts.most_common(1)[0][0] if counts else 0
-    fields = layout.fields or usual
+    counts, needed = Counter(map(len, filled)), _last(columns) + 1
+    usual = max(counts, key=lambda count: (count >= needed, counts[count], -count), default=0)
+    fields = layout.fields or (len(rows[skipped - 1]) if skipped else usual)
     if not counts[fields] and sum(len(row) == fields + 1 and not row[-1] for row in filled) * 2 > len(filled):
         fields += 1  # a separator ends each line
-    needed = max(column for column in columns if isinstance(column, int)) + 1
-    # A few lines may all hold a separator of their own; many may not.
-    plausible = counts[fields] or (len(filled) < 10 and max(counts, default=fields) > fields)
-    if not plausible or fields < needed:
+    # Lines may all hold separators of their own, but many lines never hold the same number.
+    plausible = counts[fields] or (usual > fields and (len(filled) < 10 or counts[usual] < 0.8 * len(filled)))
+    if filled and (not plausible or fields < needed):
         raise BadInputError(
             f"{path} does not fit the layout: its lines have {usual} fields split by {layout.separator or 'spaces'!r},"
-            f" where the layout needs {max(fields, needed)}{_hint(texts, separator)}"
+            f" where the layout needs {max(fields, needed)}{_hint(lines, separator)}"
         )
     return Format(
-        m.SPACED if spaced else m.DELIMITED, separator.encode(text_encoding(layout))[0], fields, columns
+        m.SPACED if spaced else m.DELIMITED, separator.encode(encoding)[0], max(fields, needed), columns
     ), skipped
 
 
-def split_fields(line: str, separator: str) -> list[str]:
-    """Quotes count only where they wrap whole fields, so that a stray one is text."""
-    if line.startswith('"') or f'{separator}"' in line:
-        try:
-            return next(csv.reader([line], delimiter=separator, strict=True))
-        except csv.Error:
-            pass
-    return line.split(separator)
+def splittings(line: bytes, separator: str | None, encoding: str) -> list[list[str]]:
+    """The ways that a line may split: by quotes that wrap whole fields, by characters, and by bytes.
+
+    A GBK character may hold the separator's byte, and a broken one may swallow a real separator.
+    """
+    text = line.rstrip(b"\r").decode(encoding, "surrogateescape")
+    ways = [text.split(separator)]
+    if separator and (text.startswith('"') or f'{separator}"' in text):
+        with suppress(csv.Error):
+            ways.insert(0, next(csv.reader([text], delimiter=separator, strict=True)))
+    if encoding != "utf-8" and not line.isascii():
+        ways.append(line.rstrip(b"\r").decode("ascii", "surrogateescape").split(separator))
+    return ways
+
+
+def _last(columns: list[int | str | None]) -> int:
+    return max(column for column in columns if isinstance(column, int))
+
+
+def _is_header(row: list[str], columns: list[int | str | None]) -> bool:
+    """Names stand where a record has a time and an address."""
+    judged = [row[column] for name in (m.START, m.END, m.HOST, m.URL) if isinstance(column := columns[name], int)]
+    return all(value.strip() and not re.search(r"\d{4}|[./]", value) for value in judged)
 
 
 def _positions(layout: Layout, header: list[str]) -> list[int | str | None] | None:
@@ -168,8 +190,9 @@ def _missing(layout: Layout, header: list[str]) -> str:
     return ", ".join(column for column in layout.kernel_columns if isinstance(column, str) and column not in header)
 
 
-def _hint(lines: list[str], separator: str) -> str:
-    if any(line.startswith(("{", "#separator")) for line in lines[:1]):
+def _hint(lines: list[bytes], separator: str) -> str:
+    text = b"\n".join(lines).decode(errors="replace")
+    if text.startswith(("{", "#separator")):
         return "; it looks like a Zeek or JSON log"
-    likely = max("|\t,;\x01", key=lambda other: sum(line.count(other) for line in lines))
-    return f"; its separator looks like {likely!r}" if likely != separator and likely in "".join(lines) else ""
+    likely = max("|\t,;\x01", key=text.count)
+    return f"; its separator looks like {likely!r}" if likely != separator and likely in text else ""

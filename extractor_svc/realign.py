@@ -1,103 +1,118 @@
-"""Mends a line with too many fields: a URL, agent or referer held the separator, or a GBK character held its byte."""
+"""Mends a line with too many fields: a URL, agent or referer held the separator, or a GBK character held its byte.
+
+The line's pieces are dealt to the columns in the way that best fits what each column holds on the regular lines.
+"""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from extractor_svc.kernel import memory as m
-from extractor_svc.probe import split_fields
+from extractor_svc.probe import splittings
 from extractor_svc.sieve import Format
 
 MENDED = Format(m.DELIMITED, separator=0, fields=m.COLUMNS, columns=list(range(m.COLUMNS)))
-_HOST = r"[\w-]+(?:\.[\w-]+)+\.?(?::\d+)?"
-_IS_HOST = re.compile(rf"(?:{_HOST}|-|)$", re.ASCII).match
-_IS_URL = re.compile(rf"(?i)(?:(?:https?(?::|%3A))?//)?({_HOST})(?:[/?]|$)|https?%3A|/|-?$", re.ASCII).match
+MAX_EXTRA_FIELDS = 1000
+_HOST = r"(?:[\w-]+\.)+[a-z][a-z0-9-]+\.?(?::\d+)?"
+_SHAPE = re.compile(
+    rf"""(?P<empty>-?$) | (?P<number>\d[\d.:/+TZ -]*$) | (?P<host>{_HOST}$(?<!\.htm)(?<!\.html))
+    | (?P<url>https?(?::|%3A) | / | {_HOST}/ | [\w.]+\?) | (?P<text>)""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+).match
 # An agent has a space, or a name and a version; a referer starts with a scheme or a host.
 _IS_NEXT_FIELD = re.compile(rf"(?i)https?(?::|%3A)|(?://)?{_HOST}/|[^=&]* |[\w.-]+/[\w.+-]+$", re.ASCII).match
-_SHAPES = str.maketrans("012345678abcdefABCDEF", "9" * 21)
+_EXPECTED = {m.URL: {"url", "host"}, m.HOST: {"host"}, m.START: {"number"}, m.END: {"number"}}
+_LONG_NUMBER = 10  # from here on its length tells an IMSI from a time
+_NEVER = 10**6
+
+Shape = tuple[str, int]
+
+
+class _Alignment(NamedTuple):
+    cost: int
+    shifts: list[list[int]]  # for each column, and for the line's end: how far right it may lie at that cost
 
 
 class Realigner:
     def __init__(self, form: Format, encoding: str, sample: list[bytes]) -> None:
-        self._form, self._encoding, self._separator = form, encoding, chr(form.separator)
+        self._form, self._encoding = form, encoding
         self._columns = [column if isinstance(column, int) else None for column in form.columns]
-        self._regular = [row for line in sample if len(row := self._split(line)) == form.fields]
+        self._seen: list[set[Shape]] = [set() for _ in range(form.fields)]
+        for line in sample:
+            for row in [row for row in self._splittings(line) if len(row) == form.fields][:1]:
+                for seen, value in zip(self._seen, row, strict=True):
+                    seen.add(_shape(value))
+        self._kinds = [{kind for kind, _ in seen} for seen in self._seen]
+        self._widening = [3 if kinds & {"url", "text"} else 12 if kinds - {"empty"} else 5 for kinds in self._kinds]
+        for name, column in enumerate(self._columns):
+            if column is not None:
+                self._kinds[column] |= _EXPECTED.get(name, set())
+                self._widening[column] = 3 if name == m.URL else _NEVER
+        self._aligned = lru_cache(maxsize=4096)(self._align)
 
     def mended(self, line: bytes) -> bytes | None:
         """The line's values in the MENDED format, or None where they cannot be told apart."""
-        row = self._split(line)
-        values = self._values(row, len(row) - self._form.fields)
-        return values and "\0".join(value.replace("\0", " ") for value in values).encode()  # type: ignore[return-value]
-
-    def _split(self, line: bytes) -> list[str]:
-        text = line.decode(self._encoding, "replace").strip("\r\x01" if self._separator != "\x01" else "\r")
-        if self._form.syntax == m.SPACED:
-            return text.split()
-        quoted = split_fields(text, self._separator)
-        return quoted if len(quoted) >= self._form.fields else text.split(self._separator)
-
-    def _values(self, row: list[str], extra: int) -> list[str] | None:
-        if extra <= 0:
-            return None if extra else ["" if column is None else row[column] for column in self._columns]
-        url, host = self._columns[m.URL], self._columns[m.HOST]
-        anchor = host if url is None else url
-        assert anchor is not None
-        placings = [
-            (self._disagreement(row, shift, host_shift), shift, abs(host_shift - shift), host_shift)
-            for shift in range(min(extra, m.MAX_SHIFT) + 1)
-            if url is None or _IS_URL(row[url + shift].strip())
-            for host_shift in ([shift] if host is None else self._shifts(host, anchor, shift, extra))
-            if host is None or _IS_HOST(row[host + host_shift].strip())
-        ]
-        if not placings:
+        rows = [row for row in self._splittings(line) if 0 <= len(row) - self._form.fields <= MAX_EXTRA_FIELDS]
+        if not rows:
             return None
-        _, shift, _, host_shift = min(placings)
-        values: list[str | None] = []
-        for number, column in enumerate(self._columns):
-            if column is None:
-                values.append("")
-            elif number == m.URL:
-                room = host_shift if host is not None and host > column else extra
-                values.append(self._whole_url(row[column + shift : column + room + 1]))
-            elif number == m.HOST:
-                values.append(row[column + host_shift])
-            else:
-                values.append(
-                    self._usual_value(row, column, self._shifts(column, anchor, shift, extra), column > anchor)
-                )
-        return None if None in values[: m.END] else [value or "" for value in values]
+        row, alignment = min(((row, self._aligned(tuple(map(_shape, row)))) for row in rows), key=lambda r: r[1].cost)
+        values = []
+        for name, column in enumerate(self._columns):
+            found = {""} if column is None else {row[column + shift] for shift in alignment.shifts[column]}
+            if alignment.cost >= _NEVER or (len(found) > 1 and name != m.END):
+                return None
+            if name == m.URL and column is not None:
+                pieces = row[column + alignment.shifts[column][0] : column + 1 + alignment.shifts[column + 1][-1]]
+                found = {self._whole_url(pieces)}
+            values.append(found.pop().replace("\0", " ") if len(found) == 1 else "")
+        return "\0".join(values).encode(self._encoding, "surrogateescape")
 
-    @staticmethod
-    def _shifts(column: int, anchor: int, shift: int, extra: int) -> range:
-        if column == anchor:
-            return range(shift, shift + 1)
-        return range(shift + 1) if column < anchor else range(shift, min(extra, shift + m.MAX_SHIFT) + 1)
-
-    def _disagreement(self, row: list[str], shift: int, host_shift: int) -> int:
-        """0 where the host column and the URL fit together, 1 where only one says anything, 2 where they differ."""
-        url, host = self._columns[m.URL], self._columns[m.HOST]
-        path = "" if url is None else row[url + shift].strip(" -")
-        named = "" if host is None else row[host + host_shift].strip(" -").partition(":")[0].lower()
-        in_url = (((found := _IS_URL(path)) and found[1]) or "").partition(":")[0].lower()
-        if not named and not in_url:
-            return 3
-        if not named or not path:
-            return 1
-        return 0 if in_url in ("", named) else 2
+    def _splittings(self, line: bytes) -> list[list[str]]:
+        separator = None if self._form.syntax == m.SPACED else chr(self._form.separator)
+        return splittings(line, separator, self._encoding)
 
     def _whole_url(self, pieces: list[str]) -> str:
         count = 1
         while count < len(pieces) and not _IS_NEXT_FIELD(pieces[count]):
             count += 1
-        return self._separator.join(pieces[:count]).rstrip(self._separator)
+        return chr(self._form.separator).join(pieces[:count]).rstrip(chr(self._form.separator))
 
-    def _usual_value(self, row: list[str], column: int, shifts: range, after_url: bool) -> str | None:
-        """Of the values that could be the column's, the one shaped as on the file's regular lines."""
-        values = [row[column + shift] for shift in shifts]
-        if len(set(values)) == 1:
-            return values[0]
-        shapes = {regular[column].translate(_SHAPES) for regular in self._regular}
-        fitting = [value for value in values if value.translate(_SHAPES) in shapes]
-        # Free text lies around the URL, so the column most likely keeps its place counted from its own end of the line.
-        outer = values[-1] if after_url else values[0]
-        if len(set(fitting)) == 1:
-            return fitting[0]
-        return outer if outer in fitting or not shapes else None
+    def _start_cost(self, column: int, shape: Shape) -> int:
+        kinds = self._kinds[column]
+        if shape in self._seen[column] or not kinds:
+            return 0
+        if shape[0] in kinds:
+            return 2 if shape[1] and self._seen[column] else 0
+        return 3 if shape[0] == "empty" or kinds == {"empty"} else 10
+
+    def _align(self, shapes: Sequence[Shape]) -> _Alignment:
+        """Least costs from both ends. Column c with shift s starts at piece c + s, and each further piece adds one."""
+        fields, extra = self._form.fields, len(shapes) - self._form.fields
+        shifts = range(extra + 1)
+        starts = [[self._start_cost(column, shapes[column + shift]) for shift in shifts] for column in range(fields)]
+
+        def widening(column: int, shift: int) -> int:
+            return self._widening[column] + (8 if shapes[column + shift][0] == "url" else 0)
+
+        before, after = [[0] + [_NEVER] * extra], [[_NEVER] * extra + [0]]
+        for column in range(fields):
+            costs = [cost + start for cost, start in zip(before[-1], starts[column], strict=True)]
+            for shift in shifts[1:]:
+                costs[shift] = min(costs[shift], costs[shift - 1] + widening(column, shift))
+            before.append(costs)
+        for column in reversed(range(fields)):
+            costs = list(after[-1])
+            for shift in reversed(shifts[1:]):
+                costs[shift - 1] = min(costs[shift - 1], costs[shift] + widening(column, shift))
+            after.append([cost + start for cost, start in zip(costs, starts[column], strict=True)])
+        best = before[-1][extra]
+        pairs = zip(before, reversed(after), strict=True)
+        return _Alignment(best, [[shift for shift in shifts if to[shift] + on[shift] == best] for to, on in pairs])
+
+
+@lru_cache(maxsize=4096)
+def _shape(value: str) -> Shape:
+    value = value.strip(' "\x01')
+    kind = str(_SHAPE(value).lastgroup)  # type: ignore[union-attr]
+    return kind, len(value) if kind == "number" and len(value) >= _LONG_NUMBER and value.count(".") < 3 else 0

@@ -169,6 +169,9 @@ def sift(
         for shift in range(min(extra, m.MAX_SHIFT) + 1 if fault < 0 else 0):
             host, path = _request(data, line, plan, keys, blocks, shift)
             code = urls.host_code(data, host[0], host[1], slots, table, endings)
+            if code == m.NO_HOST and extra:  # the URL, which wins over the host column, may be the referer
+                first, last = field(data, start, end, plan, keys, blocks, m.HOST, shift)
+                code = urls.host_code(data, first, urls.without_port(data, first, last), slots, table, endings)
             if code == m.NO_HOST and not plan[m.KEEP_ALL]:
                 continue
             if extra:

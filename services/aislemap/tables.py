@@ -30,6 +30,7 @@ csv.field_size_limit(MAX_CELL_CHARACTERS)
 
 def column_name(text: str) -> str:
     """`Item ID`, `itemId` and ` item-id ` all name the column item_id."""
+    text = re.sub(r"^\s*(\*\s*$|\^)", "_", text)  # Polars would read these as patterns
     return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text.strip())).lower()
 
 

@@ -1,5 +1,8 @@
 """Times as logs and tables spell them, read into UTC."""
 
+import re
+from datetime import datetime
+
 import polars as pl
 
 from aislemap.errors import BadInputError
@@ -21,8 +24,16 @@ def parse_times(texts: pl.Series, time_format: str, timezone: str = "UTC") -> pl
     if time_format in _UNIT_MICROSECONDS:
         return _from_epoch(texts, _UNIT_MICROSECONDS[time_format])
     texts = texts.str.strip_chars()
-    if time_format == "iso":
-        return _from_iso(texts, timezone)
+    times = _from_iso(texts, timezone) if time_format == "iso" else _from_pattern(texts, time_format, timezone)
+    # Logs write 0001-01-01 or 1970-01-01 for a time that they lack.
+    return times.set(~times.to_physical().is_between(_EARLIEST_US, _LATEST_US).fill_null(True), None)
+
+
+def _from_pattern(texts: pl.Series, time_format: str, timezone: str) -> pl.Series:
+    if joined := re.search(r"%S([,:]?)%f", time_format):
+        whole = len(datetime(2000, 10, 10, 10, 10, 10).strftime(time_format[: joined.start() + 2]))
+        texts = texts.str.head(whole) + "." + texts.str.slice(whole + len(joined[1]))
+        time_format = time_format.replace(joined[0], "%S.%f")
     # Python's "%S.%f" is chrono's "%S%.f", which takes any number of fraction digits, or none.
     pattern = time_format.replace(".%f", "%.f")
     if pattern.endswith("%S"):

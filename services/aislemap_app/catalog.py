@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -102,7 +103,7 @@ class _Spool:
             batch = batch.with_row_index(ROW, self.rows + 1)
         self.rows += batch.height
         batch = batch.with_columns(pl.exclude(ROW).cast(pl.String))
-        spellings = {path: join_path(split_path(path)) or None for path in batch["category"].unique().drop_nulls()}
+        spellings = {path: _spelled(path) for path in batch["category"].unique().drop_nulls()}
         batch = batch.with_columns(
             pl.col("store").str.to_lowercase().replace(self._aliases),
             pl.col("category").replace_strict(spellings, default=None, return_dtype=pl.String),
@@ -135,6 +136,13 @@ class _Spool:
             self.titles[store, path] = (self.titles[store, path] + titles)[:_TITLES_A_PATH]
         if len(self.paths) > MAX_PATHS:
             raise LimitError(f"there are over {MAX_PATHS:,} distinct categories: does that column hold titles?")
+
+
+def _spelled(path: str) -> str | None:
+    if path.startswith('["'):  # JSON Lines and Parquet may give the levels as a list
+        with suppress(msgspec.DecodeError):
+            path = join_path(msgspec.json.decode(path, type=list[str]))
+    return join_path(split_path(path)) or None
 
 
 def _check(batch: pl.DataFrame) -> None:

@@ -95,6 +95,7 @@ def test_no_raw_id_or_url_is_stored(settings, tmp_path):
         f"\ufeffimsi\r\n\r\n {ANN} \r\n",
         f'Opted in, January\n"{ANN}"\n\n"3"\n"4"',
         f"subscriber,consent\n{BOB},\n3,\n4,\n5,\n{ANN},yes\n",
+        f"imsi,是否同意,consent_date\n{ANN},是,2026-01-01\n{BOB},否,2026-01-01\n",
         f"Subscriber;Consent\n{ANN};yes\n{BOB};no\n",
         f"subscriber,consent\n{ANN},1\n{BOB},1\n{BOB},0\n",
         f'{{"imsi": "{ANN}", "consented_at": "2026"}}\n',
@@ -108,7 +109,15 @@ def test_consent_lists_as_people_save_them(settings, tmp_path, content):
 
 @pytest.mark.parametrize(
     "content",
-    [f"{ANN},yes\n{BOB},no\n".encode(), f"imsi,opted_out\n{ANN},1".encode(), ANN.encode("utf-16"), b"1.01E+12"],
+    [
+        f"{ANN},yes\n{BOB},no\n".encode(),
+        f"imsi,opted_out\n{ANN},1".encode(),
+        f"imsi,do_not_track\n{ANN},yes".encode(),
+        f"imsi,active\n{ANN},0".encode(),
+        f"imsi,valid_until\n{ANN},2020".encode(),
+        ANN.encode("utf-16"),
+        b"1.01E+12",
+    ],
 )
 def test_an_unclear_consent_list_labels_nothing(settings, tmp_path, content):
     with pytest.raises(BadInputError):
@@ -118,9 +127,10 @@ def test_an_unclear_consent_list_labels_nothing(settings, tmp_path, content):
 def test_a_withdrawal_outlasts_any_list_and_a_grant_adds_to_it(settings, tmp_path):
     pseudonyms, ledger = load_pseudonyms(settings), ConsentLedger(settings)
     ledger.record([pseudonyms.of(ANN)], "withdrawn")
+    log, consent = write(tmp_path, [item(100001), item(100002, subscriber=BOB)]), write(tmp_path, [ANN], "c")
+    assert outcomes(run(settings, log, consent=consent)) == {"no_consent": 2}
     ledger.record([pseudonyms.of(BOB)], "granted")
-    log = write(tmp_path, [item(100001), item(100002, subscriber=BOB)])
-    assert outcomes(run(settings, log, consent=write(tmp_path, [ANN], "c"))) == {"labelled": 1, "no_consent": 1}
+    assert outcomes(run(settings, log, consent=consent)) == {"labelled": 1, "no_consent": 1}
     assert events(settings) == [(0, "100002")]
 
 

@@ -6,10 +6,15 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from backports import zstd
+from hypothesis import HealthCheck, given
+from hypothesis import settings as settings_of
+from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
 from aislemap.settings import Settings
 from aislemap_app.driver.summary import past_rejects
+from extractor_svc.realign import Realigner
+from extractor_svc.sieve import Format
 from tests.app.logs import AGENT, LAYOUT, START_MS, events, import_items, outcomes, record, run, write
 
 JD, TAOBAO = "http://item.jd.com/100001.html", "http://item.taobao.com/item.htm?spm=a&id=555000100001"
@@ -59,6 +64,19 @@ VARIANTS = {
     "gbk separator byte": (TEXT.replace("x|", "東|").encode("gbk"), 'encoding = "gbk"\n' + LAYOUT),
     "broken bytes": (TEXT.encode().replace(b"Android", b'"\xff\x96'), LAYOUT),
     "title and header": (("Export of 1 January\n\n" + HEADER + TEXT).encode(), NAMED),
+    "header over positions": (("Export\n" + HEADER + TEXT).encode(), LAYOUT),
+    "gbk broken byte": (
+        TEXT.replace("Android", "a|b", 1).encode().replace(b"x|", b"\xb9|", 1),
+        'encoding = "gbk"\n' + LAYOUT,
+    ),
+    "joined milliseconds": (
+        with_times(lambda time: f"{time:%Y%m%d%H%M%S%f}"[:-3]),
+        LAYOUT.replace("unix_ms", "%Y%m%d%H%M%S%f"),
+    ),
+    "chinese dates": (
+        with_times(lambda time: f"{time:%Y年%m月%d日 %T}"),
+        LAYOUT.replace("unix_ms", "%Y年%m月%d日 %H:%M:%S"),
+    ),
     "paths only": (
         TEXT.replace("|http://item.jd.com/1", "|/1", 1).replace("|http://item.taobao.com", "|").encode(),
         LAYOUT,
@@ -128,6 +146,33 @@ def test_a_wrong_layout_names_the_cause(settings, tmp_path, content, layout, mes
     with pytest.raises(BadInputError, match=message):
         run(settings, write(tmp_path, content), layout=layout)
     assert events(settings) == []
+
+
+USUAL = {"start": str(START_MS), "imsi": "001010000000001", "imei": "867530912345678", "agent": AGENT, "size": "512"}
+USUAL |= {"host": "news.example", "url": "http://news.example/a", "referer": "http://news.example/"}
+
+
+@settings_of(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.permutations(list(USUAL)),
+    st.sampled_from([AGENT, "App|1.0"]),
+    st.sampled_from([JD, JD + "?a=1|b=2", "http://www.baidu.com/s?wd=a|b", ""]),
+    st.sampled_from([TAOBAO, TAOBAO.replace("spm=a", "spm=a|b=1"), TAOBAO.partition(".com")[2]]),
+)
+def test_separators_in_free_text_never_give_a_wrong_value(order, agent, referer, url):
+    odd = USUAL | {"agent": agent, "referer": referer, "url": url, "host": "item.taobao.com"}
+    regular, line = ("|".join(values[name] for name in order).encode() for values in (USUAL, odd))
+    columns = [order.index(name) if name else None for name in ("url", "imsi", "start", "", "", "host", "")]
+    mended = Realigner(Format(0, ord("|"), len(order), columns), "utf-8", [regular]).mended(line)
+    assert mended.decode().split("\0") == [url, odd["imsi"], odd["start"], "", "", odd["host"], ""]
+
+
+def test_a_later_file_in_another_layout_fails_by_name(settings, tmp_path):
+    for second in range(4):
+        write(tmp_path, [record(JD, second=second)], f"logs/{second}")
+    write(tmp_path, [f"x|1|{START_MS}|{START_MS}|200|GET|item.jd.com|{JD}"], "logs/other")
+    summary = run(settings, tmp_path / "logs")
+    assert (summary.events_added, ["logs/other" in failure for failure in summary.failures]) == (4, [True])
 
 
 def zeek(fields, *requests):

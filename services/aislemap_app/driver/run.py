@@ -22,7 +22,7 @@ from aislemap_app.driver.sources import History, Source, digest, find_sources
 from aislemap_app.driver.summary import Reject, RunSummary, advice, coverage, save_rejects
 from aislemap_app.driver.work import label_shard, run_labelling
 from extractor_svc.consent_list import ALL, consent_digest
-from extractor_svc.inspection import inspect
+from extractor_svc.inspection import inspect, looks_usual
 from extractor_svc.layouts import Layout
 from extractor_svc.outcomes import Counts
 from extractor_svc.probe import Fit, probe
@@ -69,7 +69,8 @@ class _Run:
         stages = self._stages
         sites = None if stages.sites is None else int(stages.sites.hash_rows().sum())
         rules = load_stores(self._settings), stages.sensitivity.fingerprint, sites
-        recipe = digest(self._request.layout, self._consent_digest, rules)
+        granted = None if stages.consent is None else stages.in_ledger(granted=True).hash().sum()
+        recipe = digest(self._request.layout, self._consent_digest, granted, rules)
         history = History(self.log.commits(), recipe)
         new = [source for source in self._sources if not history.is_done(source)]
         self._skipped = len(self._sources) - len(new)
@@ -102,7 +103,7 @@ class _Run:
                 if not fit or not sample:
                     self._read.append(source)
                     continue
-                if inspected[shape := repr(fit.form)] < _INSPECTED_FILES:
+                if inspected[shape := repr(fit.form)] < _INSPECTED_FILES or not looks_usual(fit, sample):
                     inspect(source.path, fit, sample, layout, self._stages.extractor.hosts)
                     inspected[shape] += 1 if source.size < 1 << 16 else _INSPECTED_FILES
             except BadInputError as error:
