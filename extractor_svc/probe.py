@@ -74,14 +74,13 @@ def probe(path: Path, layout: Layout) -> tuple[Fit | None, list[bytes]]:
     with opened_log(path, layout) as file:
         sample = file.read(SAMPLE_BYTES) + file.readline(m.MAX_LINE_BYTES)
         splittable = not is_recoded(layout) and not compression.is_unpacked(file)
-    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or sample.count(0, 0, 4096) * 4 > len(
-        sample[:4096]
-    ):
+    start = sample.lstrip(b"\0")[:4096]  # rotation by copytruncate leaves zeros before the first line
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start.count(0) * 4 > len(start):
         raise BadInputError(f"{path} is UTF-16 or binary, not {layout.encoding}: set the layout's `encoding`")
     lines = sample.split(b"\n", HEADER_SEARCH_LINES + _SAMPLE_LINES)[: HEADER_SEARCH_LINES + _SAMPLE_LINES]
     if len(lines) <= 2 and lines[0].count(b"\r") > 1:
         raise BadInputError(f"{path} ends its lines with CR alone: convert them to LF")
-    clean = [line.removeprefix(codecs.BOM_UTF8).strip(b"\r ") for line in lines]
+    clean = [line.removeprefix(codecs.BOM_UTF8).strip(b"\r \0") for line in lines]
     if not sample.strip():
         return None, []
     is_json = sum(line.startswith(b"{") for line in clean) * 2 > sum(map(bool, clean))

@@ -39,10 +39,11 @@ class Realigner:
         self._form, self._encoding = form, encoding
         self._columns = [column if isinstance(column, int) else None for column in form.columns]
         self._seen: list[set[Shape]] = [set() for _ in range(form.fields)]
-        for line in sample:
-            for row in [row for row in self._splittings(line) if len(row) == form.fields][:1]:
-                for seen, value in zip(self._seen, row, strict=True):
-                    seen.add(_shape(value))
+        ways = [[row for row in self._splittings(line) if len(row) == form.fields] for line in sample]
+        plain = [rows for line, rows in zip(sample, ways, strict=True) if line.count(form.separator) + 1 == form.fields]
+        for row in (rows[-1] for rows in plain or ways if rows):
+            for seen, value in zip(self._seen, row, strict=True):
+                seen.add(_shape(value))
         self._kinds = [{kind for kind, _ in seen} for seen in self._seen]
         self._widening = [3 if kinds & {"url", "text"} else 12 if kinds - {"empty"} else 5 for kinds in self._kinds]
         for name, column in enumerate(self._columns):

@@ -48,7 +48,7 @@ def read_batches(path: Path, required: Sequence[str] = (), encoding: str = "utf-
         if missing := [name for name in required if name not in batch.columns]:
             raise BadInputError(f"{path} lacks the column {', '.join(missing)}; it has {', '.join(names) or 'none'}")
         cells = pl.exclude(ROW)
-        trimmed = cells.str.strip_chars()
+        trimmed = cells.str.strip_prefix("\ufeff").str.strip_chars()
         batch = batch.with_columns(pl.when(trimmed != "").then(trimmed).name.keep())
         repeats_header = pl.all_horizontal(pl.col(new).eq_missing(old.strip()) for old, new in names.items())
         yield batch.filter(pl.any_horizontal(cells.is_not_null()) & ~repeats_header) if names else batch
