@@ -6,17 +6,18 @@ The manifest names the segments that are in force. Writing it is a fold's one at
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from itertools import pairwise
-from typing import Annotated, NamedTuple, Protocol, TypeVar
+from typing import Annotated, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from aislemap import storage
+from aislemap.batching import grouped
 from aislemap.errors import BadInputError, StateError
 from aislemap.events import EventLog, Part, data_root, scan_parts
 from aislemap.hbase import open_hbase
@@ -30,8 +31,6 @@ from profile_svc.hbase import HBaseStore
 from profile_svc.store import FactStore, FileStore
 from profile_svc.tree import Labels
 from profile_svc.visits import VISIT_GAP_MICROSECONDS, facts_of
-
-T = TypeVar("T")
 
 SEGMENT_EVENTS = 1_000_000
 """Small days share a segment, up to this many events."""
@@ -235,21 +234,8 @@ def _fingerprint(parts: list[Part]) -> str:
     return hashlib.sha256(" ".join(sorted(part.path for part in parts)).encode()).hexdigest()[:16]
 
 
-def grouped(values: Iterable[T], events_of: Callable[[T], int]) -> list[list[T]]:
-    """Runs of values with up to SEGMENT_EVENTS events together, or a single value that has more."""
-    groups: list[list[T]] = []
-    room = 0
-    for value in values:
-        if not groups or events_of(value) > room:
-            groups.append([])
-            room = SEGMENT_EVENTS
-        groups[-1].append(value)
-        room -= events_of(value)
-    return groups
-
-
 def _planned(days: list[int], parts_by_day: dict[int, list[Part]]) -> Iterator[SegmentPlan]:
-    for group in grouped(days, lambda day: sum(part.rows for part in parts_by_day[day])):
+    for group in grouped(days, lambda day: sum(part.rows for part in parts_by_day[day]), SEGMENT_EVENTS):
         needed = sorted({*group, *(day - 1 for day in group)})
         yield SegmentPlan(os.urandom(6).hex(), group, [part for day in needed for part in parts_by_day.get(day, ())])
 

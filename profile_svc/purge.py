@@ -10,11 +10,12 @@ from typing import get_args
 import polars as pl
 
 from aislemap import storage
+from aislemap.batching import grouped
 from aislemap.events import PURGED_BEFORE, Area, EventLog, Part, scan_parts, stage_parts
 from aislemap.progress import Progress
 from aislemap.sensitive import Sensitivity
 from aislemap.withholding import withheld
-from profile_svc.fold import grouped
+from profile_svc.fold import SEGMENT_EVENTS
 from profile_svc.live import LookUp
 from profile_svc.population import Population
 
@@ -27,7 +28,11 @@ def purge_log(population: Population, look_up: LookUp, before: datetime, progres
     removed = dict.fromkeys(get_args(Area), 0)
     with log.writer():
         # Small parts are judged together, which spares the labeler a call for each.
-        groups = [(area, parts) for area in get_args(Area) for parts in grouped(log.parts(area), attrgetter("rows"))]
+        groups = [
+            (area, parts)
+            for area in get_args(Area)
+            for parts in grouped(log.parts(area), attrgetter("rows"), SEGMENT_EVENTS)
+        ]
         # No run is under way, so all that is staged was left by one that died.
         storage.remove_tree(log.staging)
         doomed = (pl.col("labelled_at") < before) | pl.col("subscriber").is_in(population.ledger.suppressed().implode())

@@ -10,6 +10,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from aislemap import storage
 from aislemap.errors import BadInputError, StateError
@@ -51,7 +52,7 @@ class Authority:
                 x509.NameAttribute(x509.NameOID.COMMON_NAME, name),
             ]
         )
-        uses = [x509.ExtendedKeyUsageOID.CLIENT_AUTH, *([x509.ExtendedKeyUsageOID.SERVER_AUTH] if hosts else [])]
+        uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if hosts else [])]
         builder = (
             _certificate(subject, key, self._certificate.subject, days, is_authority=False)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)

@@ -16,6 +16,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from msgspec import inspect
 
+from aislemap.batching import grouped
 from aislemap.errors import BadInputError
 
 T = TypeVar("T")
@@ -47,17 +48,8 @@ def from_messages(messages: Iterable[Message], shape: type[T]) -> list[T]:
 
 
 def batches(values: Iterable[T], size: Callable[[T], int], limit: int = 1 << 20) -> Iterator[list[T]]:
-    """The values in order, in lists whose sizes add up to no more than `limit` (or of one value)."""
-    batch: list[T] = []
-    total = 0
-    for value in values:
-        total += (weight := size(value) + 8)
-        if batch and total > limit:
-            yield batch
-            batch, total = [], weight
-        batch.append(value)
-    if batch:
-        yield batch
+    """Lists for the messages of a stream, where each value takes a few bytes beside its own size."""
+    return grouped(values, lambda value: size(value) + 8, limit)
 
 
 def _encode_other(value: Any) -> object:

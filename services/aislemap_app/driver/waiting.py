@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from aislemap.batching import grouped
 from aislemap.consent import ConsentLedger
 from aislemap.events import EventLog, Part, scan_parts, stage_parts
 from aislemap.ports.labeler import Labeler
@@ -32,7 +33,7 @@ def settle_locked(settings: Settings, log: EventLog, labeler: Labeler) -> int:
     sensitivity, suppressed = Sensitivity(settings), ConsentLedger(settings).suppressed()
     added: list[Part] = []
     removed: list[str] = []
-    for group in _groups(parts):
+    for group in grouped(sorted(parts, key=lambda part: part.day), lambda part: part.rows, _GROUP_ROWS):
         by_store = scan_parts(log.root, "waiting", group).collect().partition_by("store", as_dict=True)
         rows = pl.concat(
             rows.hstack(labeler.look_up(str(store), rows["item_id"])) for (store,), rows in by_store.items()
@@ -59,15 +60,3 @@ def missing_items(settings: Settings) -> pl.DataFrame:
         .sort("subscribers", "records", "store", "item_id", descending=[True, True, False, False])
         .collect()
     )
-
-
-def _groups(parts: list[Part]) -> list[list[Part]]:
-    groups: list[list[Part]] = []
-    rows = _GROUP_ROWS
-    for part in sorted(parts, key=lambda part: part.day):
-        if rows + part.rows > _GROUP_ROWS:
-            groups.append([])
-            rows = 0
-        groups[-1].append(part)
-        rows += part.rows
-    return groups
