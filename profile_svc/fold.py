@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from itertools import pairwise
-from typing import Annotated, NamedTuple, Protocol
+from typing import Annotated, NamedTuple, Protocol, TypeVar
 
 import msgspec
 import numpy as np
@@ -31,6 +31,8 @@ from profile_svc.hbase import HBaseStore
 from profile_svc.store import FactStore, FileStore
 from profile_svc.tree import Labels
 from profile_svc.visits import VISIT_GAP_MICROSECONDS, facts_of
+
+T = TypeVar("T")
 
 SEGMENT_EVENTS = 1_000_000
 """Small days share a segment, up to this many events."""
