@@ -72,7 +72,10 @@ class Installation:
     def _overlay(self):
         name, _, tag = os.environ["TEST_IMAGE"].rpartition(":")
         settings = ["AISLEMAP_DRIVER_SHARD_BYTES=100000", "AISLEMAP_SERVER_CONNECTION_SECONDS=3"]
-        patches = [patch({"kind": "CronJob"}, ("/spec/suspend", True))]
+        # Half a core a replica makes a run outlast its fault on a machine of any size.
+        throttle = ("/spec/template/spec/containers/0/resources/limits/cpu", "500m")
+        patches = [patch({"kind": "Deployment", "name": "aislemap-extractor"}, throttle)]
+        patches += [patch({"kind": "CronJob"}, ("/spec/suspend", True))]
         if HBASE_HOST:
             settings += [f"AISLEMAP_HBASE_HOST={HBASE_HOST}", f"AISLEMAP_HBASE_PORT={HBASE_PORT}"]
             settings += [f"AISLEMAP_HBASE_TABLE_PREFIX={self.namespace.name.replace('-', '')}"]

@@ -58,6 +58,7 @@ launch() {
     -Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true \
     -cp "$STATE/conf:$HERE:$TOOLS/hbase/lib/*" "${@:2}" </dev/null >"$STATE/$name.log" 2>&1 &
   echo $! >"$STATE/$name.pid"
+  disown
 }
 
 running() { [ -f "$STATE/$1.pid" ] && grep -qaF "$STATE/conf" "/proc/$(cat "$STATE/$1.pid")/cmdline" 2>/dev/null; }
