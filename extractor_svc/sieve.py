@@ -16,7 +16,7 @@ from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 
 READ_BYTES = 1 << 20
-BATCH_ROWS = 1 << 18
+BATCH_ROWS = 1 << 19
 _TEXT_BYTES = 32 << 20
 _ODD_LINES = 1 << 14
 _LINES_START = m.MAX_LINE_BYTES + 3 * m.PADDING  # the kernel decodes URLs in the room before

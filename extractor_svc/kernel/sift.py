@@ -6,7 +6,7 @@ from numba import types
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.fields import CLOSE_BRACE, OPEN_BRACE, after_separator, field, split_line, trimmed
-from extractor_svc.kernel.words import Pointer, compiled, find, first_bit, matches, word
+from extractor_svc.kernel.words import Pointer, compiled, copy, find, first_bit, matches, word
 
 _FIELDS_HEADER = int.from_bytes(b"#fields\t", "little")
 _KEEP_FITS = m.MAX_LINE_BYTES * 2 + m.PADDING
@@ -73,8 +73,7 @@ def _names_host(data: Pointer, start: int, path: int, last: int, host_length: in
 def _decoded_copy(data: Pointer, first: int, last: int, escapes: int) -> Span:
     """The room before the lines is for this copy."""
     length = last - first
-    for at in range(length):
-        data[m.PADDING + at] = data[first + at]
+    copy(data, first, last, data, m.PADDING)
     first, last = m.PADDING, m.PADDING + length
     if escapes:
         last = urls.unescape(data, first, last)
@@ -111,8 +110,9 @@ def _keep(
         to = offsets[slot]
         offsets[slot + 1] = to + length
         to += column * state[m.TEXT_ROOM]
-        for at in range(length):
-            text[to + at] = data[first + at] + 0 if column == m.SUBSCRIBER else urls.printable(data[first + at])
+        if not copy(data, first, first + length, text, to) and column != m.SUBSCRIBER:
+            for at in range(length):
+                text[to + at] = urls.ascii_only(data[first + at])
 
 
 @compiled

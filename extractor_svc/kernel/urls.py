@@ -1,7 +1,7 @@
 """Finds a request's host, looks it up, and writes its URL in the one form that store rules read."""
 
 from extractor_svc.kernel import memory as m
-from extractor_svc.kernel.words import Pointer, compiled, first_bit, inlined, matches, word
+from extractor_svc.kernel.words import Pointer, compiled, copy, find, first_bit, inlined, matches, word
 
 SLASH, QUESTION, HASH, PERCENT, AMPERSAND, EQUALS, DOT, COLON, AT_SIGN, BACKSLASH, TILDE = b"/?#%&=.:@\\~"
 _LOWER = 0x2020202020202020  # lowers letters, and leaves digits, dots, colons and slashes as they are
@@ -83,15 +83,15 @@ def _lower(byte: int) -> int:
 
 
 @compiled
-def printable(byte: int) -> int:
-    return byte + 0 if 32 <= byte < 127 else TILDE
+def ascii_only(byte: int) -> int:
+    return byte + 0 if 32 <= byte < 128 else TILDE
 
 
 @compiled
 def write_host(data: Pointer, first: int, last: int, text: Pointer, to: int) -> int:
     start = to
     for at in range(first, last):
-        text[to] = printable(_lower(data[at]))
+        text[to] = ascii_only(_lower(data[at]))
         to = start if data[at] == AT_SIGN else to + 1
     return to
 
@@ -102,12 +102,15 @@ def write_path(data: Pointer, at: int, last: int, text: Pointer, to: int) -> int
     if at < last and data[at] != SLASH:
         text[to] = SLASH
         to += 1
+    plain = find(data, at, last, PERCENT)
+    if copy(data, at, plain, text, to):
+        at, to = plain, to + plain - at
     while at < last:
         byte = data[at] + 0
         decoded = _hex_pair(data, at + 1, last) if byte == PERCENT else -1
         if decoded >= 0 and decoded not in (SLASH, QUESTION, HASH, AMPERSAND, EQUALS, PERCENT):
             byte, at = decoded, at + 2
-        text[to] = printable(byte)
+        text[to] = ascii_only(byte)
         at, to = at + 1, to + 1
     return to
 

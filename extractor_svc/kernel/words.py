@@ -21,8 +21,12 @@ def inlined(function: Function) -> Function:
     return compiled(function, inline=True)
 
 
+def _address(builder: Any, arguments: Any, shape: Any) -> Any:
+    return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), shape.as_pointer())
+
+
 def _load(builder: Any, arguments: Any, shape: Any) -> Any:
-    return builder.load(builder.bitcast(builder.gep(arguments[0], [arguments[1]]), shape.as_pointer()), align=1)
+    return builder.load(_address(builder, arguments, shape), align=1)
 
 
 @intrinsic
@@ -42,6 +46,14 @@ def matches(typing: Any, data: Any, at: Any, byte: Any) -> Any:
 def word(typing: Any, data: Any, at: Any) -> Any:
     """The eight bytes from `at`, the first lowest."""
     return types.int64(data, types.int64), lambda _, builder, __, arguments: _load(builder, arguments, ir.IntType(64))
+
+
+@intrinsic
+def put_word(typing: Any, data: Any, at: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(builder, arguments, ir.IntType(64)), align=1)
+
+    return types.void(data, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -69,6 +81,17 @@ def nth_bit(bits: int, n: int) -> int:
         at += width & past
         n -= lower & past
     return at
+
+
+@compiled
+def copy(source: Pointer, first: int, last: int, target: Pointer, to: int) -> bool:
+    """Copies whole words, so up to seven bytes too many, and tells whether all that it copied is ASCII."""
+    seen = 0
+    while first < last:
+        seen |= word(source, first)
+        put_word(target, to, word(source, first))
+        first, to = first + 8, to + 8
+    return (seen >> 7) & 0x0101010101010101 == 0
 
 
 @compiled

@@ -76,6 +76,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     if sys.argv[1:2] in (["label"], ["extract"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the run needs
+    if sys.argv[1:2] == ["label"]:
+        os.environ.setdefault("POLARS_THP", "1")  # huge pages halve its page faults
     try:
         aislemap(prog_name="aislemap")
     finally:
