@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, cast
 
@@ -53,7 +54,16 @@ class _Recoded(io.RawIOBase):
 
 
 def is_recoded(layout: Layout) -> bool:
-    return len("\n".encode(layout.encoding)) > 1 or len(layout.separator.encode(layout.encoding)) > 1
+    return _is_wide(layout.separator, layout.encoding)
+
+
+@cache
+def _is_wide(separator: str, encoding: str) -> bool:
+    return len("\n".encode(encoding)) > 1 or len(separator.encode(encoding)) > 1
+
+
+def is_splittable(file: IO[bytes], layout: Layout) -> bool:
+    return not is_recoded(layout) and not compression.is_unpacked(file)
 
 
 def text_encoding(layout: Layout) -> str:
@@ -73,14 +83,14 @@ def probe(path: Path, layout: Layout) -> tuple[Fit | None, list[bytes]]:
     """How the file splits, or None if it has no record; and its first records."""
     with opened_log(path, layout) as file:
         sample = file.read(SAMPLE_BYTES) + file.readline(m.MAX_LINE_BYTES)
-        splittable = not is_recoded(layout) and not compression.is_unpacked(file)
+        splittable = is_splittable(file, layout)
     start = sample.lstrip(b"\0")[:4096]  # rotation by copytruncate leaves zeros before the first line
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start.count(0) * 4 > len(start):
         raise BadInputError(f"{path} is UTF-16 or binary, not {layout.encoding}: set the layout's `encoding`")
     lines = sample.split(b"\n", HEADER_SEARCH_LINES + _SAMPLE_LINES)[: HEADER_SEARCH_LINES + _SAMPLE_LINES]
     if len(lines) <= 2 and lines[0].count(b"\r") > 1:
         raise BadInputError(f"{path} ends its lines with CR alone: convert them to LF")
-    clean = [line.removeprefix(codecs.BOM_UTF8).strip(b"\r \0") for line in lines]
+    clean = [bare(line) for line in lines]
     if not sample.strip():
         return None, []
     is_json = sum(line.startswith(b"{") for line in clean) * 2 > sum(map(bool, clean))
@@ -98,6 +108,10 @@ def probe(path: Path, layout: Layout) -> tuple[Fit | None, list[bytes]]:
         time_format = "iso"  # Zeek's JSON::TS_ISO8601
     skipped_bytes = sum(len(line) + 1 for line in lines[:skipped])
     return Fit(form, time_format, skipped_bytes, skipped, splittable), records
+
+
+def bare(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip(b"\r\n \0")
 
 
 def zeek_format(header: bytes, layout: Layout, origin: object) -> Format:

@@ -67,6 +67,7 @@ class Sieve:
     def __init__(self, hosts: HostTable, keep_all: bool = False) -> None:
         self._sift = machine_code.load("extractor_svc.kernel", "sift", pointers=11)
         self._lines = mmap.mmap(-1, _LINES_START + _LINES_BYTES + m.PADDING, mmap.MAP_PRIVATE)
+        self._form: Format | None = None
         self._plan = np.zeros(m.PLAN_SLOTS, np.int64)
         self._plan[[m.HOST_SLOTS, m.KEEP_ALL]] = hosts.slots, keep_all
         self._keys = np.zeros(m.COLUMNS, f"S{m.KEY_BYTES}")
@@ -91,6 +92,9 @@ class Sieve:
         return int(self._state[m.RECORDS])
 
     def use(self, form: Format) -> None:
+        if form == self._form:
+            return
+        self._form = form
         keys = [msgspec.json.encode(column) if isinstance(column, str) else b"" for column in form.columns]
         self._keys[:] = keys
         self._plan[m.POSITIONS :] = [

@@ -16,6 +16,8 @@ T = TypeVar("T")
 def location(text: str) -> Path:
     """A local path, or for a URL a path with the same methods that goes through fsspec."""
     text = text.removeprefix("file://")
+    if text.startswith("/"):
+        return Path(text)
     if "://" not in text:
         return Path(text).expanduser().absolute()
     from aislemap.remote_paths import remote_path

@@ -74,7 +74,7 @@ def aislemap() -> None:
 def main() -> None:
     # Importing the data libraries makes many lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
-    if sys.argv[1:2] in (["label"], ["extract"]):
+    if sys.argv[1:2] in (["label"], ["extract"], ["rules"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the run needs
     if sys.argv[1:2] == ["label"]:
         os.environ.setdefault("POLARS_THP", "1")  # huge pages halve its page faults

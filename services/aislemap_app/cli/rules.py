@@ -1,6 +1,5 @@
 """`aislemap rules`: frequent itemsets and association rules, of a file's baskets or of the events."""
 
-import os
 import sys
 from collections.abc import Iterable
 from itertools import islice
@@ -41,7 +40,6 @@ def command(arguments: tuple[str, ...], min_count: int | None, itemsets: bool, e
     evaluating = arguments[:1] == (_EVALUATE,)
     if len(files := arguments[evaluating:]) > 1:
         raise click.UsageError("Give one FILE at most.")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # mining needs no BLAS, whose threads spin as NumPy loads
     options = RuleOptions(min_count=min_count or 0, **given)
     baskets = _read_baskets(Path(files[0]), encoding) if files else None
     if evaluating:

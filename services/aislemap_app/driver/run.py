@@ -22,15 +22,14 @@ from aislemap_app.driver.sources import History, Source, digest, find_sources
 from aislemap_app.driver.summary import Reject, RunSummary, advice, coverage, save_rejects
 from aislemap_app.driver.work import label_shard, run_labelling
 from extractor_svc.consent_list import ALL, consent_digest
-from extractor_svc.inspection import inspect, looks_usual
+from extractor_svc.inspection import Inspector
 from extractor_svc.layouts import Layout
 from extractor_svc.outcomes import Counts
-from extractor_svc.probe import Fit, probe
+from extractor_svc.probe import Fit
 from extractor_svc.records import Piece, PieceReport
 from extractor_svc.rules import load_stores
 from extractor_svc.shards import ShardResult, ShardTask
 
-_INSPECTED_FILES = 3
 Fitted = tuple[Source, Fit]
 
 
@@ -96,16 +95,13 @@ class _Run:
     def _fitted(self, sources: list[Source]) -> list[Fitted]:
         """Fits the layout to every file before any is labelled, so that a wrong one stops the run early."""
         fitted: list[Fitted] = []
-        layout, inspected = self._request.layout, Counter[str]()
+        inspector = Inspector(self._request.layout, self._stages.extractor.hosts)
         for source in sources:
             try:
-                fit, sample = probe(storage.location(source.path), layout)
+                fit, sample = inspector.fitted(source.path, source.size)
                 if not fit or not sample:
                     self._read.append(source)
                     continue
-                if inspected[shape := repr(fit.form)] < _INSPECTED_FILES or not looks_usual(fit, sample):
-                    inspect(source.path, fit, sample, layout, self._stages.extractor.hosts)
-                    inspected[shape] += 1 if source.size < 1 << 16 else _INSPECTED_FILES
             except BadInputError as error:
                 self._failures[source.path] = str(error)
                 if len(self._failures) > 100 and not fitted:

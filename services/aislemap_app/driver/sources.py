@@ -2,8 +2,11 @@
 
 import glob
 import hashlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -54,9 +57,8 @@ def find_sources(paths: Sequence[str], ignored: Iterable[str] = ()) -> list[Sour
         named = [path] if path.exists() else [Path(match).absolute() for match in sorted(glob.glob(text))]  # noqa: PTH207
         if not named:
             raise BadInputError(f"{text} does not exist")
-        for file in (file for path in named for file in _files(path.resolve(), beside_logs, set())):
-            status = file.stat()
-            found[str(file)] = Source(str(file), status.st_size, status.st_mtime_ns)
+        for source in (source for path in named for source in _sources(path.resolve(), beside_logs)):
+            found[source.path] = source
             if len(found) > MAX_FILES:
                 raise BadInputError(f"a run reads at most {MAX_FILES:,} files: label a day or a province at a time")
     if not found:
@@ -64,18 +66,29 @@ def find_sources(paths: Sequence[str], ignored: Iterable[str] = ()) -> list[Sour
     return list(found.values())
 
 
-def _files(path: Path, ignored: set[str], entered: set[str]) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    elif not path.is_dir():
-        raise BadInputError(f"{path} is not a regular file: logs are read twice, so save a pipe to a file first")
-    elif str(path) not in entered:
-        entered.add(str(path))
-        for child in sorted(path.iterdir(), key=str):
-            if not child.name.startswith((".", "_")) and not child.name.lower().endswith(_UNFINISHED):
-                child = child.resolve() if storage.is_local(child) and child.is_symlink() else child
-                if str(child) not in ignored:
-                    yield from _files(child, ignored, entered)
+def _sources(path: Path, ignored: set[str]) -> Iterator[Source]:
+    entered: set[str] = set()
+    # A directory entry answers as a path does, without a system call for each question.
+    entries: list[Any] = [path]
+    while entries:
+        entry = entries.pop()
+        name = entry.path if isinstance(entry, os.DirEntry) else str(entry)
+        if isinstance(entry, os.DirEntry) and entry.is_symlink():
+            entries.append(Path(name).resolve())
+        elif name in ignored and entry is not path:
+            continue
+        elif entry.is_file():
+            status = entry.stat()
+            yield Source(name, status.st_size, status.st_mtime_ns)
+        elif not entry.is_dir():
+            raise BadInputError(f"{name} is not a regular file: logs are read twice, so save a pipe to a file first")
+        elif name not in entered:
+            entered.add(name)
+            children = os.scandir(name) if storage.is_local(path) else entry.iterdir()
+            logs = (
+                c for c in children if not c.name.startswith((".", "_")) and not c.name.lower().endswith(_UNFINISHED)
+            )
+            entries += sorted(logs, key=attrgetter("name"), reverse=True)
 
 
 def digest(*values: object) -> str:
