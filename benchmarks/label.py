@@ -1,6 +1,6 @@
 """The whole `aislemap label` command on 10 million records, with default settings, all twelve stores and every privacy
 rule on, beside the same job in other engines (`benchmarks/label_peers.py`). Each time is the best of three runs, taken
-in turn, with the input in the page cache. The first row's events are compared with the workload's truth, and the other
+in turn, with the input in the page cache; a peer over three times as slow as the best runs once. The first row's events are compared with the workload's truth, and the other
 rows' counts with ClickHouse's. 6% of the records go to a store and the catalogue has a million items, unless a row says
 otherwise. Memory is the peak resident size, mapped files included.
 """
@@ -45,11 +45,14 @@ class Bench:
         call += ["--consent", job.get("consent", "all"), *["--sites"] * ("sites" in job)]
         commands = {name: [sys.executable, PEERS, name, json.dumps(job, default=str)] for name in reversed(peers)}
         os.sync()
+        subprocess.run(["cat", *logs.iterdir()], stdout=subprocess.DEVNULL, check=True)
         seconds, memory = dict.fromkeys(["aislemap", *peers], float("inf")), 0
         for _ in range(3):
             shutil.rmtree(self.home, ignore_errors=True)
             shutil.copytree(self.base, self.home, copy_function=os.link)
             for name, command in {**commands, "aislemap": call}.items():
+                if name != "aislemap" and float("inf") > seconds[name] > 3 * min(seconds[peer] for peer in peers):
+                    continue
                 taken, peak = measured(command, self.home)
                 seconds[name] = min(seconds[name], taken)
             memory = max(memory, peak)

@@ -96,8 +96,8 @@ def polars(job: dict[str, Any]) -> None:
         .join(pl.scan_parquet(job["catalog"]), on=["store", "item_id"], how="left")
         .collect(engine="streaming")
     )
-    hashes = {imsi: hashlib.sha256((KEY + imsi).encode()).hexdigest() for imsi in hits["c5"].unique()}
-    hits.with_columns(subscriber=pl.col("c5").replace_strict(hashes)).drop("c5").write_parquet(job["out"])
+    subscriber = pl.Series([hashlib.sha256((KEY + imsi).encode()).hexdigest() for imsi in hits["c5"].to_list()])
+    hits.with_columns(subscriber=subscriber).drop("c5").write_parquet(job["out"])
 
 
 def duckdb(job: dict[str, Any]) -> None:

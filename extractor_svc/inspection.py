@@ -62,6 +62,7 @@ def _inspect(path: str, fit: Fit, sample: list[bytes], layout: Layout, hosts: Ho
     piece = Piece(path, fit, fit.skipped_bytes, fit.skipped_bytes + SAMPLE_BYTES, 0)
     reader = RecordReader(layout, hosts, keep_all=True)
     records = pl.concat(reader.batches([piece], lambda _: None))
+    records = records.with_columns(pl.col("start", "end", "note").cast(pl.String))
     report = reader.reports[0]
     if report.failure:
         raise BadInputError(report.failure)

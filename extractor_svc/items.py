@@ -22,6 +22,9 @@ class ItemFinder:
         self._store = store
         self._prefix = f"(?:{store.id_prefix})?" if store.id_prefix else ""
         self._id = f"(?:{store.id})"
+        more = f"(?:{_NEXT_IN_LIST}{self._prefix}{self._id})*"
+        self._ids = rf"{self._prefix}({_FOUND}{self._id}{more})(?:[^\w.%-]|$)"
+        self._last_value = _ascii(rf"""[=:][ +\\"'\[]*{self._ids}$""")
         self._patterns = [_ascii(self._pattern(rule)) for rule in store.rules]
         self._any = "|".join(f"(?:{pattern})" for pattern in self._patterns).replace(_FOUND, "?:")
 
@@ -35,20 +38,25 @@ class ItemFinder:
     def _by_rule(self, urls: pl.Series) -> Iterator[pl.DataFrame]:
         # Testing is several times as fast as capturing, and a capture is the faster the smaller its pattern.
         rows = np.flatnonzero(urls.str.contains(self._any).to_numpy()).astype(np.uint32)
+        left = urls.gather(rows)
         for rule, pattern in zip(self._store.rules, self._patterns, strict=True):
             if not len(rows):
                 return
-            left = urls.gather(rows)
-            values = left.str.extract(pattern)
-            if values.null_count() < len(values):
-                matched = values.is_not_null()
-                chosen = matched.to_numpy()
-                if rule.kind != "none":
-                    values = (left if rule.each else values).filter(matched)
-                    if rule.keys and rule.kind in ("call", "list", "cart"):
-                        values = self._with_later_objects(rule, left.filter(matched), values)
-                    yield self._items(rule, pl.Series(rows[chosen]), values)
-                rows = rows[~chosen]
+            if not (matched := left.str.contains(pattern)).any():
+                continue
+            chosen, named = matched.to_numpy(), left.filter(matched)
+            if rule.kind != "none":
+                yield self._items(rule, pl.Series(rows[chosen]), self._values(rule, pattern, named))
+            rows, left = rows[~chosen], left.filter(~matched)
+
+    def _values(self, rule: Rule, pattern: str, urls: pl.Series) -> pl.Series:
+        if rule.each:
+            return urls
+        if rule.kind == "wrapper" or not rule.keys:
+            return urls.str.extract(pattern)
+        # The match ends with the value, so only its end is captured.
+        values = urls.str.extract_all(pattern).explode().str.extract(self._last_value)
+        return values if rule.kind == "view" else self._with_later_objects(rule, urls, values)
 
     def _with_later_objects(self, rule: Rule, urls: pl.Series, values: pl.Series) -> pl.Series:
         """In a JSON array of objects, each object has the key."""
@@ -89,8 +97,7 @@ class ItemFinder:
             # A target that is not escaped may hold an & of its own.
             return rf"{start}{key}=(?:url%3D)?({_FOUND}(?:https?:)?//.*|(?:https?(?::|%3A|%253A)|/|%2F)[^&]*)"
         if rule.keys:
-            more = f"(?:{_NEXT_IN_LIST}{self._prefix}{self._id})*"
-            return rf"{start}{key}{_VALUE}{self._prefix}({_FOUND}{self._id}{more})(?:[^\w.%-]|$)"
+            return f"{start}{key}{_VALUE}{self._ids}"
         if "{id}" not in rule.path:
             return f"{start}({_FOUND})"
         return start.replace("{id}", f"{self._prefix}({_FOUND}{self._id})") + "\\b" * rule.path.endswith("{id}")

@@ -49,7 +49,7 @@ class Labelling(NamedTuple):
             return ended
 
         if layout.record_types:
-            end_as(Outcome.OTHER_SITE, ~records["note"].is_in(layout.record_types).to_numpy())
+            end_as(Outcome.OTHER_SITE, ~records["note"].cast(pl.String).is_in(layout.record_types).to_numpy())
         is_site = self._site_records(codes, urls)
         is_sensitive = self.extractor.sensitive_code[codes]
         end_as(Outcome.OTHER_SITE, (stores == NO_STORE) & ~is_site & ~is_sensitive)
@@ -79,7 +79,10 @@ class Labelling(NamedTuple):
             "unreadable time": lines[(outcomes == Outcome.MALFORMED) & ~nameless].tolist(),
         }
         counts = self._count(outcomes, stores, urls, np.where(is_site[at], NO_STORE, stores[at]), fates)
-        return Labelled(outcomes, rows.drop("category").filter(fates <= Outcome.AWAITING_LABEL), rejects, counts)
+        kept = rows.drop("category")
+        if fates.max(initial=0) > Outcome.AWAITING_LABEL:
+            kept = kept.filter(fates <= Outcome.AWAITING_LABEL)
+        return Labelled(outcomes, kept, rejects, counts)
 
     def _site_records(self, codes: np.ndarray, urls: pl.Series) -> np.ndarray:
         if self.sites is None:
@@ -143,7 +146,7 @@ class Labelling(NamedTuple):
 
 def record_times(records: pl.DataFrame, layout: Layout, time_format: str) -> tuple[pl.Series, pl.Series]:
     """Start and end. The end is null where it is absent or unreadable, which costs no record."""
-    columns = layout.columns
+    columns, records = layout.columns, records.select(pl.col("start", "end", "note").cast(pl.String))
     end = parse_times(records["end"], time_format, layout.timezone) if columns.end else None
     if columns.start:
         start = parse_times(records["start"], time_format, layout.timezone)

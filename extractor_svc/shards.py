@@ -17,7 +17,7 @@ from extractor_svc.layouts import Layout
 from extractor_svc.outcomes import Counts
 from extractor_svc.records import Piece, PieceReport, RecordReader, check_usable
 
-PART_ROWS = 500_000
+PART_ROWS = 200_000
 _EVENT_KEY = ["subscriber", "start", "store", "item_id"]
 
 

@@ -16,7 +16,7 @@ from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 
 READ_BYTES = 1 << 20
-BATCH_ROWS = 1 << 19
+BATCH_ROWS = 5 << 16
 _TEXT_BYTES = 32 << 20
 _ODD_LINES = 1 << 14
 _LINES_START = m.MAX_LINE_BYTES + 3 * m.PADDING  # the kernel decodes URLs in the room before
@@ -131,13 +131,20 @@ class Sieve:
             yield count
 
     def take(self) -> pl.DataFrame:
-        """The kept records: line, code, url, subscriber, start, end, note. They are valid until the next `sift`."""
+        """The kept records: line, code, url, subscriber, start, end, note.
+
+        All are ASCII but the subscriber. Only the URL is typed as text, which spares checking the others.
+        They are valid until the next `sift`.
+        """
         count = int(self._state[m.ROWS])
         self._state[m.ROWS] = 0
         columns = [pl.Series("line", self._rows[:count, 0].copy()), pl.Series("code", self._rows[:count, 1].copy())]
         for column, name in _KEPT.items():
             offsets = self._offsets[column, : count + 1]
-            kind = nanoarrow.large_binary() if column == m.SUBSCRIBER else nanoarrow.large_string()
+            if not offsets[-1]:
+                columns.append(pl.Series(name, ["" if column == m.URL else b""]).new_from_index(0, count))
+                continue
+            kind = nanoarrow.large_string() if column == m.URL else nanoarrow.large_binary()
             buffers: Sequence[object] = (None, offsets, self._text[column, : offsets[-1]])
             columns.append(pl.Series(nanoarrow.c_array_from_buffers(kind, count, buffers, null_count=0)).alias(name))
         return pl.DataFrame(columns)

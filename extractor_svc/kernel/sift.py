@@ -9,6 +9,7 @@ from extractor_svc.kernel.fields import CLOSE_BRACE, OPEN_BRACE, after_separator
 from extractor_svc.kernel.words import Pointer, compiled, copy, find, first_bit, matches, word
 
 _FIELDS_HEADER = int.from_bytes(b"#fields\t", "little")
+_RUN_OF_KNOWN = 3
 _KEEP_FITS = m.MAX_LINE_BYTES * 2 + m.PADDING
 Span = tuple[int, int]
 
@@ -138,9 +139,12 @@ def sift(
     """Reads the whole lines from state[AT] to state[UNTIL], or as many as there is room for."""
     slots = plan[m.HOST_SLOTS]
     may_pass = plan[m.SYNTAX] != m.JSON and plan[m.POSITIONS + m.URL] >= 0 and not plan[m.KEEP_ALL]
+    unknown_hosts = 1  # where every line is a store's, the short cut would only split each twice
     while True:
-        if may_pass:
+        if may_pass and unknown_hosts:
+            at = state[m.AT]
             _pass_other_sites(data, plan, endings, state, blocks)
+            unknown_hosts = _RUN_OF_KNOWN if state[m.AT] > at else unknown_hosts
         start = state[m.AT]
         if start >= state[m.UNTIL]:
             return m.DONE
@@ -172,6 +176,7 @@ def sift(
             if code == m.NO_HOST and extra:  # the URL, which wins over the host column, may be the referer
                 first, last = field(data, start, end, plan, keys, blocks, m.HOST, shift)
                 code = urls.host_code(data, first, urls.without_port(data, first, last), slots, table, endings)
+            unknown_hosts = _RUN_OF_KNOWN if code == m.NO_HOST else max(unknown_hosts - 1, 0)
             if code == m.NO_HOST and not plan[m.KEEP_ALL]:
                 continue
             if extra:

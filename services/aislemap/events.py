@@ -79,9 +79,11 @@ def stage_parts(root: Path, area: Area, frame: pl.DataFrame) -> list[Part]:
     """Writes the rows as one part for each UTC day. They stay out of sight until a commit names them."""
     schema = EVENT_SCHEMA if area == "events" else WAITING_SCHEMA
     parts = []
-    for (day,), rows in frame.group_by(pl.col("start").dt.date().alias("day")):
+    frame, days = frame.select(schema.names()).cast(schema), frame["start"].dt.date()
+    is_one_day = frame.height and days.min() == days.max()
+    for (day,), rows in [((days[0],), frame)] if is_one_day else frame.group_by(days.alias("day")):
         part = Part(f"{area}/day={day}/{os.urandom(12).hex()}.parquet", rows.height)
-        write_parquet(staged_path(root, part), rows.select(schema.names()).cast(schema), FORMAT)
+        write_parquet(staged_path(root, part), rows.select(schema.names()), FORMAT)
         parts.append(part)
     return parts
 

@@ -50,7 +50,7 @@ def test_keeps_exactly_the_lines_of_known_hosts(records, read_bytes):
         patch.setattr(sieve_module, "BATCH_ROWS", 3)
         rows, odd, count = sifted(b"\r\n".join(lines))
     assert rows == [
-        (number + 1, code_of(host), f"{host}/a", b"u%d" % number, "9", "", "")
+        (number + 1, code_of(host), f"{host}/a", b"u%d" % number, b"9", b"", b"")
         for number, (host, _, _) in enumerate(records)
         if code_of(host) is not None
     ]
@@ -78,7 +78,7 @@ def test_json_values_are_found_by_key_and_never_inside_a_string(noise, path, sep
     record = {"agent": noise + '"uri":"/decoy', "host": "3.cn", "nested": {"uri": f'/{path}"\\'}, "ts": 1.5}
     line = json.dumps(record, separators=separators).replace("/", "\\/").encode()
     rows, _, _ = sifted(line, Format(m.JSON, 0, 0, ["uri", None, "ts", None, None, "host", None]))
-    assert [(row[2], row[4]) for row in rows] == [(f'3.cn/{path}"\\', "1.5")]
+    assert [(row[2], row[4]) for row in rows] == [(f'3.cn/{path}"\\', b"1.5")]
 
 
 pieces = st.sampled_from(
@@ -98,7 +98,7 @@ def test_the_short_cut_past_other_sites_skips_no_known_host(requests, zeek):
 
 def test_a_line_past_the_limit_is_rejected_and_the_next_is_read():
     rows, odd, _ = sifted(b"u||jd.com|/" + b"a" * (5 * m.MAX_LINE_BYTES) + b"|1\nu||jd.com|/a|2\nshort|line")
-    assert ([row[4] for row in rows], odd) == (["2"], [(1, m.TOO_LONG), (3, m.TOO_FEW_FIELDS)])
+    assert ([row[4] for row in rows], odd) == ([b"2"], [(1, m.TOO_LONG), (3, m.TOO_FEW_FIELDS)])
 
 
 def test_a_range_holds_the_lines_that_start_in_it():

@@ -77,7 +77,8 @@ def main() -> None:
     if sys.argv[1:2] in (["label"], ["extract"], ["rules"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the run needs
     if sys.argv[1:2] == ["label"]:
-        os.environ.setdefault("POLARS_THP", "1")  # huge pages halve its page faults
+        # Each batch needs the memory that the last one freed, so Polars' allocator should hold on to it.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
     try:
         aislemap(prog_name="aislemap")
     finally:
