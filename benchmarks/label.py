@@ -1,8 +1,8 @@
 """The whole `aislemap label` command on 10 million records, with default settings, all twelve stores and every privacy
 rule on, beside the same job in other engines (`benchmarks/label_peers.py`). Each time is the best of three runs, taken
-in turn, with the input in the page cache; a peer over three times as slow as the best runs once. The first row's events are compared with the workload's truth, and the other
-rows' counts with ClickHouse's. 6% of the records go to a store and the catalogue has a million items, unless a row says
-otherwise. Memory is the peak resident size, mapped files included.
+in turn, with the input in the page cache; a peer over three times as slow as the best runs once. The first row's events
+are compared with the workload's truth, and most other rows' counts with ClickHouse's. 6% of the records go to a store
+and the catalogue has a million items, unless a row says otherwise. Memory is the peak resident size, with mapped files.
 """
 
 import json

@@ -22,7 +22,7 @@ _REFUSAL_COLUMN = r"opt\w*out|withdr|revo[kc]|refus|expir|until|valid_to|(^|_)(n
 _YES = ["1", "true", "yes", "y", "granted", "opt_in", "opted_in", "opt-in", "是"]
 _NO = ["0", "false", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "opt-out", "否", ""]
 _TRIMMED = ' "\t,;\ufeff\xa0'
-_CHUNK_BYTES = 16 << 20
+_CHUNK_BYTES = 1 << 20  # larger chunks leave the cache, and take twice as long
 _LOCK = threading.Lock()
 
 

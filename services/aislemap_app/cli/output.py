@@ -22,8 +22,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     output = sys.stdout.buffer
     output.write("\t".join(header).encode() + b"\n")
     for row in rows:
-        cells = ("" if cell is None else _BREAKS.sub(" ", str(cell)) for cell in row)
-        output.write("\t".join(cells).encode() + b"\n")
+        cells = ["" if cell is None else str(cell) for cell in row]
+        line = "\t".join(cells)
+        if line.count("\t") >= len(cells) or "\n" in line or "\r" in line:
+            line = "\t".join(_BREAKS.sub(" ", cell) for cell in cells)
+        output.write(line.encode() + b"\n")
     output.flush()
 
 
