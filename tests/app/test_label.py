@@ -191,6 +191,14 @@ def test_a_new_consent_list_does_not_bring_back_what_retention_removed(settings,
     assert events(settings) == []
 
 
+def test_a_joined_file_beside_its_parts_adds_nothing(settings, tmp_path):
+    first, second = item(100001), item(100002, 1)
+    for name, lines in {"all": [first, second], "day1": [first], "day2": [second]}.items():
+        write(tmp_path, lines, f"logs/{name}")
+    run(settings, tmp_path / "logs")
+    assert events(settings) == [(0, "100001"), (1, "100002")]
+
+
 def test_a_corrupt_file_fails_by_name_and_the_others_commit(settings, tmp_path, cli):
     packed = gzip.compress("\n".join(item(100002, second) for second in range(20_000)).encode())
     write(tmp_path, [item(100001)], "logs/good")

@@ -119,10 +119,13 @@ class _Run:
 
     @staticmethod
     def _waves(files: list[Fitted]) -> list[list[Fitted]]:
-        """Files that start alike may be copies, so each waits until the one before it is committed."""
+        """Files that start alike may be copies, so each waits until the one before it is committed.
+
+        The largest goes last: if it was joined from others, they are all stored by then.
+        """
         waves: defaultdict[int, list[Fitted]] = defaultdict(list)
         copies = Counter[str]()
-        for file in files:
+        for file in sorted(files, key=lambda file: (file[1].splittable, file[0].size)):
             waves[copies[file[0].head]].append(file)
             copies[file[0].head] += 1
         return list(waves.values())
