@@ -36,6 +36,10 @@ class Piece(msgspec.Struct, frozen=True):
     end: int | None  # None reads to the end
     size: int  # of the range as stored, for progress
 
+    @property
+    def is_first(self) -> bool:
+        return self.start <= self.fit.skipped_bytes
+
 
 class PieceReport(msgspec.Struct):
     lines: int = 0
@@ -85,7 +89,7 @@ class RecordReader:
         records, reported = self._sieve.records, 0
         with opened_log(path, self._layout) as file:
             start = piece.start
-            if start <= piece.fit.skipped_bytes:
+            if piece.is_first:
                 file.read(start)
             else:
                 file.seek(start - 1)
@@ -110,7 +114,7 @@ class RecordReader:
                     self._mend(signal, realigner)
                     if self._mended.tell() > _MENDED_BYTES:
                         yield from self._mended_batches()
-                    if self._sieve.records - records > 10_000 and piece.start <= piece.fit.skipped_bytes:
+                    if self._sieve.records - records > 10_000 and piece.is_first:
                         check_usable(piece, report, self._sieve.records - records)
         advance(piece.size - reported)
 

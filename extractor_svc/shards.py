@@ -87,7 +87,7 @@ def _label_pieces(
 
     for piece, report in zip(pieces, reader.reports, strict=True):
         try:
-            if not report.failure and piece.start <= piece.fit.skipped_bytes:
+            if not report.failure and piece.is_first:
                 check_usable(piece, report, report.records)
         except BadInputError as error:
             report.failure = str(error)

@@ -186,7 +186,7 @@ class EmbeddedAudiences:
             self._write_list(own, members, audience=name, recipient=recipient)
 
     def _recipient_key(self, recipient: str) -> Pseudonyms:
-        return self._population.pseudonyms.derive(f"recipient {_checked_name(recipient, 'a recipient')}")
+        return self._population.pseudonyms.for_recipient(_checked_name(recipient, "a recipient"))
 
     def _resolver(self) -> Resolver:
         def definition(name: str) -> Rule | str:

@@ -49,9 +49,13 @@ class Pseudonyms:
         return pl.Series(column).bin.encode("hex").alias(subscribers.name)
 
     def derive(self, purpose: str) -> "Pseudonyms":
-        """Pseudonyms under a key of their own, such as a recipient's, that cannot be linked to these."""
+        """Pseudonyms under a key of their own, which cannot be linked to these."""
         # No subscriber ID starts with 0xFF, which is not UTF-8, so no pseudonym ever equals a derived key.
         return Pseudonyms(bytes.fromhex(self.of_many([b"\xff" + purpose.encode()])[0]))
+
+    def for_recipient(self, name: str) -> "Pseudonyms":
+        """The pseudonyms of every export to this third party."""
+        return self.derive(f"recipient {name}")
 
     @property
     def fingerprint(self) -> str:

@@ -30,7 +30,7 @@ def exported_events(
                 events = log.scan("events", group).sort("start", "subscriber", "store", "item_id").collect()
                 events = events.filter(~withheld(events, sensitivity))
                 if recipient:
-                    theirs = pseudonyms.derive(f"recipient {recipient}")
+                    theirs = pseudonyms.for_recipient(recipient)
                     events = events.with_columns(theirs.of_column(events["subscriber"]))
                 yield events
 
