@@ -18,7 +18,7 @@ import duckdb
 import msgspec
 import polars as pl
 
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from benchmarks import profile
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed

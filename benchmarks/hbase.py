@@ -12,8 +12,8 @@ from unittest import mock
 
 import polars as pl
 
-from aislemap.hbase import open_hbase
 from aislemap.settings import Settings
+from aislemap.storage.hbase import open_hbase
 from aislemap_app.wiring.labeler import open_labeler
 from benchmarks.figures import Figure, aislemap, duration, timed
 from benchmarks.label import Bench

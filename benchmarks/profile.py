@@ -16,10 +16,10 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from aislemap.events import TIME, EventLog, stage_parts
 from aislemap.ports.profile import LiveAction, Profiles, Rule
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
+from aislemap.storage.events import TIME, EventLog, stage_parts
 from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_profiles
 from benchmarks import profile_baskets
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed

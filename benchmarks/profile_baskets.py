@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from aislemap.events import TIME, EventLog, stage_parts
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
+from aislemap.storage.events import TIME, EventLog, stage_parts
 from aislemap_app.wiring.profile import open_profiles
 from benchmarks.figures import Figure
 

@@ -20,9 +20,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from aislemap.formats.tables import read_table
 from aislemap.ports.recommender import MatchOptions, NextOptions, Recommender, RuleOptions, SearchOptions
 from aislemap.settings import Settings
-from aislemap.tables import read_table
 from aislemap_app.wiring.profile import embedded_profile
 from aislemap_app.wiring.recommender import open_recommender
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from aislemap.ports.sites import Judging, Page
-from aislemap.sensitive import Sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 from aislemap.settings import Settings
 from aislemap_app.wiring.sites import open_sites
 from benchmarks import figures, sites_peer

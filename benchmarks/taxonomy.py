@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from aislemap.categories import join_path
+from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import CONFIDENT, Mapping, PathMatch, StorePath, TaxonomyService
 from aislemap.settings import Settings
 from aislemap_app.wiring.taxonomy import embedded_taxonomy, open_taxonomy

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
-from aislemap.categories import join_path
+from aislemap.formats.categories import join_path
 from taxonomy_svc.names import Levels, levels_of
 
 STORES = {

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from aislemap import storage
 from aislemap.errors import StateError
 from aislemap.ports.crawler import Gap, Tally
+from aislemap.storage import filesystem
 
 T = TypeVar("T")
 Kind = Literal["wanted", "item", "page", "list", "sitemap", "menu", "robots"]
@@ -71,7 +71,7 @@ class Ledger:
                 self._db.executescript(_TABLES)
         except sqlite3.DatabaseError as error:
             raise StateError(f"{path} is damaged: {error}") from error
-        storage.check_format(path, found or _FORMAT, _FORMAT)
+        filesystem.check_format(path, found or _FORMAT, _FORMAT)
         self._pending = self._items = 0
 
     def commit(self) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from aislemap import storage
 from aislemap.errors import NotFoundError, StateError
 from aislemap.ports.crawler import Crawl, Order, State
+from aislemap.storage import filesystem
 from crawler_svc.ledger import Ledger
 
 _FORMAT = 1
@@ -24,7 +24,7 @@ class Records:
 
     def admitting(self) -> AbstractContextManager[None]:
         """Held while deciding whether a crawl may start."""
-        return storage.locked(self._folder / "admission")
+        return filesystem.locked(self._folder / "admission")
 
     def add(self, order: Order) -> Crawl:
         now = datetime.now(UTC)
@@ -34,7 +34,7 @@ class Records:
 
     def save(self, crawl: Crawl) -> Crawl:
         crawl = replace(crawl, update_time=datetime.now(UTC))
-        storage.write_json(self._path(crawl.crawl_id, "crawl.json"), crawl, _FORMAT)
+        filesystem.write_json(self._path(crawl.crawl_id, "crawl.json"), crawl, _FORMAT)
         return crawl
 
     def get(self, crawl_id: str) -> Crawl:
@@ -81,10 +81,10 @@ class Records:
     def delivered(self, crawl_id: str) -> int:
         """The ledger's mark up to which items have reached the catalogue."""
         path = self._path(crawl_id, "delivered.json")
-        return storage.read_json(path, int, _FORMAT) if path.exists() else 0
+        return filesystem.read_json(path, int, _FORMAT) if path.exists() else 0
 
     def mark_delivered(self, crawl_id: str, mark: int) -> None:
-        storage.write_json(self._path(crawl_id, "delivered.json"), mark, _FORMAT)
+        filesystem.write_json(self._path(crawl_id, "delivered.json"), mark, _FORMAT)
 
     def ledger_path(self, crawl_id: str, make: bool = False) -> Path:
         path = self._path(crawl_id, "ledger.sqlite")
@@ -95,12 +95,12 @@ class Records:
     def remove(self, crawl_id: str) -> None:
         with self.claimed(crawl_id):
             self._path(crawl_id, "crawl.json").unlink()
-            storage.remove_tree(self._folder / crawl_id)
+            filesystem.remove_tree(self._folder / crawl_id)
 
     def _stored(self, crawl_id: str) -> Crawl:
         if re.fullmatch("[0-9a-f]{10}", crawl_id):
             with suppress(FileNotFoundError):
-                return storage.read_json(self._path(crawl_id, "crawl.json"), Crawl, _FORMAT)
+                return filesystem.read_json(self._path(crawl_id, "crawl.json"), Crawl, _FORMAT)
         raise NotFoundError(f"there is no crawl {crawl_id[:40]!r}")
 
     def _path(self, crawl_id: str, name: str) -> Path:

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from aislemap import storage, tables
-from aislemap.compression import open_text
 from aislemap.errors import BadInputError
+from aislemap.formats import tables
+from aislemap.formats.compression import open_text
+from aislemap.storage import filesystem
 
 ALL = "all"
 _ID_COLUMNS = ("subscriber", "subscriber_id", "imsi", "msisdn", "user_id", "user", "id", "ip")
@@ -56,7 +57,7 @@ def consent_digest(source: str) -> str:
     if source == ALL:
         return ALL
     try:
-        with storage.location(source).open("rb") as file:
+        with filesystem.location(source).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise BadInputError(f"cannot read the consent list {source}: {error.strerror or 'no such file'}") from error
@@ -70,7 +71,7 @@ def load_consent(source: str, digest: str) -> ConsentList | None:
 
 @lru_cache(maxsize=1)
 def _load(source: str, digest: str) -> ConsentList:
-    return ConsentList(storage.location(source))
+    return ConsentList(filesystem.location(source))
 
 
 def answers(path: Path) -> Iterator[tuple[pl.Series, pl.Series]]:

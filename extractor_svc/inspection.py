@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import BadInputError
-from aislemap.times import fitting_formats
+from aislemap.formats.times import fitting_formats
+from aislemap.storage import filesystem
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.labelling import record_times
@@ -32,7 +32,7 @@ class Inspector:
 
     def fitted(self, name: str, size: int) -> tuple[Fit | None, list[bytes]]:
         """As `probe`, but it raises unless the columns hold what the layout says."""
-        path = storage.location(name)
+        path = filesystem.location(name)
         if fit := self._headless:
             with opened_log(path, self._layout) as file:
                 first = [bare(file.readline(m.MAX_LINE_BYTES))]

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from aislemap.formats.times import parse_times
 from aislemap.ports.labeler import LABEL_SCHEMA, Labeler
-from aislemap.pseudonyms import Pseudonyms
-from aislemap.sensitive import Sensitivity
-from aislemap.times import parse_times
-from aislemap.withholding import withheld
+from aislemap.privacy.pseudonyms import Pseudonyms
+from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.withholding import withheld
 from extractor_svc.consent_list import ConsentList
 from extractor_svc.extractor import NO_STORE, Extractor
 from extractor_svc.layouts import Layout

@@ -11,7 +11,7 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
-from aislemap import storage
+from aislemap.storage import filesystem
 
 _LOCK = threading.Lock()
 _loaded: dict[str, tuple[object, Callable[..., int]]] = {}
@@ -42,7 +42,7 @@ def _link(package: str, name: str, pointers: int) -> tuple[object, Callable[...,
     except OSError:
         code = _compile(package, name, machine)
         try:
-            with storage.writing(cached) as file:
+            with filesystem.writing(cached) as file:
                 file.write(code)
         except OSError:
             pass  # With nowhere to write, each start compiles again.

@@ -13,8 +13,8 @@ from typing import IO, cast
 
 import msgspec
 
-from aislemap import compression
 from aislemap.errors import BadInputError
+from aislemap.formats import compression
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.sieve import Format

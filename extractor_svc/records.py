@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import BadInputError
+from aislemap.storage import filesystem
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
@@ -83,7 +83,7 @@ class RecordReader:
                 report.rejects.append((line - self._lines_before[number], reason))
 
     def _read(self, piece: Piece, report: PieceReport, advance: Callable[[int], None]) -> Iterator[pl.DataFrame]:
-        path, form = storage.location(piece.path), piece.fit.form
+        path, form = filesystem.location(piece.path), piece.fit.form
         realigner: Realigner | None = None
         self._sieve.use(form)
         records, reported = self._sieve.records, 0
@@ -121,7 +121,7 @@ class RecordReader:
     def _realigner(self, piece: Piece, form: Format, odd_lines: list[OddLine]) -> Realigner | None:
         if all(line.fault != m.TOO_MANY_FIELDS for line in odd_lines):
             return None
-        return Realigner(form, text_encoding(self._layout), probe(storage.location(piece.path), self._layout)[1])
+        return Realigner(form, text_encoding(self._layout), probe(filesystem.location(piece.path), self._layout)[1])
 
     def _mend(self, odd_lines: list[OddLine], realigner: Realigner | None) -> None:
         for line in odd_lines:

@@ -13,7 +13,7 @@ import msgspec
 from aislemap.errors import BadInputError, CancelledError
 from aislemap.ports.extractor import PROBES, TASK_FORMAT
 from aislemap.progress import Progress
-from aislemap.storage import check_format
+from aislemap.storage.filesystem import check_format
 
 Prepare = Callable[[bytes], Callable[[Progress], object]]
 """Decodes and checks a task, and gives the work."""

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import BadInputError
-from aislemap.events import FORMAT, Part, is_staged, scan_parts, stage_parts
 from aislemap.progress import Progress
+from aislemap.storage import filesystem
+from aislemap.storage.events import FORMAT, Part, is_staged, scan_parts, stage_parts
 from extractor_svc.labelling import Labelling
 from extractor_svc.layouts import Layout
 from extractor_svc.outcomes import Counts
@@ -46,12 +46,12 @@ def run_shard(task: ShardTask, labelling: Labelling, root: Path, progress: Progr
     """Stages the shard's parts under the data root. A file that fails is named in its report, and leaves no rows."""
     marker = root / "staging" / f"{task.id}.json"
     if marker.exists():
-        result = storage.read_json(marker, ShardResult, FORMAT)
+        result = filesystem.read_json(marker, ShardResult, FORMAT)
         if all(is_staged(root, part) for part in result.parts):
             return result
     result = _label_pieces(task, task.pieces, labelling, root, progress)
     if not any(report.failure for report in result.reports):
-        storage.write_json(marker, result, FORMAT)
+        filesystem.write_json(marker, result, FORMAT)
         return result
     sound = [piece for piece, report in zip(task.pieces, result.reports, strict=True) if not report.failure]
     again = run_shard(msgspec.structs.replace(task, id=task.id + "x", pieces=sound), labelling, root, progress)

@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import StateError
 from aislemap.ports.labeler import LABEL_SCHEMA, Upserted
 from aislemap.ports.taxonomy import PathLabel
+from aislemap.storage import filesystem
 from labeler_svc.checks import check_store, checked_items
 from labeler_svc.segments import Rows, Segment, SegmentName, fixed_width, merged, write_segment
 
@@ -75,7 +75,7 @@ class EmbeddedLabeler:
 
     def upsert(self, store: str, items: pl.DataFrame) -> Upserted:
         items = checked_items(store, items)
-        with storage.locked(self._folder / "lock"):
+        with filesystem.locked(self._folder / "lock"):
             opened = self._read(store, lambda opened: opened)
             given = items.select(LABEL_SCHEMA.names()).unique(_IDENTITY, maintain_order=True)
             labels = pl.concat([opened.labels, given.join(opened.labels, on=_IDENTITY, how="anti")])
@@ -98,7 +98,7 @@ class EmbeddedLabeler:
     def relabel(self, labels: Iterable[PathLabel]) -> int:
         wanted = {(label.store, label.category): msgspec.structs.astuple(label)[1:] for label in labels}
         shelves, count = {}, 0
-        with storage.locked(self._folder / "lock"):
+        with filesystem.locked(self._folder / "lock"):
             for store in {store for store, _ in wanted} & set(self.stores()):
                 opened = self._read(store, lambda opened: opened)
                 old = opened.labels.rows()
@@ -128,14 +128,14 @@ class EmbeddedLabeler:
 
     def _manifest(self) -> _Manifest:
         path = self._folder / "manifest.json"
-        return storage.read_json(path, _Manifest, _FORMAT) if path.exists() else _Manifest()
+        return filesystem.read_json(path, _Manifest, _FORMAT) if path.exists() else _Manifest()
 
     def _read(self, store: str, use: Callable[[_Opened], T]) -> T:
         shelf = self._manifest().stores.get(store, _Shelf())
         try:
             opened = self._opened.get(store)
             if opened is None or opened.shelf != shelf:
-                rows = storage.read_json(self._folder / shelf.labels, _LabelRows, _FORMAT) if shelf.labels else []
+                rows = filesystem.read_json(self._folder / shelf.labels, _LabelRows, _FORMAT) if shelf.labels else []
                 segments = [Segment(self._folder, named) for named in shelf.segments]
                 opened = _Opened(shelf, pl.DataFrame(rows, LABEL_SCHEMA, orient="row"), segments)
                 if shelf.segments:
@@ -159,12 +159,12 @@ class EmbeddedLabeler:
 
     def _write_labels(self, labels: pl.DataFrame) -> str:
         name = f"{os.urandom(8).hex()}.labels"
-        storage.write_json(self._folder / name, labels.rows(), _FORMAT)
+        filesystem.write_json(self._folder / name, labels.rows(), _FORMAT)
         return name
 
     def _publish(self, shelves: dict[str, _Shelf]) -> None:
         manifest = _Manifest(os.urandom(8).hex(), {**self._manifest().stores, **shelves})
-        storage.write_json(self._folder / "manifest.json", manifest, _FORMAT)
+        filesystem.write_json(self._folder / "manifest.json", manifest, _FORMAT)
         used = {"manifest.json", "lock"}
         for shelf in manifest.stores.values():
             used.update([shelf.labels], *(named.files() for named in shelf.segments))

@@ -16,11 +16,11 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import LimitError
-from aislemap.hbase import Cells, HBase
 from aislemap.ports.labeler import ITEM_SCHEMA, LABEL_SCHEMA, Upserted
 from aislemap.ports.taxonomy import PathLabel
+from aislemap.storage import filesystem
+from aislemap.storage.hbase import Cells, HBase
 from labeler_svc.checks import check_store, checked_items
 from labeler_svc.hbase_revisions import StoreRevisions
 
@@ -64,7 +64,7 @@ class HBaseLabeler:
         counts = Upserted()
         if items.is_empty():
             return counts
-        with storage.locked(self._write_lock):
+        with filesystem.locked(self._write_lock):
             if self._revisions.of(store) is None:
                 self._hbase.ensure_table(table_of(store), {"label": {}, "item": {}})
             for batch in items.iter_slices(BATCH_ROWS):
@@ -76,7 +76,7 @@ class HBaseLabeler:
         for new in labels:
             by_store[new.store][new.category] = (new.category, new.label_id, new.label, new.taxonomy_version)
         changed = 0
-        with storage.locked(self._write_lock):
+        with filesystem.locked(self._write_lock):
             for store in by_store.keys() & self.stores():
                 for page in self._hbase.scan(table_of(store), [RECORD]):
                     stored = ((key, _decode(cells[RECORD])) for key, cells in page)

@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aislemap import storage
-from aislemap.hbase import Cells, HBase
+from aislemap.storage import filesystem
+from aislemap.storage.hbase import Cells, HBase
 
 FORMAT = 1
 _TABLE = "stores"
@@ -49,7 +49,7 @@ class StoreRevisions:
         return self._seen
 
     def _token(self, cells: Cells) -> str:
-        storage.check_format(f"the catalogue in {self._hbase}", int(cells[_FORMAT]), FORMAT)
+        filesystem.check_format(f"the catalogue in {self._hbase}", int(cells[_FORMAT]), FORMAT)
         is_changing = any(column.startswith(b"writer:") for column in cells)
         return (_random() if is_changing else cells[_TOKEN]).decode()
 

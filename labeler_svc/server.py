@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from aislemap import storage, tables
 from aislemap.errors import BadInputError, LimitError, NotFoundError
+from aislemap.formats import tables
 from aislemap.ports.labeler import ITEM_SCHEMA, STORE_NAME, Labeler
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress
@@ -21,6 +21,7 @@ from aislemap.rpc.jobs import Jobs
 from aislemap.rpc.messages import from_messages, to_message
 from aislemap.rpc.roots import Roots
 from aislemap.rpc.status import from_failure, to_failure
+from aislemap.storage import filesystem
 from aislemap.v1 import labeler_pb2 as pb
 from aislemap.v1.jobs_pb2 import Job
 from aislemap.v1.labeler_pb2_grpc import LabelerServiceServicer
@@ -74,7 +75,7 @@ class LabelerServer(LabelerServiceServicer):
         return pb.GetLabelRevisionResponse(revision=self._labeler.revision())
 
     def ImportCatalog(self, request: pb.ImportCatalogRequest, context: Context) -> pb.ImportCatalogResponse:
-        path = storage.location(self._roots.confine(request.path))
+        path = filesystem.location(self._roots.confine(request.path))
         batches = tables.read_batches(path, _COLUMNS, request.encoding or "utf-8")
         return pb.ImportCatalogResponse(job=self._start_import(request.request_id, batches, request.base))
 

@@ -5,7 +5,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc --proto_path=protos \
 
 .PHONY: protos protos-baseline
 
-protos: STUBS ?= services
+protos: STUBS ?= .
 protos: | $(BIN)/protoc-gen-mypy
 	$(PROTOC) --python_out=$(STUBS) --grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \
 		--mypy_grpc_out=quiet,only_sync:$(STUBS) protos/aislemap/v1/$(ONLY).proto

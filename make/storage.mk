@@ -1,7 +1,8 @@
 .PHONY: infra-storage
 
-# The S3 server, the HDFS mini-cluster and Spark, for the tests marked infra.
+# PostgreSQL, the S3 server, the HDFS mini-cluster and Spark, for the tests marked infra.
 infra-storage: dev
+	$(call need,pg_ctlcluster,postgresql)
 	test -x .tools/seaweedfs/bin/weed || micromamba create --quiet --yes --prefix $(CURDIR)/.tools/seaweedfs --channel conda-forge seaweedfs
 	tests/infra/servers/jars.sh hdfs
 	$(BIN)/python -c 'import pyspark' 2>/dev/null || $(BIN)/python -m pip install --quiet --editable '.[spark]'

@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.parquet import scan_parquet, write_parquet
 from aislemap.ports.profile import MIN_EXPORTED, MIN_SHOWN, Audience, ExportFormat, Membership, Rule, Size
-from aislemap.pseudonyms import Pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
+from aislemap.storage import filesystem
+from aislemap.storage.parquet import scan_parquet, write_parquet
 from profile_svc import crowds, exports
 from profile_svc.cohort import Cohort
 from profile_svc.facts import day_of
@@ -199,18 +199,18 @@ class EmbeddedAudiences:
         name = saved.audience.name
         old = self._saved(name).members if self._path(name).exists() else ""
         self._population.audit.record("audience save", audience=name)
-        storage.write_json(self._path(name), saved, _FORMAT)
+        filesystem.write_json(self._path(name), saved, _FORMAT)
         self._members_path(old).unlink(missing_ok=True)
         return saved.audience
 
     def _saved(self, name: str) -> _Saved:
         try:
-            return storage.read_json(self._path(name), _Saved, _FORMAT)
+            return filesystem.read_json(self._path(name), _Saved, _FORMAT)
         except FileNotFoundError:
             raise NotFoundError(f"no audience is named {name!r}") from None
 
     def _all(self) -> list[_Saved]:
-        return [storage.read_json(path, _Saved, _FORMAT) for path in self._folder.glob("*.json")]
+        return [filesystem.read_json(path, _Saved, _FORMAT) for path in self._folder.glob("*.json")]
 
     def _read_list(self, path: Path) -> pl.Series:
         members = scan_parquet(path, _FORMAT).select("subscriber").collect().to_series()
@@ -228,7 +228,7 @@ class EmbeddedAudiences:
         return self._folder / "members" / f"{name}.parquet"
 
     def _locked(self) -> AbstractContextManager[None]:
-        return storage.locked(self._population.settings.folder("locks") / "audiences")
+        return filesystem.locked(self._population.settings.folder("locks") / "audiences")
 
 
 def _checked_name(name: str, what: str) -> str:

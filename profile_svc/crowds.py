@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from aislemap.ports.profile import MIN_SHOWN
-from aislemap.pseudonyms import Pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
 from profile_svc.facts import Column
 
 NOISE = 3.0

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aislemap import storage
 from aislemap.errors import StateError
+from aislemap.storage import filesystem
 
 _FORMAT = 1
 _BUSY_SECONDS = 120
@@ -74,7 +74,7 @@ class Database:
                     connection.execute("BEGIN IMMEDIATE")
                     for statement in () if _format_of(connection) else (*_SCHEMA, f"PRAGMA user_version = {_FORMAT}"):
                         connection.execute(statement)
-            storage.check_format(self._path, _format_of(connection), _FORMAT)
+            filesystem.check_format(self._path, _format_of(connection), _FORMAT)
             self._threads.connection = connection
         return connection
 

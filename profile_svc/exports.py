@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 import polars as pl
 
+from aislemap.formats.spreadsheets import as_text_cells
 from aislemap.ports.profile import ExportFormat
-from aislemap.spreadsheets import as_text_cells
 
 PROVIDER = "aislemap"
 _BATCH_ROWS = 10_000

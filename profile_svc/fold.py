@@ -16,14 +16,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from aislemap import storage
 from aislemap.batching import grouped
 from aislemap.errors import BadInputError, StateError
-from aislemap.events import EventLog, Part, data_root, scan_parts
-from aislemap.hbase import open_hbase
 from aislemap.ports.profile import Folded
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
+from aislemap.storage import filesystem
+from aislemap.storage.events import EventLog, Part, scan_parts
+from aislemap.storage.filesystem import data_root
+from aislemap.storage.hbase import open_hbase
 from profile_svc.database import Database
 from profile_svc.evidence import ProfileSettings
 from profile_svc.facts import MICROSECONDS_A_DAY, Partitions, day_number
@@ -163,7 +164,7 @@ class Folder:
             self._fold(False, progress)
             self.store.scrub(self._manifest().segments)
             if not isinstance(self.store, FileStore):
-                storage.remove_tree(self._path.with_name("facts"))
+                filesystem.remove_tree(self._path.with_name("facts"))
 
     def _current(self) -> Folding:
         folding = self._folding
@@ -179,7 +180,7 @@ class Folder:
         before = Manifest() if rebuild else self._manifest()
         if before.recipe != recipe:
             before = Manifest(recipe)
-            storage.write_json(self._path, Manifest(), _FORMAT)
+            filesystem.write_json(self._path, Manifest(), _FORMAT)
             self.store.scrub(())
         elif not self._log.changed_since(before.commit):
             return Folded()
@@ -196,7 +197,9 @@ class Folder:
             with self._open_engine(engine) as opened:
                 list(opened.map(run_task, self._tasks(plans, events, opened.workers), progress))
         segments = kept | {plan.name: {day: prints[day] for day in plan.days} for plan in plans}
-        storage.write_json(self._path, Manifest(recipe, commit, max([before.newest_day, *prints]), segments), _FORMAT)
+        filesystem.write_json(
+            self._path, Manifest(recipe, commit, max([before.newest_day, *prints]), segments), _FORMAT
+        )
         self.store.drop(before.segments.keys() - kept.keys())
         return Folded(sum(len(plan.days) for plan in plans), events)
 
@@ -213,7 +216,7 @@ class Folder:
         return [FoldTask(store, share.tolist(), plans, tree.codes) for share in shares]
 
     def _manifest(self) -> Manifest:
-        return storage.read_json(self._path, Manifest, _FORMAT) if self._path.exists() else Manifest()
+        return filesystem.read_json(self._path, Manifest, _FORMAT) if self._path.exists() else Manifest()
 
     def _stamp(self) -> object:
         try:
@@ -224,7 +227,7 @@ class Folder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with storage.locked(self._settings.folder("locks") / "fold"):
+        with filesystem.locked(self._settings.folder("locks") / "fold"):
             yield
 
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from aislemap import storage
-from aislemap.hbase import Cells, HBase
+from aislemap.storage import filesystem
+from aislemap.storage.hbase import Cells, HBase
 from profile_svc.facts import RECORD, Facts, Partitions
 from profile_svc.store import FORMAT, Shard, empty_roster, enrolled
 
@@ -30,7 +30,7 @@ class HBaseStore:
         if about is None:
             about = {_IDENTITY: os.urandom(8).hex().encode(), _FORMAT: b"%d" % FORMAT}
             self._hbase.put(TABLE, [(_ABOUT_ROW, about)])
-        storage.check_format(f"the table {TABLE} of {self._hbase}", int(about[_FORMAT]), FORMAT)
+        filesystem.check_format(f"the table {TABLE} of {self._hbase}", int(about[_FORMAT]), FORMAT)
         return about[_IDENTITY].decode()
 
     def write(self, partition: int, segment: str, subscribers: pl.Series, facts: Facts) -> None:

@@ -14,7 +14,7 @@ import polars as pl
 
 from aislemap.ports.labeler import ITEM_ID, LABEL_SCHEMA, STORE_NAME
 from aislemap.ports.profile import KEYWORD, SESSION_PREFIX, Collected, LiveAction
-from aislemap.sensitive import Sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 from profile_svc import evidence
 from profile_svc.notes import Note, microseconds
 from profile_svc.population import MAX_ID_CHARACTERS, Population

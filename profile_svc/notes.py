@@ -10,7 +10,7 @@ import polars as pl
 
 from aislemap.errors import LimitError
 from aislemap.ports.profile import CATEGORY
-from aislemap.sensitive import Sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 from profile_svc.database import Counters, Database
 from profile_svc.evidence import REPEAT_MICROSECONDS
 from profile_svc.facts import MAX_LABELS, MICROSECONDS_A_DAY

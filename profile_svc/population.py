@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from aislemap.audit import AuditLog
-from aislemap.consent import ConsentLedger
 from aislemap.errors import BadInputError
 from aislemap.ports.taxonomy import Label
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.audit import AuditLog
+from aislemap.privacy.consent import ConsentLedger
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from profile_svc.cohort import Cohort, Declared, side_by_side
 from profile_svc.database import Counters, Database

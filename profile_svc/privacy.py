@@ -9,13 +9,13 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import polars as pl
 
-from aislemap import storage
-from aislemap.audit import AuditEntry
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.events import Area, EventLog
 from aislemap.ports.profile import Consents, Purged, Receipt
+from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
+from aislemap.storage import filesystem
+from aislemap.storage.events import Area, EventLog
 from profile_svc.audiences import EmbeddedAudiences
 from profile_svc.live import LookUp
 from profile_svc.population import Population
@@ -101,7 +101,7 @@ class EmbeddedPrivacy:
 
     def purge(self, progress: Progress = unwatched) -> Purged:
         options = self._population.settings.section("privacy", PrivacySettings)
-        with storage.locked(self._population.settings.folder("locks") / "purge"):
+        with filesystem.locked(self._population.settings.folder("locks") / "purge"):
             started = self._ledger.settled_time()
             before = started - timedelta(days=options.retention_days)
             removed = purge_log(self._population, self._look_up, before, progress)
@@ -111,7 +111,7 @@ class EmbeddedPrivacy:
             removed["recommender"] = self._models.purge(before)
             removed["audit entries"] = self._audit.purge(set(suppressed), started - timedelta(days=options.audit_days))
             self._audit.record("privacy purge", cut_off=before.isoformat())
-            storage.write_json(self._purges_path, [*self._purges(), (started, datetime.now(UTC))], _FORMAT)
+            filesystem.write_json(self._purges_path, [*self._purges(), (started, datetime.now(UTC))], _FORMAT)
         return Purged(before, removed)
 
     def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]:
@@ -128,7 +128,7 @@ class EmbeddedPrivacy:
     def _purges(self) -> list[tuple[datetime, datetime]]:
         """When each finished purge started and ended."""
         path = self._purges_path
-        return storage.read_json(path, list[tuple[datetime, datetime]], _FORMAT) if path.exists() else []
+        return filesystem.read_json(path, list[tuple[datetime, datetime]], _FORMAT) if path.exists() else []
 
     def _purged_at(self, erased_at: datetime) -> datetime | None:
         return next((ended for started, ended in self._purges() if started > erased_at), None)

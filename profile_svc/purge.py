@@ -9,12 +9,12 @@ from typing import get_args
 
 import polars as pl
 
-from aislemap import storage
 from aislemap.batching import grouped
-from aislemap.events import PURGED_BEFORE, Area, EventLog, Part, scan_parts, stage_parts
+from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.withholding import withheld
 from aislemap.progress import Progress
-from aislemap.sensitive import Sensitivity
-from aislemap.withholding import withheld
+from aislemap.storage import filesystem
+from aislemap.storage.events import PURGED_BEFORE, Area, EventLog, Part, scan_parts, stage_parts
 from profile_svc.fold import SEGMENT_EVENTS
 from profile_svc.live import LookUp
 from profile_svc.population import Population
@@ -34,7 +34,7 @@ def purge_log(population: Population, look_up: LookUp, before: datetime, progres
             for parts in grouped(log.parts(area), attrgetter("rows"), SEGMENT_EVENTS)
         ]
         # No run is under way, so all that is staged was left by one that died.
-        storage.remove_tree(log.staging)
+        filesystem.remove_tree(log.staging)
         doomed = (pl.col("labelled_at") < before) | pl.col("subscriber").is_in(population.ledger.suppressed().implode())
         judge = _Judge(population.labels.sensitivity(), look_up)
         copies: list[Part] = []

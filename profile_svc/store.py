@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from aislemap import storage
 from aislemap.errors import StateError
+from aislemap.storage import filesystem
 from profile_svc.facts import Column, Facts
 
 FORMAT = 1
@@ -82,8 +82,8 @@ class FileStore:
     def identity(self) -> str:
         path = self._folder / "identity.json"
         if not path.exists():
-            storage.write_json(path, os.urandom(8).hex(), FORMAT)
-        return storage.read_json(path, str, FORMAT)
+            filesystem.write_json(path, os.urandom(8).hex(), FORMAT)
+        return filesystem.read_json(path, str, FORMAT)
 
     def write(self, partition: int, segment: str, subscribers: pl.Series, facts: Facts) -> None:
         before = self._roster(partition)
@@ -119,7 +119,7 @@ class FileStore:
         self._open.clear()
         for folder in self._folder.glob("[0-9]*"):
             if not segments:
-                storage.remove_tree(folder)
+                filesystem.remove_tree(folder)
                 continue
             roster = self._roster(int(folder.name))
             has_facts = np.zeros(member_count(roster), bool)
@@ -146,7 +146,7 @@ class FileStore:
 
 def _write(path: Path, table: pa.Table) -> None:
     table = table.replace_schema_metadata({_FORMAT_KEY: str(FORMAT)})
-    with storage.writing(path) as file, pa.ipc.new_file(file, table.schema) as writer:
+    with filesystem.writing(path) as file, pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table)
 
 
@@ -157,7 +157,7 @@ def _read(path: Path) -> pa.Table:
             table = pa.ipc.open_file(file).read_all()
     except pa.ArrowInvalid as error:
         raise StateError(f"{path} is damaged: run `aislemap profile fold --rebuild`") from error
-    storage.check_format(path, int((table.schema.metadata or {}).get(_FORMAT_KEY, 0)), FORMAT)
+    filesystem.check_format(path, int((table.schema.metadata or {}).get(_FORMAT_KEY, 0)), FORMAT)
     return table
 
 

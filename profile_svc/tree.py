@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from aislemap.categories import ID_DIGITS, join_path, lineage, split_path
 from aislemap.errors import LimitError, NotFoundError, RefusedError
+from aislemap.formats.categories import ID_DIGITS, join_path, lineage, split_path
 from aislemap.ports.taxonomy import Label
-from aislemap.sensitive import FILE_NAME, Sensitivity
+from aislemap.privacy.sensitive import FILE_NAME, Sensitivity
 from aislemap.settings import Settings
 from profile_svc.database import Counters, Database
 from profile_svc.facts import MAX_LABELS, Column, Mask

@@ -7,14 +7,14 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from aislemap import tables
-from aislemap.categories import LEVEL_SEPARATOR
 from aislemap.errors import BadInputError
-from aislemap.events import TIME
+from aislemap.formats import tables
+from aislemap.formats.categories import LEVEL_SEPARATOR
+from aislemap.formats.times import read_times
 from aislemap.ports.profile import ACTION_SCHEMA
 from aislemap.ports.recommender import Level
-from aislemap.pseudonyms import Pseudonyms
-from aislemap.times import read_times
+from aislemap.privacy.pseudonyms import Pseudonyms
+from aislemap.storage.events import TIME
 from recommender_svc.nextstep.views import Views
 from recommender_svc.ragged import stable_order
 

@@ -11,8 +11,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from aislemap import storage
 from aislemap.errors import BadInputError, StateError
+from aislemap.storage import filesystem
 from recommender_svc.ragged import Array, offsets
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class _Header(msgspec.Struct):
 
 def write_model(path: Path, model: Model) -> None:
     shapes = {name: (array.dtype.str, array.shape) for name, array in model.arrays.items()}
-    with storage.writing(path) as file:
+    with filesystem.writing(path) as file:
         file.write(msgspec.json.encode(_Header(_FORMAT, model.facts, shapes)) + b"\n")
         for array in model.arrays.values():
             file.write(bytes(-file.tell() % _ALIGNMENT))
@@ -44,7 +44,7 @@ def read_model(path: Path) -> Model:
     try:
         with path.open("rb") as file:
             header = msgspec.json.decode(file.readline(), type=_Header)
-            storage.check_format(path, header.format, _FORMAT)
+            filesystem.check_format(path, header.format, _FORMAT)
             at, content = file.tell(), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         arrays = {}
         for name, (kind, shape) in header.arrays.items():

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
-from aislemap import storage
 from aislemap.errors import BadInputError, LimitError, NotFoundError
 from aislemap.ports.recommender import ANSWERS_A_CALL, Level
 from aislemap.settings import Section, Settings
+from aislemap.storage import filesystem
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from aislemap.audit import AuditLog
-    from aislemap.consent import ConsentLedger
-    from aislemap.events import EventLog, Part
     from aislemap.ports.labeler import Labeler
     from aislemap.ports.profile import Audiences, Profile, Profiles
-    from aislemap.pseudonyms import Pseudonyms
-    from aislemap.sensitive import Sensitivity
+    from aislemap.privacy.audit import AuditLog
+    from aislemap.privacy.consent import ConsentLedger
+    from aislemap.privacy.pseudonyms import Pseudonyms
+    from aislemap.privacy.sensitive import Sensitivity
+    from aislemap.storage.events import EventLog, Part
 
 
 class RecommenderSettings(Section, frozen=True):
@@ -56,7 +56,7 @@ class Sources:
 
     def changing(self, part: str) -> AbstractContextManager[None]:
         """Held from reading a model's sources to writing it, so that nothing slips in behind a purge."""
-        return storage.locked(self._settings.folder("locks") / f"recommender-{part}")
+        return filesystem.locked(self._settings.folder("locks") / f"recommender-{part}")
 
     @cached_property
     def labeler(self) -> Labeler:
@@ -72,31 +72,31 @@ class Sources:
 
     @cached_property
     def events(self) -> EventLog:
-        from aislemap.events import EventLog
+        from aislemap.storage.events import EventLog
 
         return EventLog(self._settings)
 
     @cached_property
     def ledger(self) -> ConsentLedger:
-        from aislemap.consent import ConsentLedger
+        from aislemap.privacy.consent import ConsentLedger
 
         return ConsentLedger(self._settings)
 
     @cached_property
     def audit(self) -> AuditLog:
-        from aislemap.audit import AuditLog
+        from aislemap.privacy.audit import AuditLog
 
         return AuditLog(self._settings)
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
-        from aislemap.pseudonyms import load_pseudonyms
+        from aislemap.privacy.pseudonyms import load_pseudonyms
 
         return load_pseudonyms(self._settings)
 
     @cached_property
     def sensitivity(self) -> Sensitivity:
-        from aislemap.sensitive import Sensitivity
+        from aislemap.privacy.sensitive import Sensitivity
 
         return Sensitivity(self._settings)
 
@@ -129,7 +129,7 @@ class Sources:
 
     def harmless(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows whose `category` and `label`, if they have them, are not sensitive."""
-        from aislemap.withholding import withheld
+        from aislemap.privacy.withholding import withheld
 
         return rows.filter(~withheld(rows, self.sensitivity)) if {"category", "label"} & set(rows.columns) else rows
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from aislemap import storage
 from aislemap.ports.taxonomy import Revision
+from aislemap.storage import filesystem
 from taxonomy_svc.standard import StandardTree, State
 
 FORMAT = 1
@@ -29,22 +29,22 @@ class Archive:
     @contextmanager
     def editing(self) -> Iterator[StandardTree]:
         """A copy of the tree to change and `save`, while other writers wait."""
-        with storage.locked(self._folder / "lock"):
+        with filesystem.locked(self._folder / "lock"):
             yield self._load()
 
     def save(self, tree: StandardTree, revision: Revision | None = None) -> None:
         # Writing the tree is the atomic step; a record whose tree never followed is overwritten by the next.
         if revision:
-            storage.write_json(self._record(revision.version), revision, FORMAT)
+            filesystem.write_json(self._record(revision.version), revision, FORMAT)
             tree.state.version = revision.version
-        storage.write_json(self._file, tree.state, FORMAT)
+        filesystem.write_json(self._file, tree.state, FORMAT)
 
     def revisions(self, after: int) -> list[Revision]:
         versions = range(max(after, 0) + 1, self.read().state.version + 1)
-        return [storage.read_json(self._record(version), Revision, FORMAT) for version in versions]
+        return [filesystem.read_json(self._record(version), Revision, FORMAT) for version in versions]
 
     def _load(self) -> StandardTree:
-        return StandardTree(storage.read_json(self._file, State, FORMAT) if self._file.exists() else State())
+        return StandardTree(filesystem.read_json(self._file, State, FORMAT) if self._file.exists() else State())
 
     def _record(self, version: int) -> Path:
         return self._folder / "versions" / f"{version:06d}.json"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from aislemap import storage
 from aislemap.errors import BadInputError, StateError, UnavailableError
 from aislemap.progress import Progress, unwatched
+from aislemap.storage import filesystem
 from taxonomy_svc.encoder import Encoder, Floats
 
 CACHE_FORMAT = 1
@@ -57,7 +57,7 @@ class Embeddings:
         if (found := cache.execute("PRAGMA user_version").fetchone()[0]) == 0:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (model, text, vector, PRIMARY KEY (model, text))")
             cache.execute(f"PRAGMA user_version = {CACHE_FORMAT}")
-        storage.check_format(self._cache, found or CACHE_FORMAT, CACHE_FORMAT)
+        filesystem.check_format(self._cache, found or CACHE_FORMAT, CACHE_FORMAT)
         return cache
 
     def _identity(self) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
-from aislemap.categories import join_path, lineage
+from aislemap.formats.categories import join_path, lineage
 from aislemap.ports.taxonomy import CONFIDENT, Decision, Method
 from aislemap.progress import Progress
 from taxonomy_svc.facets import essence

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aislemap.categories import join_path
+from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import Candidate, Evidence, Explanation, Method
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc.embeddings import Embeddings

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-from aislemap.categories import join_path, split_path
 from aislemap.errors import BadInputError, LimitError
-from aislemap.text import HAN, normalise
+from aislemap.formats.categories import join_path, split_path
+from aislemap.formats.text import HAN, normalise
 
 MAX_LEVELS = 16
 MAX_NAME_CHARACTERS = 300

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import BadInputError
+from aislemap.formats.spreadsheets import as_text_cells, from_text_cells
+from aislemap.formats.tables import ROW, read_table
 from aislemap.ports.taxonomy import Correction, Mapping
-from aislemap.spreadsheets import as_text_cells, from_text_cells
-from aislemap.tables import ROW, read_table
+from aislemap.storage import filesystem
 
 _FIELDS = ("store", "category", "items", "confidence", "decision", "label_id", "label", "suggestion")
 
@@ -28,7 +28,7 @@ def review_sheet(mappings: Sequence[Mapping]) -> pl.DataFrame:
 def write_sheet(sheet: pl.DataFrame, path: Path) -> None:
     if (suffix := path.suffix.lower()) not in (".xlsx", ".csv", ".tsv"):
         raise BadInputError(f"{path} must end in .xlsx, .csv or .tsv")
-    with storage.writing(path) as file:
+    with filesystem.writing(path) as file:
         if suffix == ".xlsx":
             import xlsxwriter
 

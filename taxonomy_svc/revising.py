@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from aislemap.categories import ID_DIGITS, join_path
 from aislemap.errors import BadInputError, NotFoundError
+from aislemap.formats.categories import ID_DIGITS, join_path
 from aislemap.ports.taxonomy import Correction, Label, Move, Rebuild, Revision
 from aislemap.progress import Progress
 from taxonomy_svc.merge import Merger

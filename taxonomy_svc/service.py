@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from aislemap.categories import join_path
 from aislemap.errors import BadInputError, NotFoundError, StateError
+from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import (
     CONFIDENT,
     Candidate,

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from aislemap.categories import ID_DIGITS, join_path
 from aislemap.errors import LimitError
+from aislemap.formats.categories import ID_DIGITS, join_path
 from aislemap.ports.taxonomy import Decision, Label, Method
 from taxonomy_svc.names import Levels, path_key
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from aislemap.categories import join_path
-from aislemap.compression import open_text
 from aislemap.errors import BadInputError, LimitError
-from aislemap.tables import HEADER_SEARCH_LINES, ROW, column_name, read_table
+from aislemap.formats.categories import join_path
+from aislemap.formats.compression import open_text
+from aislemap.formats.tables import HEADER_SEARCH_LINES, ROW, column_name, read_table
 from taxonomy_svc.names import MAX_LEVELS, MAX_PATHS, levels_of
 
 _ID = re.compile(r"((unique|category|cat|node|label)_?)?id|cid|code|(类目|分类)?(id|编号|编码)")

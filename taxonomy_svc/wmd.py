@@ -9,8 +9,8 @@ import ot
 from numpy.typing import NDArray
 from scipy import sparse
 
+from aislemap.formats.text import words
 from aislemap.ports.taxonomy import WordFlow
-from aislemap.text import words
 from taxonomy_svc.matching.trees import Embed
 from taxonomy_svc.names import Levels, plain
 

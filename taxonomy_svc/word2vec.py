@@ -8,10 +8,10 @@ import numpy as np
 from gensim.models import KeyedVectors, Word2Vec
 from gensim.models.word2vec import MAX_WORDS_IN_BATCH
 
-from aislemap import storage
-from aislemap.compression import open_text
 from aislemap.errors import BadInputError
-from aislemap.text import words
+from aislemap.formats.compression import open_text
+from aislemap.formats.text import words
+from aislemap.storage import filesystem
 from taxonomy_svc.encoder import Floats, arbitrary_vector, unit
 
 
@@ -61,5 +61,5 @@ def train_vectors(corpus: Sequence[Path], output: Path, size: int, min_count: in
     model.train(sentences, total_examples=model.corpus_count, epochs=epochs)
     unfinished = output.with_name(f".unfinished.{output.name}")
     model.wv.save_word2vec_format(str(unfinished.absolute()), binary=".bin" in output.suffixes)
-    storage.move(unfinished, output)
+    filesystem.move(unfinished, output)
     return len(model.wv)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from aislemap.categories import join_path
+from aislemap.formats.categories import join_path
 from aislemap.ports.crawler import Product
 from crawler_svc.pages import markup, trails
 from crawler_svc.pages.crumbs import Subject, category_path, site_names, starts_at_home

@@ -4,8 +4,8 @@ import asyncio
 import re
 from urllib.parse import quote, urljoin, urlsplit
 
-from aislemap.categories import join_path
 from aislemap.errors import BadInputError
+from aislemap.formats.categories import join_path
 from aislemap.ports.crawler import Gap, State
 from crawler_svc.fetching.components import ANYWHERE
 from crawler_svc.fetching.trouble import DisallowedError, GoneError, HaltError, PageError, SiteError

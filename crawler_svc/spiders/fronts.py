@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from aislemap.errors import BadInputError
-from aislemap.frames import Embedded, embedded_urls, written_html
+from aislemap.formats.frames import Embedded, embedded_urls, written_html
 from aislemap.ports.crawler import FrontPage
 from crawler_svc.addresses import web_url
 from crawler_svc.fetching.spider import PoliteSpider

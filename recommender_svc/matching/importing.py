@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from aislemap import tables
-from aislemap.categories import LEVEL_SEPARATOR
 from aislemap.errors import BadInputError, LimitError
+from aislemap.formats import tables
+from aislemap.formats.categories import LEVEL_SEPARATOR
+from aislemap.formats.times import fitting_formats, read_times
 from aislemap.ports.profile import CATEGORY
-from aislemap.times import fitting_formats, read_times
 from recommender_svc.history import NO_VALUE
 from recommender_svc.matching.records import Kind, Records
 from recommender_svc.model_files import Model, Texts

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from aislemap import tables, text
-from aislemap.categories import LEVEL_SEPARATOR
+from aislemap.formats import tables, text
+from aislemap.formats.categories import LEVEL_SEPARATOR
 from aislemap.ports.profile import CATEGORY, KEYWORD, Feedback, Profile
 from aislemap.ports.recommender import MatchMethod
 from recommender_svc.matching.records import RANGE, Records

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from aislemap import text
-from aislemap.categories import LEVEL_SEPARATOR
 from aislemap.errors import BadInputError
+from aislemap.formats import text
+from aislemap.formats.categories import LEVEL_SEPARATOR
 from recommender_svc.model_files import Model, Texts
 from recommender_svc.ragged import Array, find
 from recommender_svc.search.index import Index

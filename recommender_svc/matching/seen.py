@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from aislemap import storage
+from aislemap.storage import filesystem
 
 _FORMAT = 1
 _SCHEMA = f"""
@@ -68,7 +68,7 @@ def opened_seen(folder: Path) -> Iterator[Seen]:
     path = folder / "seen.sqlite"
     with closing(sqlite3.connect(path, timeout=120)) as connection, connection:
         if version := connection.execute("PRAGMA user_version").fetchone()[0]:
-            storage.check_format(path, version, _FORMAT)
+            filesystem.check_format(path, version, _FORMAT)
         else:
             connection.executescript(_SCHEMA)
         yield Seen(connection)

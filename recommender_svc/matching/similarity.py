@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aislemap import text
 from aislemap.errors import BadInputError
+from aislemap.formats import text
 from aislemap.ports.recommender import Answer, MatchMethod
 from recommender_svc.matching.records import RANGE, Attribute, Likeness, Records
 from recommender_svc.ragged import Array

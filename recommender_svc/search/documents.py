@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from aislemap import tables
 from aislemap.errors import BadInputError
+from aislemap.formats import tables
 from recommender_svc.search.index import Documents
 from recommender_svc.sources import Sources
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aislemap import text
+from aislemap.formats import text
 from recommender_svc.model_files import Model, Texts
 from recommender_svc.ragged import Array, Numbering, offsets, row_starts, run_heads, stable_order, take_rows
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aislemap import text
-from aislemap.categories import join_path, split_path
 from aislemap.errors import LimitError
+from aislemap.formats import text
+from aislemap.formats.categories import join_path, split_path
 from aislemap.ports.recommender import Answer, SearchMethod
 from recommender_svc.ragged import Array, find, take_rows
 from recommender_svc.search.index import Index, vsm_idf

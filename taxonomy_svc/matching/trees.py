@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from aislemap.text import HAN, term_maker, words
+from aislemap.formats.text import HAN, term_maker, words
 from taxonomy_svc.encoder import Floats, unit
 from taxonomy_svc.names import MAX_PATHS, Levels, cores, name_key, parts, plain, with_ancestors
 from taxonomy_svc.verdicts import Titles

@@ -6,10 +6,10 @@ from typing import Literal
 
 import polars as pl
 
-from aislemap import storage
 from aislemap.errors import LimitError
-from aislemap.parquet import scan_parquet, write_parquet
 from aislemap.ports.sites import Imported
+from aislemap.storage import filesystem
+from aislemap.storage.parquet import scan_parquet, write_parquet
 
 FORMAT = 1
 MAX_DOMAINS = 20_000_000
@@ -69,7 +69,7 @@ class DomainStore:
 
     def add(self, rows: pl.DataFrame, source: Literal["list", "page"]) -> Imported:
         """A sensitive category outranks any other; then a list outranks a page; then the later row wins."""
-        with storage.locked(self._lock):
+        with filesystem.locked(self._lock):
             stored = self.read()
             offered = pl.concat([stored, rows.select("domain", "category", source=pl.lit(source))])
             sensitive = [category for category in offered["category"].unique() if self._is_sensitive(category)]
@@ -86,7 +86,7 @@ class DomainStore:
         return Imported(added, changed, rows["domain"].n_unique() - added - changed)
 
     def remove(self, domains: Sequence[str], category: str) -> int:
-        with storage.locked(self._lock):
+        with filesystem.locked(self._lock):
             stored = self.read()
             kept = stored.filter(~pl.col("domain").is_in(list(domains)) & (pl.col("category") != category))
             if kept.height < stored.height:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aislemap.text import has_chinese, term_maker, words
+from aislemap.formats.text import has_chinese, term_maker, words
 from taxonomy_svc.sites.languages import language_blocks
 from taxonomy_svc.sites.reading import PageText
 

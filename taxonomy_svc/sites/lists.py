@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from aislemap.compression import open_text
 from aislemap.errors import BadInputError, LimitError
+from aislemap.formats.compression import open_text
+from aislemap.formats.spreadsheets import from_text_cells
+from aislemap.formats.tables import ROW, column_name, read_table
 from aislemap.ports.sites import LIST_SCHEMA
-from aislemap.spreadsheets import from_text_cells
-from aislemap.tables import ROW, column_name, read_table
 from taxonomy_svc.sites.domains import domains_of
 
 MAX_LIST_CHARACTERS = 1 << 30

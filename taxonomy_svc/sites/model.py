@@ -11,9 +11,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from scipy import sparse
 
-from aislemap import storage
 from aislemap.errors import StateError
 from aislemap.ports.sites import Method
+from aislemap.storage import filesystem
 from taxonomy_svc.sites.features import Features, Keys, Place, places_of
 
 FORMAT = 1  # raise it when features change too: a model knows them only by their hashes
@@ -115,7 +115,7 @@ def _familiarity(features: Features, known: NDArray[np.bool_]) -> Floats:
 
 def save_model(model: Model, path: Path) -> None:
     metadata = {"format": str(FORMAT), "about": msgspec.json.encode(model.about).decode()}
-    with storage.writing(path) as file:
+    with filesystem.writing(path) as file:
         file.write(safetensors.numpy.save({name: getattr(model, name) for name in _ARRAYS}, metadata))
 
 
@@ -123,7 +123,7 @@ def load_model(path: Path) -> Model:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata()
-            storage.check_format(path, int(metadata["format"]), FORMAT)
+            filesystem.check_format(path, int(metadata["format"]), FORMAT)
             about = msgspec.json.decode(metadata["about"], type=About)
             return Model(about, *map(file.get_tensor, _ARRAYS))
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from aislemap import compression
 from aislemap.errors import BadInputError
+from aislemap.formats import compression
+from aislemap.formats.tables import ROW, read_batches
 from aislemap.ports.sites import Page
-from aislemap.tables import ROW, read_batches
 from taxonomy_svc.sites.lists import entries
 
 _URL_COLUMNS = ("url", "domain", "site", "host")

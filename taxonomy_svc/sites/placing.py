@@ -8,9 +8,9 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from aislemap.categories import lineage, split_path
+from aislemap.formats.categories import lineage, split_path
+from aislemap.formats.text import terms
 from aislemap.ports.taxonomy import Label
-from aislemap.text import terms
 from taxonomy_svc.sites.languages import language_blocks
 from taxonomy_svc.sites.model import Floats, probabilities
 from taxonomy_svc.sites.reading import PageText

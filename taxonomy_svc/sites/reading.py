@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from aislemap.frames import documents
+from aislemap.formats.frames import documents
 from aislemap.ports.sites import Page
 
 MAX_HTML_CHARACTERS = 4 << 20

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import polars as pl
 
-from aislemap.categories import join_path, split_path
 from aislemap.errors import BadInputError
+from aislemap.formats.categories import join_path, split_path
 from aislemap.ports.crawler import FrontPages
 from aislemap.ports.labeler import LABEL_SCHEMA
 from aislemap.ports.sites import Evaluation, Imported, Judging, Method, Page, Site, Trained, Verdict
 from aislemap.ports.taxonomy import PathLabel, StorePath, Taxonomy
+from aislemap.privacy.sensitive import Sensitivity
 from aislemap.progress import Progress, unwatched
-from aislemap.sensitive import Sensitivity
 from taxonomy_svc.sites.domains import DomainStore, domains_of, without_subdomains_of
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from aislemap.sensitive import Sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 from taxonomy_svc.sites.reading import PageText
 
 _PIECE = re.compile(r"[^\W\d_](?:[^\W\d_]|'| (?! )){1,60}")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap.frames import MAX_TAGS, MAX_WRITTEN_CHARACTERS, Embedded, documents, embedded_urls, written_html
+from aislemap.formats.frames import MAX_TAGS, MAX_WRITTEN_CHARACTERS, Embedded, documents, embedded_urls, written_html
 
 
 def writing(html):

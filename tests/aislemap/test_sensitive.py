@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
-from aislemap.sensitive import Sensitivity, example_paths, listed
+from aislemap.privacy.sensitive import Sensitivity, example_paths, listed
 from aislemap.settings import Settings
 
 SHIPPED = Sensitivity(Settings(environment={"AISLEMAP_HOME": "/nonexistent"}))

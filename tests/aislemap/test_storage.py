@@ -5,24 +5,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap import storage
 from aislemap.errors import BadInputError, StateError
-from aislemap.pseudonyms import Pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Endpoints, Settings
+from aislemap.storage import filesystem
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
-    storage.write_json(tmp_path / "a", [1], 1)
-    with pytest.raises(ZeroDivisionError), storage.writing(tmp_path / "a") as file:
+    filesystem.write_json(tmp_path / "a", [1], 1)
+    with pytest.raises(ZeroDivisionError), filesystem.writing(tmp_path / "a") as file:
         file.write(bytes(1 // 0))
-    assert storage.read_json(tmp_path / "a", list[int], 1) == [1]
+    assert filesystem.read_json(tmp_path / "a", list[int], 1) == [1]
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    storage.write_json(tmp_path / "a", [1], 2)
+    filesystem.write_json(tmp_path / "a", [1], 2)
     with pytest.raises(StateError, match="upgrade"):
-        storage.read_json(tmp_path / "a", list[int], 1)
+        filesystem.read_json(tmp_path / "a", list[int], 1)
 
 
 def test_variables_override_the_file_and_a_misspelt_setting_is_named(tmp_path):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
-from aislemap.spreadsheets import as_text_cells, from_text_cells
-from aislemap.tables import read_table
+from aislemap.formats.spreadsheets import as_text_cells, from_text_cells
+from aislemap.formats.tables import read_table
 
 ROWS = [("6912700147600156560", '55" TV'), ("007", "茶, 绿")]
 FRAME = pl.DataFrame(ROWS, ["item_id", "title"], orient="row")

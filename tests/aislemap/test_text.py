@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap import text
+from aislemap.formats import text
 
 
 @pytest.fixture(scope="module")

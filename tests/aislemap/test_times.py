@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
-from aislemap.times import parse_times, read_times
+from aislemap.formats.times import parse_times, read_times
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from aislemap.events import EventLog
-from aislemap_app.catalog import ingest
-from aislemap_app.driver.engines import LocalEngine
-from aislemap_app.driver.run import LabelRequest, label
+from aislemap.storage.events import EventLog
+from aislemap_app.engines.engine import LocalEngine
+from aislemap_app.workflows.catalog import ingest
+from aislemap_app.workflows.label.run import LabelRequest, label
 from extractor_svc.layouts import load_layout
 
 START_MS = 1_798_761_600_000  # 2027-01-01 00:00 UTC

@@ -13,14 +13,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap.consent import ConsentLedger
 from aislemap.errors import BadInputError, StateError, UnavailableError
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.consent import ConsentLedger
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from aislemap_app.driver.planning import plan_shards
-from aislemap_app.driver.sources import Source
-from aislemap_app.driver.summary import past_runs
-from aislemap_app.driver.waiting import missing_items
+from aislemap_app.workflows.label.planning import plan_shards
+from aislemap_app.workflows.label.sources import Source
+from aislemap_app.workflows.label.summary import past_runs
+from aislemap_app.workflows.label.waiting import missing_items
 from extractor_svc.labelling import Labelling
 from extractor_svc.probe import Fit
 from extractor_svc.realign import MENDED
@@ -223,10 +223,10 @@ def test_an_outage_is_an_error_and_not_a_missing_label(settings, tmp_path, monke
 
 DIES_AT_A_MOVE = """
 import itertools, os, sys
-from aislemap import storage
-from aislemap_app.cli.main import main
-moves, move, last = itertools.count(), storage.move, int(sys.argv.pop())
-storage.move = lambda *paths: os._exit(9) if next(moves) == last else move(*paths)
+from aislemap.storage import filesystem
+from aislemap_app.frontends.cli.main import main
+moves, move, last = itertools.count(), filesystem.move, int(sys.argv.pop())
+filesystem.move = lambda *paths: os._exit(9) if next(moves) == last else move(*paths)
 main()
 """
 

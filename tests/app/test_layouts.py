@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
 from aislemap.settings import Settings
-from aislemap_app.driver.summary import past_rejects
+from aislemap_app.workflows.label.summary import past_rejects
 from extractor_svc.realign import Realigner
 from extractor_svc.sieve import Format
 from tests.app.logs import AGENT, LAYOUT, START_MS, events, import_items, outcomes, record, run, write

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from starlette.requests import Request
 
 from aislemap.errors import UnavailableError
-from aislemap_app.collector.intake import MAX_PENDING, Intake
-from aislemap_app.collector.messages import Action, Batch
-from aislemap_app.collector.rates import RateLimit, sender
+from aislemap_app.frontends.collector.intake import MAX_PENDING, Intake
+from aislemap_app.frontends.collector.messages import Action, Batch
+from aislemap_app.frontends.collector.rates import RateLimit, sender
 from aislemap_app.wiring.profile import open_privacy, open_profiles
 from tests.console.visits import stored, token
 from tests.profile import world

@@ -5,9 +5,9 @@ import pytest
 import requests
 from selectolax.lexbor import LexborHTMLParser
 
-from aislemap.audit import AuditLog
 from aislemap.ports.profile import Rule
-from aislemap_app.console.pages import PAGES
+from aislemap.privacy.audit import AuditLog
+from aislemap_app.frontends.console.pages import PAGES
 from aislemap_app.wiring.profile import open_audiences, open_privacy
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from tests.console.conftest import FORMULA, IMAGE, SCRIPT

@@ -1,7 +1,7 @@
 import pytest
 
 from aislemap.ports.profile import Rule
-from aislemap_app.console.pages import PAGES
+from aislemap_app.frontends.console.pages import PAGES
 from aislemap_app.wiring.profile import open_audiences
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from tests.console.conftest import FORMULA, IMAGE, SCRIPT

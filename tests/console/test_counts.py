@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.ports.profile import TREND_SCHEMA
-from aislemap_app.console.counts import Records, subscribers
-from aislemap_app.console.trends import Trends
+from aislemap_app.frontends.console.counts import Records, subscribers
+from aislemap_app.frontends.console.trends import Trends
 
 _large = st.lists(st.integers(10, 10**9), min_size=1, max_size=7)
 

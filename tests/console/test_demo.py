@@ -1,13 +1,13 @@
 import csv
 import re
 
-from aislemap.events import EventLog
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from aislemap_app.demo.sample import Sample
-from aislemap_app.driver.summary import past_runs
-from aislemap_app.driver.waiting import missing_items
+from aislemap.storage.events import EventLog
+from aislemap_app.frontends.demo.sample import Sample
 from aislemap_app.wiring.labeler import open_labeler
+from aislemap_app.workflows.label.summary import past_runs
+from aislemap_app.workflows.label.waiting import missing_items
 from extractor_svc.rules import load_stores
 
 

@@ -111,7 +111,7 @@ def test_a_signed_in_user_adds_to_their_history(shop, page, settings, cli):
     open_privacy(settings).grant(["ann"])
     page.goto(shop.url)
     signed = token(cli("collect", "--print-secret").stdout.strip(), "ann")
-    page.evaluate("(token) => aislemap.consent({user: 'ann', token})", signed)
+    page.evaluate("(token) => aislemap.privacy.consent({user: 'ann', token})", signed)
     eventually(page, lambda: stored(settings).height)
     assert {world.TEA, world.PHONES} <= set(world.weights(open_profiles(settings), "ann"))
 

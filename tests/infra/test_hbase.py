@@ -14,10 +14,10 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from aislemap.errors import LimitError, StateError, UnavailableError
-from aislemap.hbase import CHUNK_ROWS, HBase, open_hbase
 from aislemap.ports.labeler import ITEM_SCHEMA
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.settings import Settings
+from aislemap.storage.hbase import CHUNK_ROWS, HBase, open_hbase
 from labeler_svc.hbase import HBaseLabeler, table_of
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 from tests.infra.servers.storage import free_ports

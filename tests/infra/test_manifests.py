@@ -5,7 +5,7 @@ import yaml
 
 from aislemap.errors import BadInputError
 from aislemap.settings import Settings
-from aislemap_app.driver.replicas import scaled_extractors
+from aislemap_app.engines.replicas import scaled_extractors
 from tests.infra.kube import K8S
 
 

@@ -8,8 +8,8 @@ import sys
 import polars as pl
 import pytest
 
-from aislemap import storage
 from aislemap.errors import BadInputError, UnavailableError
+from aislemap.storage import filesystem
 from benchmarks.servers import served
 from tests.infra import workload
 from tests.infra.servers.storage import hdfs_server, s3_server
@@ -38,7 +38,7 @@ def hdfs(tmp_path_factory):
 
 @pytest.fixture(params=["s3", "hdfs"])
 def remote(request):
-    return storage.location(f"{request.getfixturevalue(request.param)}/{os.urandom(4).hex()}")
+    return filesystem.location(f"{request.getfixturevalue(request.param)}/{os.urandom(4).hex()}")
 
 
 def test_labelling_from_and_to_remote_storage_gives_the_embedded_events(remote, embedded_run, cli, monkeypatch):
@@ -74,18 +74,18 @@ def test_a_replica_reads_remote_shards_and_stages_remote_parts(remote, embedded_
 
 def test_a_rewritten_file_is_replaced_and_another_process_is_seen_at_once(remote):
     path = remote / "folder [1]" / "a#b?%41.json"
-    storage.write_json(path, 1, 1)
-    storage.write_json(path, 2, 1)
-    assert storage.read_json(path, int, 1) == 2
+    filesystem.write_json(path, 1, 1)
+    filesystem.write_json(path, 2, 1)
+    assert filesystem.read_json(path, int, 1) == 2
     assert list(path.parent.glob("*.json")) == [path]
 
     other = path.with_name("other.json")
-    code = "import sys; from aislemap import storage; storage.write_json(storage.location(sys.argv[1]), 3, 1)"
+    code = "import sys; from aislemap import storage; filesystem.write_json(filesystem.location(sys.argv[1]), 3, 1)"
     assert not other.exists()
     subprocess.run([sys.executable, "-c", code, str(other)], check=True)
     assert sorted(path.parent.glob("*.json")) == [path, other]
 
-    storage.remove_tree(remote)
+    filesystem.remove_tree(remote)
     assert not path.exists()
 
 
@@ -105,9 +105,9 @@ def test_a_missing_input_is_named(remote, cli):
 
 
 def test_a_misspelt_bucket_is_not_made(s3):
-    storage.location("s3://misspelt/folder").mkdir(parents=True, exist_ok=True)
-    assert not storage.location("s3://misspelt").exists()
-    assert storage.location(s3).exists()
+    filesystem.location("s3://misspelt/folder").mkdir(parents=True, exist_ok=True)
+    assert not filesystem.location("s3://misspelt").exists()
+    assert filesystem.location(s3).exists()
 
 
 def test_wrong_credentials_are_an_error_and_not_an_empty_log(s3, cli):
@@ -117,8 +117,8 @@ def test_wrong_credentials_are_an_error_and_not_an_empty_log(s3, cli):
 
 def test_an_outage_is_not_a_missing_file(tmp_path):
     with hdfs_server(tmp_path) as url:
-        path = storage.location(f"{url}/file")
-        storage.write_json(path, 1, 1)
+        path = filesystem.location(f"{url}/file")
+        filesystem.write_json(path, 1, 1)
     for call in (path.exists, path.is_file, path.read_bytes, lambda: list(path.parent.glob("*"))):
         with pytest.raises(UnavailableError, match="cannot reach webhdfs://"):
             call()
@@ -127,5 +127,5 @@ def test_an_outage_is_not_a_missing_file(tmp_path):
 def test_a_location_with_a_password_or_an_unknown_scheme_is_refused():
     for url in ("webhdfs://me:secret@127.0.0.1/logs", "nonsense://logs"):
         with pytest.raises(BadInputError) as refusal:
-            storage.location(url)
+            filesystem.location(url)
         assert "secret" not in str(refusal.value)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
 from aislemap.ports.profile import Rule
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from tests.profile.world import CASES, KITES, PHONES, PILLS, TEA, Event, commit, crowd, interests
 
 

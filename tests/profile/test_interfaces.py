@@ -9,10 +9,10 @@ from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError, StateError
-from aislemap.events import Part
 from aislemap.ports.profile import Collected, Consents, Feedback, Folded, LiveAction, Rule
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.progress import unwatched
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.storage.events import Part
 from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
 from profile_svc import fold
 from tests.profile.world import FORMULA, NOON, PHONES, TEA, Event, commit, crowd, files_holding

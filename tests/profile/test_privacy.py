@@ -9,13 +9,13 @@ import duckdb
 import polars as pl
 import pytest
 
-from aislemap.audit import REMOVED, AuditLog
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.events import EventLog, stage_parts
-from aislemap.hbase import open_hbase
 from aislemap.ports.profile import Consents, Feedback, LiveAction, Rule
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.audit import REMOVED, AuditLog
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
+from aislemap.storage.events import EventLog, stage_parts
+from aislemap.storage.hbase import open_hbase
 from aislemap_app.wiring.profile import embedded_profile
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 from tests.profile.world import KITES, NOON, PHONES, TEA, Event, commit, crowd, files_holding, rows_of, stock, weights

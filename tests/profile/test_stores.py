@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from aislemap.pseudonyms import Pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
 from profile_svc.facts import Facts
 from profile_svc.fold import open_store

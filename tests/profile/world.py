@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from aislemap.events import EVENT_SCHEMA, EventLog, stage_parts
 from aislemap.ports.labeler import ITEM_SCHEMA
-from aislemap.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import load_pseudonyms
+from aislemap.storage.events import EVENT_SCHEMA, EventLog, stage_parts
 from aislemap_app.wiring.labeler import open_labeler
 
 NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)

@@ -3,11 +3,11 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from aislemap.events import EventLog, stage_parts
-from aislemap.pseudonyms import load_pseudonyms
-from aislemap_app.catalog import ingest
+from aislemap.privacy.pseudonyms import load_pseudonyms
+from aislemap.storage.events import EventLog, stage_parts
 from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.recommender import open_recommender
+from aislemap_app.workflows.catalog import ingest
 
 ITEMS = [
     ("p1", "Electronics > Phones", "Red phone", "Acme", "900"),

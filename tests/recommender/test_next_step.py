@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError, NotFoundError
 from aislemap.ports.recommender import NextOptions
-from aislemap.pseudonyms import Pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
 from recommender_svc.history import as_views, table_history
 from recommender_svc.nextstep import blend
 from recommender_svc.nextstep.model import Predictor, train

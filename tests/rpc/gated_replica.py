@@ -6,7 +6,7 @@ import time
 
 from aislemap.errors import UnavailableError
 from aislemap.settings import Settings
-from aislemap_app.cli.main import aislemap
+from aislemap_app.frontends.cli.main import aislemap
 from labeler_svc.embedded import EmbeddedLabeler
 
 HOME = Settings().home

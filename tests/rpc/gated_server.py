@@ -11,11 +11,11 @@ import types
 import polars as pl
 
 from aislemap import errors
-from aislemap.audit import ACTOR
 from aislemap.ports.labeler import LABEL_SCHEMA, Upserted
+from aislemap.privacy.audit import ACTOR
 from aislemap.settings import Settings
 from aislemap.v1 import labeler_pb2 as pb
-from aislemap_app.cli.main import aislemap
+from aislemap_app.frontends.cli.main import aislemap
 from labeler_svc.server import LabelerServer
 
 HOME = Settings().home

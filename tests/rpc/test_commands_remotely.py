@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from click.testing import CliRunner
 
-from aislemap_app.cli.main import aislemap
+from aislemap_app.frontends.cli.main import aislemap
 from tests.crawler.stores import Jd
 from tests.crawler.web import Web
 from tests.infra import workload

@@ -25,7 +25,7 @@ def test_the_committed_stubs_are_what_the_protos_give(tmp_path):
     subprocess.run(["make", "--silent", "protos", *settings], cwd=REPOSITORY, check=True)
     fresh, committed = (
         {path.name: path.read_text() for path in (folder / "aislemap" / "v1").glob("*_pb2*")}
-        for folder in (tmp_path, REPOSITORY / "services")
+        for folder in (tmp_path, REPOSITORY)
     )
     assert len(fresh) == 4 * len(PROTOS)
     assert not {name for name in fresh | committed if fresh.get(name) != committed.get(name)}, "run `make protos`"

@@ -15,7 +15,7 @@ from aislemap.settings import Settings
 from aislemap.v1 import common_pb2
 from aislemap.v1 import labeler_pb2 as pb
 from aislemap.v1.labeler_pb2_grpc import LabelerServiceStub
-from aislemap_app.certificates import Authority, identity_files
+from aislemap_app.frontends.certificates import Authority, identity_files
 
 GET = pb.GetLabelRequest(store="jd", item_id="1")
 

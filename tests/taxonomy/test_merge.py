@@ -3,7 +3,7 @@
 import pytest
 
 from aislemap.ports.taxonomy import Rebuild, StorePath
-from aislemap.sensitive import Sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 
 TABLE_2 = {
     "jd": "手机→手机通讯→手机",

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap.categories import lineage
 from aislemap.errors import BadInputError, LimitError, NotFoundError, StateError, UnavailableError
+from aislemap.formats.categories import lineage
 from aislemap.ports.taxonomy import Correction, Label, Rebuild, StorePath
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.service import EmbeddedTaxonomy, Neighbours

@@ -60,11 +60,11 @@ class _Catalogue:
         return open_labeler(self._settings).look_up(store, pl.Series(item_ids))["label_id"].is_not_null().to_list()
 
     def wanted(self, store: str) -> list[str]:
-        from aislemap_app.driver.waiting import missing_items
+        from aislemap_app.workflows.label.waiting import missing_items
 
         return missing_items(self._settings).filter(store=store)["item_id"].to_list()
 
     def ingest(self, items: pl.DataFrame) -> None:
-        from aislemap_app import catalog
+        from aislemap_app.workflows import catalog
 
         catalog.ingest(self._settings, lambda: [items])

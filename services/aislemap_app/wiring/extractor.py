@@ -26,11 +26,11 @@ def open_extractor(settings: Settings) -> UrlExtractor:
 
 
 def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
-    from aislemap.events import data_root
     from aislemap.rpc.config import ServerSettings
-    from aislemap_app.driver.engines import usable_cores
-    from aislemap_app.driver.remote_work import kinds_of_work
-    from aislemap_app.driver.server import RunServer
+    from aislemap.storage.filesystem import data_root
+    from aislemap_app.engines.engine import usable_cores
+    from aislemap_app.wiring.remote_work import kinds_of_work
+    from aislemap_app.wiring.run_server import RunServer
     from extractor_svc.replica import Replica
     from extractor_svc.server import ExtractorServer
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from aislemap.hbase import open_hbase
 from aislemap.ports.labeler import Labeler
 from aislemap.progress import Progress
 from aislemap.settings import Settings
+from aislemap.storage.hbase import open_hbase
 
 if TYPE_CHECKING:
     from aislemap.rpc.jobs import Jobs
-    from aislemap_app.catalog import ImportSummary
+    from aislemap_app.workflows.catalog import ImportSummary
 
 
 def embedded_labeler(settings: Settings) -> Labeler:
@@ -36,7 +36,7 @@ def open_labeler(settings: Settings) -> Labeler:
 
 def import_items(settings: Settings, batches: Iterable[pl.DataFrame], base: str, progress: Progress) -> "ImportSummary":
     """The import runs where the labeler does, beside the store rules and the records that wait."""
-    from aislemap_app.catalog import ImportSummary, ingest
+    from aislemap_app.workflows.catalog import ImportSummary, ingest
 
     if not settings.endpoint("labeler"):
         return ingest(settings, lambda: batches, base, progress)

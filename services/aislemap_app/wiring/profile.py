@@ -12,7 +12,7 @@ from aislemap.errors import BadInputError
 from aislemap.ports.profile import Audiences, Privacy, Profiles
 from aislemap.ports.taxonomy import Label, Taxonomy
 from aislemap.settings import Settings
-from aislemap_app.driver.engines import ENGINES, Engine, open_engine
+from aislemap_app.engines.engine import ENGINES, Engine, open_engine
 
 if TYPE_CHECKING:
     from aislemap.ports.labeler import Labeler

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import msgspec
 import polars as pl
 
-from aislemap import storage
 from aislemap.progress import Progress
 from aislemap.settings import Settings
-from aislemap_app.driver.summary import Reject, RunSummary, past_rejects, past_runs
+from aislemap.storage import filesystem
+from aislemap_app.workflows.label.summary import Reject, RunSummary, past_rejects, past_runs
 from extractor_svc.outcomes import OUTCOME_NAMES
 
 if TYPE_CHECKING:
     from aislemap.v1 import runs_pb2
-    from aislemap_app.driver.run import LabelRequest
+    from aislemap_app.workflows.label.run import LabelRequest
 
 
 class EmbeddedRuns:
@@ -31,13 +31,13 @@ class EmbeddedRuns:
     def missing_items(self, top: int) -> pl.DataFrame:
         """(store, item_id, records, subscribers); the counts are null where the subscribers are no crowd."""
         from aislemap.ports.profile import MIN_SHOWN
-        from aislemap_app.driver.waiting import missing_items
+        from aislemap_app.workflows.label.waiting import missing_items
 
         counts = pl.when(pl.col("subscribers") >= MIN_SHOWN).then(pl.col("records", "subscribers"))
         return missing_items(self._settings).slice(0, top or None).with_columns(counts)
 
     def export_events(self, since: date | None, until: date | None, recipient: str | None) -> Iterator[pl.DataFrame]:
-        from aislemap_app.event_export import exported_events
+        from aislemap_app.workflows.event_export import exported_events
 
         return exported_events(self._settings, since, until, recipient)
 
@@ -52,9 +52,9 @@ class RemoteRuns:
     def label(self, request: "LabelRequest", progress: Progress) -> RunSummary:
         """The whole run, as a job on the server, which must see the files under the same names."""
         paths, not_logs = (
-            [str(storage.location(path)) for path in named] for named in (request.paths, request.not_logs)
+            [str(filesystem.location(path)) for path in named] for named in (request.paths, request.not_logs)
         )
-        consent = request.consent if request.consent == "all" else str(storage.location(request.consent))
+        consent = request.consent if request.consent == "all" else str(filesystem.location(request.consent))
         layout = msgspec.to_builtins(request.layout)
         return _summary(self._client.label(paths, layout, consent, request.sites, not_logs, progress))
 
@@ -74,8 +74,8 @@ def data_is_elsewhere(settings: Settings) -> bool:
     if not settings.endpoint("extractor"):
         return False
     from aislemap.client.extractor import ExtractorClient
-    from aislemap_app.driver.remote import shares_data
-    from aislemap_app.driver.replicas import KubernetesSettings
+    from aislemap_app.engines.remote import shares_data
+    from aislemap_app.engines.replicas import KubernetesSettings
 
     if settings.section("kubernetes", KubernetesSettings).deployment:  # a driver, whose replicas may not be up yet
         return False

@@ -19,7 +19,7 @@ def open_sites(settings: Settings) -> Sites:
 
 
 def embedded_sites(settings: Settings) -> Sites:
-    from aislemap.sensitive import Sensitivity
+    from aislemap.privacy.sensitive import Sensitivity
     from aislemap_app.wiring.taxonomy import embedded_taxonomy
     from taxonomy_svc.sites.service import EmbeddedSites, SiteNeighbours
 

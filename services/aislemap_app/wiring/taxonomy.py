@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from aislemap.ports.taxonomy import PathLabel, TaxonomyService
-from aislemap.sensitive import Sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 from aislemap.settings import Settings
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.service import EmbeddedTaxonomy, Neighbours
@@ -31,12 +31,12 @@ def embedded_taxonomy(settings: Settings) -> EmbeddedTaxonomy:
     sensitivity = cache(lambda: Sensitivity(settings))
 
     def relabel(labels: list[PathLabel]) -> int:
-        import aislemap_app.catalog as catalog
+        import aislemap_app.workflows.catalog as catalog
 
         return catalog.relabel(settings, labels)
 
     def traffic() -> dict[tuple[str, str], int]:
-        from aislemap.events import EventLog
+        from aislemap.storage.events import EventLog
 
         counts = EventLog(settings).scan().group_by("store", "label_id").len().collect()
         return {(store, label_id): events for store, label_id, events in counts.iter_rows()}

@@ -1,0 +1,1 @@
+"""Consent, pseudonyms, the audit log and sensitive subjects: the rules that every service keeps."""

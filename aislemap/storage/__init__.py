@@ -1,0 +1,1 @@
+"""Where state lives: the database, the file store, the event log and HBase."""

@@ -1,1 +1,0 @@
-"""The MapReduce driver: plans shards, hands them to an engine, and commits."""

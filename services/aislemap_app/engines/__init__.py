@@ -1,0 +1,1 @@
+"""Where the tasks of a map step run: this machine, gRPC replicas or Spark."""

@@ -1,0 +1,1 @@
+"""What people and browsers call: the CLI, the console, the collector and the demo."""

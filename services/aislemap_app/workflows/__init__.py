@@ -1,0 +1,1 @@
+"""Jobs that span services. Each is handed its ports, and opens none."""

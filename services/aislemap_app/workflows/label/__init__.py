@@ -1,0 +1,1 @@
+"""A labelling run, from log files to committed events."""
