@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.ports.profile import Consents, Purged, Receipt
+from aislemap.ports.privacy import Consents, Purged, Receipt
 from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section

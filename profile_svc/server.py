@@ -1,40 +1,24 @@
-"""Profiles, audiences and privacy over gRPC."""
+"""Profiles and audiences over gRPC."""
 
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterator
 from itertools import chain
 
 import msgspec
 import polars as pl
 
-from aislemap.errors import LimitError
-from aislemap.ports.profile import (
-    CATEGORY,
-    Audiences,
-    Collected,
-    ExportFormat,
-    Feedback,
-    LiveAction,
-    Privacy,
-    Profiles,
-    Rule,
-)
+from aislemap.ports.profile import CATEGORY, Audiences, Collected, ExportFormat, Feedback, LiveAction, Profiles, Rule
 from aislemap.progress import Progress
 from aislemap.rpc import access
 from aislemap.rpc.calls import Context
-from aislemap.rpc.frames import CHUNK_BYTES, chunks, joined
+from aislemap.rpc.frames import chunks, joined
 from aislemap.rpc.jobs import Jobs
-from aislemap.rpc.messages import batches, from_message, from_messages, to_message
+from aislemap.rpc.messages import from_message, from_messages, to_message
 from aislemap.v1 import audience_pb2 as audience
-from aislemap.v1 import privacy_pb2 as privacy
 from aislemap.v1 import profile_pb2 as pb
 from aislemap.v1.audience_pb2_grpc import AudienceServiceServicer
 from aislemap.v1.common_pb2 import ROLE_ADMIN
-from aislemap.v1.privacy_pb2_grpc import PrivacyServiceServicer
 from aislemap.v1.profile_pb2_grpc import ProfileServiceServicer
 from profile_svc.fold import LOCAL
-
-MAX_CONSENTS = 50_000_000
 
 
 class ProfileServer(ProfileServiceServicer):
@@ -146,70 +130,3 @@ class AudienceServer(AudienceServiceServicer):
         export = from_message(request, _Export)
         file = self._audiences.export(export.name, export.recipient, export.file_format)
         return (audience.ExportAudienceResponse(data=chunk) for chunk in file)
-
-
-class PrivacyServer(PrivacyServiceServicer):
-    def __init__(self, rights: Privacy, jobs: Jobs) -> None:
-        self._privacy = rights
-        self._jobs = jobs
-
-    def GrantConsent(
-        self, requests: Iterator[privacy.GrantConsentRequest], context: Context
-    ) -> privacy.GrantConsentResponse:
-        subscribers: list[str] = []
-        renew = False
-        for request in requests:
-            _extend(subscribers, request.subscribers)
-            renew |= request.renew
-        if renew:
-            access.require(ROLE_ADMIN)
-        return to_message({"consents": self._privacy.grant(subscribers, renew)}, privacy.GrantConsentResponse)
-
-    def WithdrawConsent(
-        self, requests: Iterator[privacy.WithdrawConsentRequest], context: Context
-    ) -> privacy.WithdrawConsentResponse:
-        subscribers: list[str] = []
-        for request in requests:
-            _extend(subscribers, request.subscribers)
-        return to_message({"consents": self._privacy.withdraw(subscribers)}, privacy.WithdrawConsentResponse)
-
-    def ExportSubscriber(
-        self, request: privacy.ExportSubscriberRequest, context: Context
-    ) -> Iterator[privacy.ExportSubscriberResponse]:
-        document = msgspec.json.encode(self._privacy.export_subscriber(request.subscriber))
-        for start in range(0, len(document), CHUNK_BYTES):
-            yield privacy.ExportSubscriberResponse(data=document[start : start + CHUNK_BYTES])
-
-    def EraseSubscriber(
-        self, request: privacy.EraseSubscriberRequest, context: Context
-    ) -> privacy.EraseSubscriberResponse:
-        return to_message({"receipt": self._privacy.erase(request.subscriber)}, privacy.EraseSubscriberResponse)
-
-    def GetReceipt(self, request: privacy.GetReceiptRequest, context: Context) -> privacy.GetReceiptResponse:
-        return to_message({"receipt": self._privacy.receipt(request.receipt)}, privacy.GetReceiptResponse)
-
-    def PurgeData(self, request: privacy.PurgeDataRequest, context: Context) -> privacy.PurgeDataResponse:
-        job = self._jobs.start(
-            request.request_id, lambda progress: to_message(self._privacy.purge(progress), privacy.PurgedData)
-        )
-        return privacy.PurgeDataResponse(job=job)
-
-    def ListAuditEntries(
-        self, request: privacy.ListAuditEntriesRequest, context: Context
-    ) -> Iterator[privacy.ListAuditEntriesResponse]:
-        query = from_message(request, _AuditQuery)
-        entries = batches(
-            self._privacy.audit(query.since, query.subscriber), lambda entry: len(msgspec.json.encode(entry))
-        )
-        return (to_message({"entries": batch}, privacy.ListAuditEntriesResponse) for batch in entries)
-
-
-class _AuditQuery(msgspec.Struct):
-    since: datetime | None = None
-    subscriber: str = ""
-
-
-def _extend(subscribers: list[str], more: Iterable[str]) -> None:
-    subscribers.extend(more)
-    if len(subscribers) > MAX_CONSENTS:
-        raise LimitError(f"one call may name {MAX_CONSENTS:,} subscribers: split the list")

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from aislemap.client.extractor import ExtractorClient, RunsClient
     from aislemap.client.jobs import JobsClient
     from aislemap.client.labeler import LabelerClient
-    from aislemap.client.profile import AudienceClient, PrivacyClient, ProfileClient
+    from aislemap.client.privacy import PrivacyClient
+    from aislemap.client.profile import AudienceClient, ProfileClient
     from aislemap.client.recommender import RecommenderClient
     from aislemap.client.sites import SitesClient
     from aislemap.client.taxonomy import TaxonomyClient
@@ -86,7 +87,7 @@ class Client:
 
     @cached_property
     def privacy(self) -> "PrivacyClient":
-        from aislemap.client.profile import PrivacyClient
+        from aislemap.client.privacy import PrivacyClient
 
         return PrivacyClient(self._settings)
 

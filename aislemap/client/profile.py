@@ -1,11 +1,8 @@
-"""The clients of the profile service: interests, audiences and privacy."""
+"""The clients of the profile service: interests and audiences."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from itertools import chain
-from typing import Any
 
-import msgspec
 import polars as pl
 
 from aislemap.ports.profile import (
@@ -15,7 +12,6 @@ from aislemap.ports.profile import (
     TREND_SCHEMA,
     Audience,
     Collected,
-    Consents,
     ExportFormat,
     Feedback,
     Folded,
@@ -23,22 +19,17 @@ from aislemap.ports.profile import (
     Membership,
     Prediction,
     Profile,
-    Purged,
-    Receipt,
     Rule,
     Size,
 )
-from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
 from aislemap.rpc.frames import chunks, from_arrow, joined
 from aislemap.rpc.messages import batches, from_message, from_messages, to_message
 from aislemap.settings import Settings
 from aislemap.v1 import audience_pb2 as audience
-from aislemap.v1 import privacy_pb2 as privacy
 from aislemap.v1 import profile_pb2 as pb
 from aislemap.v1.audience_pb2_grpc import AudienceServiceStub
-from aislemap.v1.privacy_pb2_grpc import PrivacyServiceStub
 from aislemap.v1.profile_pb2_grpc import ProfileServiceStub
 
 _BULK_SECONDS = 3600
@@ -131,39 +122,3 @@ class AudienceClient(ServiceClient[AudienceServiceStub]):
         file = (response.data for response in responses)
         # Waiting for the first bytes raises a refusal here, as the embedded service does.
         return chain([next(file)], file)
-
-
-class PrivacyClient(ServiceClient[PrivacyServiceStub]):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, "profile", PrivacyServiceStub)
-
-    def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
-        lists = batches(subscribers, len)
-        requests = (to_message({"subscribers": batch, "renew": renew}, privacy.GrantConsentRequest) for batch in lists)
-        return from_message(self._stub.GrantConsent(requests, timeout=_BULK_SECONDS).consents, Consents)
-
-    def withdraw(self, subscribers: Sequence[str]) -> Consents:
-        lists = batches(subscribers, len)
-        requests = (to_message({"subscribers": batch}, privacy.WithdrawConsentRequest) for batch in lists)
-        return from_message(self._stub.WithdrawConsent(requests, timeout=_BULK_SECONDS).consents, Consents)
-
-    def export_subscriber(self, subscriber: str) -> dict[str, Any]:
-        responses = self._stub.ExportSubscriber(to_message({"subscriber": subscriber}, privacy.ExportSubscriberRequest))
-        return msgspec.json.decode(b"".join(response.data for response in responses), type=dict[str, Any])
-
-    def erase(self, subscriber: str) -> Receipt:
-        request = to_message({"subscriber": subscriber}, privacy.EraseSubscriberRequest)
-        return from_message(self._stub.EraseSubscriber(request).receipt, Receipt)
-
-    def receipt(self, receipt: str) -> Receipt:
-        request = to_message({"receipt": receipt}, privacy.GetReceiptRequest)
-        return from_message(self._stub.GetReceipt(request).receipt, Receipt)
-
-    def purge(self, progress: Progress = unwatched) -> Purged:
-        purged = self._run_job(self._stub.PurgeData, privacy.PurgeDataRequest(), privacy.PurgedData, progress)
-        return from_message(purged, Purged)
-
-    def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]:
-        request = to_message({"since": since, "subscriber": subscriber}, privacy.ListAuditEntriesRequest)
-        responses = self._stub.ListAuditEntries(request, timeout=_BULK_SECONDS)
-        return (entry for response in responses for entry in from_messages(response.entries, AuditEntry))

@@ -1,4 +1,4 @@
-"""What others may ask of the profile service: interests, live behaviour, audiences and privacy.
+"""What others may ask of the profile service: interests, live behaviour and audiences.
 
 A `subscriber` argument is the operator's own ID, or `session:ID` for a visitor who is not logged in. A `subscriber`
 field or column of an answer is the pseudonym. A `category` is a label ID, or a label's whole path.
@@ -7,12 +7,11 @@ field or column of an answer is the pseudonym. A `category` is a label ID, or a 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import msgspec
 import polars as pl
 
-from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
 from aislemap.storage.events import TIME
@@ -167,23 +166,6 @@ class Membership(msgspec.Struct, frozen=True):
     recipient_id: str = ""  # a member's ID in the exports for the recipient that the call named
 
 
-class Consents(msgspec.Struct, frozen=True):
-    changed: int = 0
-    unchanged: int = 0
-    refused: int = 0  # grants that a withdrawal or an erasure outranks
-
-
-class Receipt(msgspec.Struct, frozen=True):
-    receipt: str
-    erased_at: datetime
-    purged_at: datetime | None = None  # None until a purge has removed the bytes
-
-
-class Purged(msgspec.Struct, frozen=True):
-    cut_off: datetime
-    removed: dict[str, int]  # rows, by the place that held them
-
-
 class Profiles(Protocol):
     def profile(self, subscriber: str) -> Profile:
         """Audited. NotFoundError if nothing is known, or the subscriber withdrew or was erased."""
@@ -237,21 +219,3 @@ class Audiences(Protocol):
 
     def export(self, name: str, recipient: str, file_format: ExportFormat = "csv") -> Iterator[bytes]:
         """The file's bytes, under the recipient's own pseudonyms. Audited; RefusedError unless it is a crowd."""
-
-
-class Privacy(Protocol):
-    def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
-        """With `renew`, which takes one subscriber, it also lifts a withdrawal. Nothing lifts an erasure."""
-
-    def withdraw(self, subscribers: Sequence[str]) -> Consents: ...
-
-    def export_subscriber(self, subscriber: str) -> dict[str, Any]:
-        """All that is held about one subscriber, as JSON values. Audited."""
-
-    def erase(self, subscriber: str) -> Receipt: ...
-
-    def receipt(self, receipt: str) -> Receipt: ...
-
-    def purge(self, progress: Progress = unwatched) -> Purged: ...
-
-    def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]: ...

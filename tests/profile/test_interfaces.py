@@ -9,7 +9,8 @@ from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError, StateError
-from aislemap.ports.profile import Collected, Consents, Feedback, Folded, LiveAction, Rule
+from aislemap.ports.privacy import Consents
+from aislemap.ports.profile import Collected, Feedback, Folded, LiveAction, Rule
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.progress import unwatched
 from aislemap.storage.events import Part

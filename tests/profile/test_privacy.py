@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.ports.profile import Consents, Feedback, LiveAction, Rule
+from aislemap.ports.privacy import Consents
+from aislemap.ports.profile import Feedback, LiveAction, Rule
 from aislemap.privacy.audit import REMOVED, AuditLog
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings

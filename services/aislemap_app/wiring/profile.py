@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import polars as pl
 
 from aislemap.errors import BadInputError
-from aislemap.ports.profile import Audiences, Privacy, Profiles
+from aislemap.ports.privacy import Privacy
+from aislemap.ports.profile import Audiences, Profiles
 from aislemap.ports.taxonomy import Label, Taxonomy
 from aislemap.settings import Settings
 from aislemap_app.engines.engine import ENGINES, Engine, open_engine
@@ -45,7 +46,7 @@ def open_audiences(settings: Settings) -> Audiences:
 
 def open_privacy(settings: Settings) -> Privacy:
     if settings.endpoint("profile"):
-        from aislemap.client.profile import PrivacyClient
+        from aislemap.client.privacy import PrivacyClient
 
         return PrivacyClient(settings)
     return embedded_profile(settings).privacy
@@ -66,7 +67,8 @@ def embedded_profile(settings: Settings) -> ProfileServices:
 
 
 def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
-    from profile_svc.server import AudienceServer, PrivacyServer, ProfileServer
+    from profile_svc.privacy_server import PrivacyServer
+    from profile_svc.server import AudienceServer, ProfileServer
 
     profiles, audiences, privacy = embedded_profile(settings)
     return [ProfileServer(profiles, jobs), AudienceServer(audiences), PrivacyServer(privacy, jobs)]

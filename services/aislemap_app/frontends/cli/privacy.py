@@ -11,7 +11,7 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.times import read_times
-from aislemap.ports.profile import Privacy
+from aislemap.ports.privacy import Privacy
 from aislemap.settings import Settings
 from aislemap_app.frontends.cli.output import print_json, progress_bar, say
 from aislemap_app.frontends.cli.profile import print_sheet

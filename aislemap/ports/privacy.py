@@ -1,0 +1,45 @@
+"""What others may ask about consent, access, erasure and the audit log. A `subscriber` is the operator's own ID."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, Protocol
+
+import msgspec
+
+from aislemap.privacy.audit import AuditEntry
+from aislemap.progress import Progress, unwatched
+
+
+class Consents(msgspec.Struct, frozen=True):
+    changed: int = 0
+    unchanged: int = 0
+    refused: int = 0  # grants that a withdrawal or an erasure outranks
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    receipt: str
+    erased_at: datetime
+    purged_at: datetime | None = None  # None until a purge has removed the bytes
+
+
+class Purged(msgspec.Struct, frozen=True):
+    cut_off: datetime
+    removed: dict[str, int]  # rows, by the place that held them
+
+
+class Privacy(Protocol):
+    def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
+        """With `renew`, which takes one subscriber, it also lifts a withdrawal. Nothing lifts an erasure."""
+
+    def withdraw(self, subscribers: Sequence[str]) -> Consents: ...
+
+    def export_subscriber(self, subscriber: str) -> dict[str, Any]:
+        """All that is held about one subscriber, as JSON values. Audited."""
+
+    def erase(self, subscriber: str) -> Receipt: ...
+
+    def receipt(self, receipt: str) -> Receipt: ...
+
+    def purge(self, progress: Progress = unwatched) -> Purged: ...
+
+    def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]: ...
