@@ -7,6 +7,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from aislemap.errors import BadInputError
 from aislemap.formats.categories import split_path
 from aislemap.formats.text import normalise
@@ -76,6 +78,20 @@ class Sensitivity:
         """The first topic that free text names, or ""."""
         return next((self.topics[min(part.topics)][0] for part in self._vocabulary.parts(text) if part.topics), "")
 
+    def topics_of_paths(self, paths: pl.Series) -> pl.Series:
+        """Each path's topic, or "" where it is harmless or null."""
+        topics = {path: self.topic_of(path) for path in paths.unique().drop_nulls()}
+        return paths.cast(pl.String).replace_strict(topics, default="", return_dtype=pl.String)
+
+    def topics_in_texts(self, texts: pl.Series) -> pl.Series:
+        """The same for titles and search terms."""
+        topics = {text: self.topic_in(text) for text in texts.unique().drop_nulls()}
+        return texts.cast(pl.String).replace_strict(topics, default="", return_dtype=pl.String)
+
+    def hosts_about(self, domains: Iterable[str]) -> frozenset[str]:
+        """The sensitive hosts that a run over these stores' domains must know."""
+        return self.hosts.union(filter(self.covers_host, domains))
+
     def covers_host(self, host: str) -> bool:
         labels = host.lower().rstrip(".").split(".")
         return any(".".join(labels[start:]) in self.hosts for start in range(len(labels)))
@@ -110,6 +126,19 @@ class Sensitivity:
             for path in example_paths(paths):
                 if self.is_sensitive(path) != expected:
                     raise BadInputError(f"{self._own}: the example {path!r} of the topic {name} {fault} sensitive")
+
+
+def current_sensitivity(settings: Settings) -> Sensitivity:
+    """Today's rules, loaded again only after a change. Ask at each request."""
+    own = settings.home / FILE_NAME
+    state = settings.home, own.read_bytes() if own.exists() else None
+    if state not in _current:
+        _current.clear()
+        _current[state] = Sensitivity(settings)
+    return _current[state]
+
+
+_current: dict[object, Sensitivity] = {}
 
 
 def listed(terms: Terms) -> list[str]:
