@@ -7,6 +7,7 @@ from aislemap.v1 import common_pb2 as _common_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
@@ -18,6 +19,52 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class LabelOptions(_message.Message):
+    """What decides, beside the layout, what a record becomes. Paths lie inside the server's roots."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONSENT_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    LEASES_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    consent: _builtins.str
+    """The path of the list of subscribers who opted in, or "all" if the input holds no one else."""
+    sites: _builtins.bool
+    """Gives records that show only a host their site's label."""
+    host: _builtins.str
+    """The host of URLs that name none, as in a web server's own log."""
+    user: _builtins.str
+    """The column that names the subscriber, in place of the layout's."""
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """When they opted in, where the list does not say."""
+
+    @_builtins.property
+    def leases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files or folders that say who held each address when, or "fixed" if addresses never change hands."""
+
+    def __init__(
+        self,
+        *,
+        consent: _builtins.str = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        leases: _abc.Iterable[_builtins.str] | None = ...,
+        sites: _builtins.bool = ...,
+        host: _builtins.str = ...,
+        user: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "host", b"host", "leases", b"leases", "since", b"since", "sites", b"sites", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LabelOptions: _TypeAlias = LabelOptions  # noqa: Y015
 
 @_typing.final
 class UrlItems(_message.Message):
