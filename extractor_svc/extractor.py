@@ -8,10 +8,10 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from aislemap.ports.stores import Store
 from extractor_svc.hosts import HostTable
 from extractor_svc.items import ItemFinder
 from extractor_svc.kernel import memory as m
-from extractor_svc.rules import Store
 from extractor_svc.sieve import Format, Full, Sieve
 
 MAX_WRAPPERS = 3

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
-from extractor_svc.rules import Rule, Store
+from aislemap.ports.stores import Rule, Store
 
 MAX_ITEMS_PER_URL = 1000
 _PLAIN_GROUP = re.compile(r"(?<!\\)\((?!\?)")
@@ -34,6 +34,10 @@ class ItemFinder:
             return pl.concat([_NO_ITEMS, *self._by_rule(urls)])
         except pl.exceptions.ComputeError as error:
             raise BadInputError(f"a rule of the store {self._store.name} is not a usable pattern: {error}") from error
+
+    def check(self) -> None:
+        """Raises if a pattern cannot be compiled."""
+        self.find(pl.Series([""]))
 
     def _by_rule(self, urls: pl.Series) -> Iterator[pl.DataFrame]:
         # Testing is several times as fast as capturing, and a capture is the faster the smaller its pattern.

@@ -1,72 +1,123 @@
-"""Store rules: one TOML file a store, shipped in stores/ or added to the same folder of the home."""
+"""Store rules: shipped in stores/, set through the API and kept in the database, or files in the home's stores/."""
 
 import re
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Literal
 
 import msgspec
-import polars as pl
 
-from aislemap.errors import BadInputError
+from aislemap.errors import BadInputError, LimitError, NotFoundError
+from aislemap.formats.domains import DOMAIN, host_of, is_under
 from aislemap.ports.labeler import STORE_NAME
-from aislemap.settings import Section, Settings, read_toml
+from aislemap.ports.stores import Store
+from aislemap.settings import Settings, read_toml
+from aislemap.storage.database import open_database
+from aislemap.storage.documents import Documents
+from aislemap.storage.filesystem import check_format
+from extractor_svc.items import ItemFinder
+
+MAX_RULES = 200
+_FORMAT = 1
 
 
-class Rule(Section, frozen=True):
-    """Patterns ignore case. `{id}` stands for the store's item ID."""
-
-    kind: Literal["view", "call", "list", "cart", "wrapper", "none"]
-    host: str = ""  # matches at the start of the host
-    path: str = ""  # matches at the path's start if it begins with /, and otherwise anywhere before the query
-    keys: str = ""  # query or JSON keys whose value is the ID, a list of IDs, or a wrapper's target
-    each: str = ""  # finds every ID of a URL that names several in some other way
-    examples: dict[str, str] = {}  # noqa: RUF012 - URL = comma-joined IDs
+class _Stored(msgspec.Struct):
+    format: int
+    store: msgspec.Raw
 
 
-class Store(Section, frozen=True):
-    domains: list[str]
-    id: str
-    rules: list[Rule]
-    name: str = ""
-    aliases: list[str] = []  # noqa: RUF012 - other names that catalogues give it
-    id_prefix: str = ""  # may stand before an ID, and is not part of it
-    upper_case: bool = False
-    item_url: str = ""
-    no_item: list[str] = []  # noqa: RUF012 - example URLs
+class EmbeddedStoreRules:
+    """Of stores with one name, a file in the home outranks the database, which outranks what is shipped."""
 
-    def normal_ids(self, item_ids: pl.Series) -> pl.Series:
-        """IDs as events and the labeler spell them."""
-        if self.id_prefix:
-            item_ids = item_ids.str.replace(f"^(?i:{self.id_prefix})(.)", "$1")
-        return item_ids.str.to_uppercase() if self.upper_case else item_ids
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._folder = settings, settings.home / "stores"
+        self._documents = Documents(settings, "store")
+
+    def all(self) -> dict[str, Store]:
+        stored = {name: _decoded(name, document.body) for name, document in self._documents.all().items()}
+        return _without_rivals({**shipped_stores(), **stored, **_read_folder(self._folder)})
+
+    def revision(self) -> object:
+        """Changes whenever a store does."""
+        return self._documents.revision(), [(path, path.stat().st_mtime_ns) for path in self._folder.glob("*.toml")]
+
+    def resolve(self, name_or_host: str) -> Store:
+        stores, given = self.all(), name_or_host.strip().lower()
+        host = host_of(given).removeprefix("www.")
+        named = [store for store in stores.values() if given in (store.name, *map(str.lower, store.aliases))]
+        hosting = [
+            store for store in stores.values() if is_under(host, store.domains) or f"www.{host}" in store.domains
+        ]
+        return next(iter(named + hosting), Store([host] if "." in host else [], name=host))
+
+    def put(self, store: Store) -> None:
+        store = checked_store(store, f"the store {store.name}")
+        if store.rules:
+            ItemFinder(store).check()
+        with open_database(self._settings).transaction():
+            stores = self.all()
+            if stores.get(store.name) == store:
+                return
+            if store.name in _read_folder(self._folder):
+                raise BadInputError(f"the store {store.name} is a file in {self._folder}: change or remove that file")
+            _without_rivals({**stores, store.name: store})
+            self._documents.put(store.name, msgspec.json.encode({"format": _FORMAT, "store": store}))
+
+    def remove(self, name: str) -> None:
+        if not self._documents.get(name):
+            raise NotFoundError(f"no store {name} was set or imported; a file in {self._folder} is removed by hand")
+        self._documents.put(name, None)
 
 
 def load_stores(settings: Settings) -> dict[str, Store]:
-    """A file in the home replaces the shipped one of the same name."""
-    paths = [*(Path(__file__).parent / "stores").glob("*.toml"), *(settings.home / "stores").glob("*.toml")]
-    by_name = {path.stem.lower(): path for path in paths}
-    stores = {name: _read_store(name, by_name[name]) for name in sorted(by_name)}
+    return EmbeddedStoreRules(settings).all()
+
+
+@cache
+def shipped_stores() -> Mapping[str, Store]:
+    return _read_folder(Path(__file__).parent / "stores")
+
+
+def read_store(path: Path) -> Store:
+    """The file's name is the store's."""
+    return checked_store(msgspec.structs.replace(read_toml(path, Store), name=path.stem.lower()), str(path))
+
+
+def checked_store(store: Store, origin: str) -> Store:
+    domains = [domain.strip().lower() for domain in store.domains]
+    if not re.fullmatch(STORE_NAME, store.name):
+        raise BadInputError(f"{origin}: a store's name has only letters, digits, dots, - and _")
+    if not domains or not all(re.fullmatch(DOMAIN, domain) for domain in domains):
+        raise BadInputError(f"{origin}: `domains` lists bare domains such as example.com")
+    if len(store.rules) > MAX_RULES:
+        raise LimitError(f"{origin}: a store has at most {MAX_RULES} rules")
+    if bool(store.rules) != bool(store.id):
+        raise BadInputError(f"{origin}: give both `id` and `rules`, or neither if items are found by their links")
+    for number, rule in enumerate(store.rules, 1):
+        ways = rule.path.count("{id}") + bool(rule.keys) + bool(rule.each)
+        if ways != (rule.kind != "none") or (rule.each and rule.each.count("{id}") != 1):
+            raise BadInputError(
+                f"{origin}, rule {number}: give one of `keys`, a `path` with {{id}}, or `each` with {{id}}"
+            )
+        if rule.kind == "wrapper" and not rule.keys:
+            raise BadInputError(f"{origin}, rule {number}: a wrapper needs the `keys` that hold its target")
+    return msgspec.structs.replace(store, domains=domains)
+
+
+def _read_folder(folder: Path) -> dict[str, Store]:
+    return {store.name: store for store in map(read_store, sorted(folder.glob("*.toml")))}
+
+
+def _decoded(name: str, body: bytes) -> Store:
+    stored = msgspec.json.decode(body, type=_Stored)
+    check_format(f"the store {name}", stored.format, _FORMAT)
+    return msgspec.json.decode(stored.store, type=Store)
+
+
+def _without_rivals(stores: Mapping[str, Store]) -> dict[str, Store]:
     owners: dict[str, str] = {}
     for store in stores.values():
         for domain in store.domains:
             if owners.setdefault(domain, store.name) != store.name:
                 raise BadInputError(f"the stores {owners[domain]} and {store.name} both claim {domain}")
-    return stores
-
-
-def _read_store(name: str, path: Path) -> Store:
-    store = read_toml(path, Store)
-    domains = [domain.strip().lower() for domain in store.domains]
-    if not re.fullmatch(STORE_NAME, name):
-        raise BadInputError(f"{path}: a store's name has only letters, digits, - and _")
-    if not domains or not all(re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*", domain) for domain in domains):
-        raise BadInputError(f"{path}: `domains` lists bare domains such as example.com")
-    for number, rule in enumerate(store.rules, 1):
-        ways = rule.path.count("{id}") + bool(rule.keys) + bool(rule.each)
-        if ways != (rule.kind != "none") or (rule.each and rule.each.count("{id}") != 1):
-            raise BadInputError(
-                f"{path}, rule {number}: give one of `keys`, a `path` with {{id}}, or `each` with {{id}}"
-            )
-        if rule.kind == "wrapper" and not rule.keys:
-            raise BadInputError(f"{path}, rule {number}: a wrapper needs the `keys` that hold its target")
-    return msgspec.structs.replace(store, name=name, domains=domains)
+    return dict(sorted(stores.items()))

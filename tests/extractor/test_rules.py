@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
-from aislemap.settings import Settings
 from extractor_svc.extractor import Extractor
-from extractor_svc.rules import load_stores
+from extractor_svc.rules import load_stores, shipped_stores
 
-STORES = load_stores(Settings(Path("/nonexistent"), {}))
+STORES = shipped_stores()
 EXTRACTOR = Extractor(STORES)
 SHOP = """
 domains = ["shop.example"]

@@ -8,6 +8,13 @@ from aislemap.settings import Settings
 if TYPE_CHECKING:
     from aislemap.rpc.jobs import Jobs
     from extractor_svc.extractor import Extractor
+    from extractor_svc.rules import EmbeddedStoreRules
+
+
+def embedded_stores(settings: Settings) -> "EmbeddedStoreRules":
+    from extractor_svc.rules import EmbeddedStoreRules
+
+    return EmbeddedStoreRules(settings)
 
 
 def embedded_extractor(settings: Settings) -> "Extractor":

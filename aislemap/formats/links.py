@@ -1,0 +1,148 @@
+"""Link keys: what a catalogue's link and every URL of the same page have in common.
+
+A page has up to three keys, tried in this order: its path with the query parameter that names the item, its path, and
+its slug, which is the same under any collection or language. All start with a slash.
+"""
+
+import re
+import string
+from collections import defaultdict
+from collections.abc import Iterable
+from urllib.parse import quote
+
+import msgspec
+import polars as pl
+
+from aislemap.errors import BadInputError
+from aislemap.formats.domains import DOMAIN, hosts_of, is_under
+from aislemap.ports.stores import Store
+
+MAX_KEY_BYTES = 512
+MAX_DOMAINS = 100
+PRODUCTS = "/products/"
+"""Stands for whichever folder a shop keeps its items in."""
+
+PRODUCT_FOLDER = "/(?:products?|produkte?|produits?|productos?|prodott[oi]|produtos?|producten|items?|artikel|d?p)/"
+_SHOP_FOLDER = f"{PRODUCT_FOLDER}|/(?:shop|store|boutique|tienda|negozio|loja|winkel|sklep)/"
+_EDITORIAL = r"/(?:blogs?|news|pages?|tags?|search|account|wishlist|product-(?:category|tag))/"
+_LISTING = r"/(?:collections?|categor(?:y|ies)|c|brands?)/[^/]+$"
+_SCRIPT = r"\.(?:php|aspx?|jsp|cfm|cgi|do|action)"
+_GENERIC_PAGE = (
+    rf"/(?:p|(?:index|default|view|show|shop|store|products?|items?|goods|details?|info|_|-)+)(?:{_SCRIPT}|\.html?)?$"
+)
+_ROUTE = "route|controller|main_page|dispatch|action"  # these choose the kind of page, in shops with one script for all
+_NO_ITEM_PARAMETER = re.compile(
+    rf"utm_.*|.*clid|[gw]braid|srsltid|_.*|mc_.*|ref|source|src|campaign.*|aff.*|variant.*|variation.*|attribute.*|colou?r"
+    rf"|size|option.*|lang.*|locale|currency|country|{_ROUTE}"
+)
+_MAX_VARIANTS = 100  # more links than this on one path are not one item's
+_SAMPLE_LINKS = 1000
+_PLAIN = {f"%{code:02x}": chr(code) for code in range(32, 127) if chr(code) not in "/?#&=%"}
+
+
+def paths_of(urls: pl.Series) -> pl.Series:
+    """The paths of URLs in the form that store rules read, with no last slash."""
+    url = pl.first().str.splitn("?", 2).struct[0].str.splitn("/", 2).struct[1]
+    return urls.to_frame().select(("/" + url.fill_null("").str.to_lowercase()).str.strip_chars_end("/")).to_series()
+
+
+def parameter_keys(urls: pl.Series, name: str) -> pl.Series:
+    """Null where a URL lacks the parameter."""
+    urls = urls.str.to_lowercase()
+    route = urls.str.extract(f"[?&](?:{_ROUTE})=([^&]*)").str.replace_all("%2f", "/", literal=True).fill_null("")
+    return paths_of(urls) + "/?" + route + f"&{name}=" + urls.str.extract(f"[?&]{pl.escape_regex(name)}=([^&]+)")
+
+
+def slug_keys(paths: pl.Series) -> pl.Series:
+    """Null where the last part of a path says too little, or the page is plainly of another kind."""
+    paths = paths.str.replace(_GENERIC_PAGE, "")
+    slug = paths.str.split("/").list.last().str.strip_suffix(".html").str.strip_suffix(".htm")
+    in_shop, names_item = (
+        pl.col("path").str.contains(_SHOP_FOLDER),
+        pl.col("path").str.contains(f"{PRODUCT_FOLDER}[^/]+$"),
+    )
+    is_telling = pl.col("slug").str.contains("[a-z%]|[0-9]{5}") & ~pl.col("path").str.contains(
+        f"{_EDITORIAL}|{_LISTING}"
+    )
+    key = pl.when(names_item | is_telling).then(
+        pl.when(in_shop).then(pl.lit(PRODUCTS)).otherwise(pl.lit("/")) + pl.col("slug")
+    )
+    return pl.DataFrame({"path": paths, "slug": slug}).select(key).to_series()
+
+
+def link_items(store: Store, links: pl.DataFrame) -> tuple[Store, pl.DataFrame]:
+    """From `item_id` and `link`: the store with what the links tell of it, and each `key` with its `item_id`.
+
+    A link is a URL or a path. Of items that share a page, as variants do, the first stands for all.
+    """
+    links = links.drop_nulls("link")
+    urls = _as_rules_read_them(links["link"])
+    store = _with_domains(store, hosts_of(urls.str.splitn("/", 2).struct[0].unique()))
+    paths = paths_of(urls)
+    keys, names = paths.clone(), set(store.link_parameters)
+    for name, rows in _naming_parameters(urls, paths).items():
+        names.add(name)
+        keys.scatter(rows, parameter_keys(urls.gather(rows), name))
+    pages = pl.DataFrame({"key": keys, "item_id": links["item_id"]}).filter(pl.col("key") != "")
+    pages = pages.unique("key", keep="first", maintain_order=True)
+    by_path = pages.filter(~pl.col("key").str.contains("?", literal=True))
+    slugs = by_path.with_columns(key=slug_keys(by_path["key"])).drop_nulls().unique()
+    slugs = slugs.filter(pl.col("key").is_unique()).join(pages, on="key", how="anti")
+    keyed = pl.concat([pages, slugs]).filter(pl.col("key").str.len_bytes() <= MAX_KEY_BYTES)
+    return msgspec.structs.replace(store, link_parameters=sorted(names)), keyed
+
+
+def _as_rules_read_them(links: pl.Series) -> pl.Series:
+    link = pl.first().str.strip_chars().str.splitn("#", 2).struct[0]
+    rooted = pl.when(link.str.contains(r"^(?:(?i:https?:)?/|[^/?]+\.[^/?]+/)")).then(link).otherwise("/" + link)
+    urls = links.to_frame().select(rooted.str.replace("^(?i:https?:)?//", "")).to_series()
+    if len(foreign := urls.str.contains("[^ -~]").arg_true()):
+        urls.scatter(foreign, [_escaped(url) for url in urls.gather(foreign)])
+    return urls.str.replace_many(_PLAIN, ascii_case_insensitive=True)
+
+
+def _escaped(url: str) -> str:
+    host, slash, path = url.partition("/")
+    return (host if host.isascii() else host.encode("idna").decode()) + slash + quote(path, string.punctuation)
+
+
+def _with_domains(store: Store, hosts: Iterable[str]) -> Store:
+    domains = list(store.domains)
+    for host in sorted({host.removeprefix("www.") for host in hosts if host}, key=lambda host: (len(host), host)):
+        if not re.fullmatch(DOMAIN, host):
+            raise BadInputError(f"a link of the store {store.name} starts with {host[:80]!r}, which is not a host")
+        if not is_under(host, domains):
+            domains.append(host)
+        if len(domains) > MAX_DOMAINS:
+            raise BadInputError(f"the links of {store.name} lead to over {MAX_DOMAINS} domains: are they one store's?")
+    if not domains:
+        raise BadInputError(f"no link names the host of {store.name}: give the store as a host, such as shop.example")
+    return msgspec.structs.replace(store, domains=domains)
+
+
+def _naming_parameters(urls: pl.Series, paths: pl.Series) -> dict[str, list[int]]:
+    """The rows of the links whose path alone names no item, by the parameter that does."""
+    path, sharing = pl.col("path"), pl.len().over("path")
+    is_generic, is_script = path.str.contains(_GENERIC_PAGE), path.str.contains(f"{_SCRIPT}$")
+    says_nothing = path.str.contains(f"^(?:/[a-z]{{2}})?(?:{_GENERIC_PAGE}|$)") | (is_generic & is_script)
+    is_shared = (sharing > _MAX_VARIANTS) | ((sharing > 1) & is_script)
+    unnamed = (
+        pl.DataFrame({"path": paths, "query": urls.str.splitn("?", 2).struct[1]})
+        .with_row_index("row")
+        .drop_nulls()
+        .filter(says_nothing | is_shared)
+        .group_by("path", maintain_order=True)
+        .agg("row", pl.col("query").head(_SAMPLE_LINKS).str.to_lowercase())
+    )
+    rows_by_name = defaultdict[str, list[int]](list)
+    for _, rows, queries in unnamed.iter_rows():
+        values = defaultdict[str, set[str]](set)
+        for name, _, value in (pair.partition("=") for query in queries for pair in query.split("&")):
+            if value and not _NO_ITEM_PARAMETER.fullmatch(name):
+                values[name].add(value)
+        if values:
+            best = max(
+                values, key=lambda name: (len(values[name]), bool(re.search("^p$|prod|item|sku", name)), "id" in name)
+            )
+            rows_by_name[best] += rows
+    return rows_by_name
