@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
 from aislemap.formats.spreadsheets import as_text_cells, from_text_cells
-from aislemap.formats.tables import read_table
+from aislemap.formats.table_options import TableOptions
+from aislemap.formats.tables import Columns, read_table
 
 ROWS = [("6912700147600156560", '55" TV'), ("007", "茶, 绿")]
 FRAME = pl.DataFrame(ROWS, ["item_id", "title"], orient="row")
@@ -45,9 +46,15 @@ def test_every_form_gives_the_same_table(tmp_path, name):
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"sku,title\n1,a", "lacks the column item_id"),
+        (b"sku,title\n1,a", "lacks the column item_id; it has sku, title.*--column item_id="),
         (b"item_id,Item ID\n1,2", "same name"),
-        (b'item_id,title\n1,"a\n2,b\n', "line 3"),
+        (b'item_id,title\n1,"a\n2,b\n', "line 2"),
+        (
+            b'item_id|title|kind\n1|"Best kettle|a\n2|Mug|b\n3|Monitor 27"|c\n',
+            "line 2: a quote is closed only on line 4",
+        ),
+        (b'item_id,title\n1,"Best kettle\n2,Monitor 27"\n', "line 2: a quote"),
+        (b'<?xml version="1.0"?>\n<rss/>', "is XML"),
         (CSV.encode("gbk"), "not utf-8"),
         (b'{"item_id": 1}\n[', "line 2"),
         (b'[{"item_id": 1}]', "JSON Lines"),
@@ -60,10 +67,47 @@ def test_a_bad_table_names_the_cause(tmp_path, content, message):
         read_table(tmp_path / "a", ["item_id"])
 
 
+def read(tmp_path, text, columns=(), **named):
+    (tmp_path / "a").write_text(text)
+    return read_table(tmp_path / "a", columns, TableOptions(columns=named)).drop("_row").to_dict(as_series=False)
+
+
+@pytest.mark.parametrize("above", ["", "Jobs,,,\n\n", "Exported,2027-01-31\n"])
+def test_a_header_may_leave_its_first_column_unnamed(tmp_path, above):
+    table = read(tmp_path, above + ",id,title,salary\n0,a1,Data analyst,50000\n1,a2,Cook,30000\n")
+    assert (table["id"], table["salary"]) == (["a1", "a2"], ["50000", "30000"])
+
+
+def test_a_tsv_cell_may_hold_lines_but_a_stray_quote_is_text(tmp_path):
+    table = read(tmp_path, 'id\ttitle\n1\t"two\n""lines"""\n2\t"Best kettle\n3\tMonitor 27"\n', ["id"])
+    assert table == {"id": ["1", "2", "3"], "title": ['two\n"lines"', '"Best kettle', 'Monitor 27"']}
+
+
+def test_columns_are_found_by_option_then_by_name_then_by_alias(tmp_path):
+    text, columns = "SKU,id,Code\na,b,c\n", Columns(["item"], aliases={"item": ["id", "sku"]})
+    assert read(tmp_path, text, columns)["item"] == ["b"]
+    assert read(tmp_path, text, columns, item="code")["item"] == ["c"]
+    assert read(tmp_path, "item,code\na,b\n", columns, item="Code") == {"own_item": ["a"], "item": ["b"]}
+    with pytest.raises(BadInputError, match="lacks the column ean"):
+        read(tmp_path, text, columns, item="ean")
+    with pytest.raises(BadInputError, match="names itme"):
+        read(tmp_path, text, columns, itme="code")
+
+
+def test_an_unused_column_beside_a_missing_optional_one_is_named(tmp_path, caplog):
+    columns = Columns(["item"], ["time"], times=["time"])
+    with pytest.raises(BadInputError, match="--column time=seen, or --column time= for none"):
+        read(tmp_path, "item,colour,seen\na,red,2027-01-31 10:00\n", columns)
+    assert read(tmp_path, "item,seen\na,2027-01-31 10:00\n", columns, time="")["item"] == ["a"]
+    assert not caplog.text
+    read(tmp_path, "item,colour\na,red\n", columns)
+    assert "has no column time, and does not use colour" in caplog.text
+
+
 cells = st.text('ab茶,;"\n =-', min_size=1).filter(lambda cell: cell == cell.strip())
 
 
-@given(st.lists(st.tuples(cells, cells), max_size=20), st.sampled_from(",;"))
+@given(st.lists(st.tuples(st.integers(0).map(str), cells), max_size=20), st.sampled_from(",;"))
 def test_reads_what_a_csv_writer_wrote(tmp_path_factory, rows, separator):
     path = tmp_path_factory.mktemp("tables") / "a.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
