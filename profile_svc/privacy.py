@@ -1,9 +1,7 @@
 """A subscriber's rights: consent, access and erasure; and the operator's duties: retention and the audit log."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -12,6 +10,11 @@ import polars as pl
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
 from aislemap.ports.privacy import Consents, Purged, Receipt
 from aislemap.privacy.audit import AuditEntry
+from aislemap.privacy.consent import Entry
+from aislemap.privacy.consent_lists import dated
+from aislemap.privacy.instants import from_microseconds
+from aislemap.privacy.purges import PurgeHistory
+from aislemap.privacy.receipts import receipt_number
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
 from aislemap.storage import filesystem
@@ -22,7 +25,6 @@ from profile_svc.population import Population
 from profile_svc.profiles import EmbeddedProfiles
 from profile_svc.purge import purge_log, purge_notes
 
-_FORMAT = 1
 Days = Annotated[float, msgspec.Meta(ge=0, le=36_500)]
 
 
@@ -49,6 +51,7 @@ class EmbeddedPrivacy:
         self._models = models
         self._ledger = population.ledger
         self._audit = population.audit
+        self._purges = PurgeHistory(population.settings)
 
     def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
         if renew and len(subscribers) != 1:
@@ -56,7 +59,7 @@ class EmbeddedPrivacy:
         pseudonyms = self._population.pseudonyms_of(subscribers)
         if renew and self._ledger.state(pseudonyms[0]) == "erased":
             raise RefusedError("this subscriber was erased, which is final")
-        changed = self._ledger.record(pseudonyms, "granted", ["withdrawn"] if renew else [])
+        changed = self._ledger.grant(dated(pseudonyms.to_frame("subscriber"), None), renew)
         self._record("consent renew" if renew else "consent grant", pseudonyms)
         refused = int(pseudonyms.is_in(self._ledger.suppressed().implode()).sum())
         return Consents(changed, len(pseudonyms) - changed - refused, refused)
@@ -70,8 +73,11 @@ class EmbeddedPrivacy:
     def export_subscriber(self, subscriber: str) -> dict[str, Any]:
         pseudonym = self._population.pseudonym(subscriber)
         self._audit.record("privacy export", pseudonym)
-        entry = self._ledger.entries().filter(subscriber=pseudonym).select("state", "since").to_dicts()
-        held: dict[str, Any] = {"subscriber": pseudonym, "consent": entry[0] if entry else None}
+        entry = self._ledger.entry(pseudonym)
+        held: dict[str, Any] = {
+            "subscriber": pseudonym,
+            "consent": entry and {"state": entry.state, "since": from_microseconds(entry.changed)},
+        }
         if not self._ledger.suppresses(pseudonym):
             held |= {
                 "profile": self._profiles.find(pseudonym),
@@ -88,30 +94,34 @@ class EmbeddedPrivacy:
     def erase(self, subscriber: str) -> Receipt:
         pseudonym = self._population.pseudonym(subscriber)
         self._ledger.record([pseudonym], "erased")
-        since = self._ledger.entries().filter(subscriber=pseudonym)["since"][0]
-        receipt = _receipt_number(pseudonym, since)
-        self._audit.record("privacy erase", receipt=receipt)
-        return Receipt(receipt, since, self._purged_at(since))
+        receipt = self._receipt(self._ledger.entry(pseudonym))
+        self._audit.record("privacy erase", receipt=receipt.receipt)
+        return receipt
 
     def receipt(self, receipt: str) -> Receipt:
-        for pseudonym, since in self._ledger.entries().filter(state="erased").select("subscriber", "since").iter_rows():
-            if _receipt_number(pseudonym, since) == receipt.strip():
-                return Receipt(receipt.strip(), since, self._purged_at(since))
-        raise NotFoundError("no erasure has this receipt")
+        return self._receipt(self._ledger.erasure(receipt.strip()))
+
+    def _receipt(self, entry: Entry | None) -> Receipt:
+        if entry is None:
+            raise NotFoundError("no erasure has this receipt")
+        erased_at = from_microseconds(entry.changed)
+        return Receipt(
+            receipt_number(entry.subscriber, erased_at), erased_at, self._purges.first_to_cover(entry.revision)
+        )
 
     def purge(self, progress: Progress = unwatched) -> Purged:
         options = self._population.settings.section("privacy", PrivacySettings)
         with filesystem.locked(self._population.settings.folder("locks") / "purge"):
-            started = self._ledger.settled_time()
+            started, version = datetime.now(UTC), self._ledger.version()
             before = started - timedelta(days=options.retention_days)
             removed = purge_log(self._population, self._look_up, before, progress)
             removed |= purge_notes(self._population, self._look_up, before)
             suppressed = self._ledger.suppressed()
             removed["audience members"] = self._audiences.purge(suppressed, before)
             removed["recommender"] = self._models.purge(before)
-            removed["audit entries"] = self._audit.purge(set(suppressed), started - timedelta(days=options.audit_days))
+            removed["audit entries"] = self._audit.purge(started - timedelta(days=options.audit_days))
             self._audit.record("privacy purge", cut_off=before.isoformat())
-            filesystem.write_json(self._purges_path, [*self._purges(), (started, datetime.now(UTC))], _FORMAT)
+            self._purges.add(version)
         return Purged(before, removed)
 
     def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]:
@@ -120,18 +130,6 @@ class EmbeddedPrivacy:
         if since and not since.tzinfo:
             since = since.replace(tzinfo=UTC)
         return iter(()) if self._ledger.suppresses(pseudonym) else self._audit.entries(since, pseudonym)
-
-    @property
-    def _purges_path(self) -> Path:
-        return self._population.settings.folder("consent") / "purges.json"
-
-    def _purges(self) -> list[tuple[datetime, datetime]]:
-        """When each finished purge started and ended."""
-        path = self._purges_path
-        return filesystem.read_json(path, list[tuple[datetime, datetime]], _FORMAT) if path.exists() else []
-
-    def _purged_at(self, erased_at: datetime) -> datetime | None:
-        return next((ended for started, ended in self._purges() if started > erased_at), None)
 
     def _record(self, action: str, pseudonyms: pl.Series) -> None:
         self._audit.record(action, pseudonyms[0] if len(pseudonyms) == 1 else "", subscribers=len(pseudonyms))
@@ -155,8 +153,3 @@ class EmbeddedPrivacy:
                 for _, attribute, value, label, weight in declarations
             ],
         }
-
-
-def _receipt_number(pseudonym: str, erased_at: datetime) -> str:
-    """It can be checked against the ledger, and tells nothing of the subscriber."""
-    return hashlib.sha256(f"{pseudonym} {erased_at.timestamp()}".encode()).hexdigest()[:24]

@@ -9,6 +9,20 @@ import msgspec
 from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 
+ALL = "all"
+"""In place of a list: the operator's statement that the input holds no one without consent."""
+
+
+class ConsentSource(msgspec.Struct, frozen=True):
+    """A list of subscribers, and how to read it."""
+
+    path: str  # or ALL
+    since: datetime | None = None  # for those who have no time of their own
+    columns: dict[str, str] = {}  # a column's name by its role: subscriber, consent, since or until
+    ignored: list[str] = []  # columns that say nothing about consent
+    yes: list[str] = []  # if given, all other words in the consent column mean no
+    encoding: str = "utf-8"
+
 
 class Consents(msgspec.Struct, frozen=True):
     changed: int = 0

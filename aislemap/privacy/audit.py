@@ -1,17 +1,16 @@
-"""The audit log: who exported what, and who read about whom. One JSON Lines file for each UTC day."""
+"""The audit log: who exported what, and who read about whom."""
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from pathlib import Path
 
 import msgspec
 
-from aislemap.privacy.consent import ConsentLedger
+from aislemap.privacy import first_release, ledger_schema
+from aislemap.privacy.instants import from_microseconds, microseconds
 from aislemap.settings import Settings
-from aislemap.storage import filesystem
+from aislemap.storage.database import Schema, open_database
 
 ACTOR: ContextVar[str] = ContextVar("actor", default=f"uid:{os.getuid()}")
 """Who is calling. A server sets it for each call, from the caller's certificate."""
@@ -19,7 +18,17 @@ ACTOR: ContextVar[str] = ContextVar("actor", default=f"uid:{os.getuid()}")
 REMOVED = "(removed)"
 """Stands for the pseudonym of a subscriber who withdrew or was erased."""
 
-_FORMAT = 1
+SCHEMA = Schema(
+    "audit",
+    [
+        """CREATE TABLE audit (
+            id SERIAL PRIMARY KEY, time BIGINT NOT NULL, actor TEXT NOT NULL, action TEXT NOT NULL,
+            subscriber TEXT NOT NULL, details TEXT NOT NULL)""",
+        "CREATE INDEX audit_of_subscriber ON audit (subscriber, id)",
+        first_release.move_audit,
+    ],
+)
+_PAGE_ROWS = 10_000
 
 
 class AuditEntry(msgspec.Struct, frozen=True):
@@ -30,79 +39,36 @@ class AuditEntry(msgspec.Struct, frozen=True):
     details: dict[str, str] = {}  # never about one subscriber, since purge keeps them
 
 
-class _Line(msgspec.Struct):
-    format: int
-    entry: AuditEntry
-
-
 class AuditLog:
     def __init__(self, settings: Settings) -> None:
-        self._folder = settings.folder("audit")
-        self._lock = settings.folder("locks") / "audit"
-        self._ledger = ConsentLedger(settings)
+        self._database = open_database(settings, ledger_schema.SCHEMA, SCHEMA)
 
     def record(self, action: str, subscriber: str = "", **details: object) -> None:
         """Call it before handing data out, so that a read that cannot be logged fails. `subscriber` is a pseudonym."""
-        with self._locked():
-            if subscriber and self._ledger.suppresses(subscriber):
-                subscriber = REMOVED
-            texts = {name: str(value) for name, value in details.items()}
-            entry = AuditEntry(datetime.now(UTC), ACTOR.get(), action, subscriber, texts)
-            with (self._folder / f"{entry.time.date()}.jsonl").open("ab") as file:
-                file.write(_encoded(entry))
+        texts = msgspec.json.encode({name: str(value) for name, value in details.items()}).decode()
+        self._database.execute(
+            f"INSERT INTO audit (time, actor, action, subscriber, details) VALUES (?, ?, ?, {_shown('?')}, ?)",
+            *(microseconds(datetime.now(UTC)), ACTOR.get(), action, subscriber, subscriber, texts),
+        )
 
     def entries(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]:
         """Oldest first. Suppressed subscribers are hidden at once, before any purge."""
-        suppressed = set(self._ledger.suppressed())
-        for path in sorted(self._folder.glob("*.jsonl")):
-            if since and path.stem < str(since.astimezone(UTC).date()):
-                continue
-            for entry in _read(path):
-                if (not since or entry.time >= since) and subscriber in ("", entry.subscriber):
-                    yield _without(entry, suppressed)
+        query = f"""SELECT id, time, actor, action, {_shown("audit.subscriber")}, details FROM audit
+            WHERE id > ? AND time >= ? AND {"subscriber" if subscriber else "''"} = ? ORDER BY id LIMIT {_PAGE_ROWS}"""
+        after, decoder = 0, msgspec.json.Decoder(dict[str, str])
+        while rows := self._database.rows(query, after, microseconds(since) if since else 0, subscriber):
+            for _, time, actor, action, shown, details in rows:
+                yield AuditEntry(from_microseconds(time), actor, action, shown, decoder.decode(details))
+            after = rows[-1][0]
 
-    def purge(self, pseudonyms: Collection[str], before: datetime) -> int:
-        """Drops old entries, blanks these pseudonyms in the rest, and counts both."""
-        changed = 0
-        for path in sorted(self._folder.glob("*.jsonl")):
-            with self._locked():
-                entries = list(_read(path))
-                doomed = sum(entry.time < before or entry.subscriber in pseudonyms for entry in entries)
-                kept = b"".join(_encoded(_without(entry, pseudonyms)) for entry in entries if entry.time >= before)
-                if not kept:
-                    path.unlink(missing_ok=True)
-                elif kept != path.read_bytes():
-                    with filesystem.writing(path) as file:
-                        file.write(kept)
-                changed += doomed
-        with self._locked():
-            for unfinished in self._folder.glob(".*.tmp"):
-                unfinished.unlink()
-        return changed
-
-    def _locked(self) -> AbstractContextManager[None]:
-        return filesystem.locked(self._lock)
+    def purge(self, before: datetime) -> int:
+        """Drops old entries, blanks the suppressed in the rest, and counts both."""
+        dropped = self._database.execute("DELETE FROM audit WHERE time < ?", microseconds(before))
+        suppressed = "SELECT subscriber FROM consents WHERE state <> 'granted'"
+        query = f"UPDATE audit SET subscriber = ? WHERE subscriber IN ({suppressed})"
+        return dropped + self._database.execute(query, REMOVED)
 
 
-def _encoded(entry: AuditEntry) -> bytes:
-    # The line break comes first, so that a line cut short by a crash or a full disk does not spoil the next.
-    return b"\n" + msgspec.json.encode(_Line(_FORMAT, entry))
-
-
-def _read(path: Path) -> Iterator[AuditEntry]:
-    decoder = msgspec.json.Decoder(_Line)
-    with path.open("rb") as file:
-        for text in file:
-            if text.isspace():
-                continue
-            try:
-                line = decoder.decode(text)
-            except msgspec.DecodeError:
-                yield AuditEntry(datetime.fromisoformat(path.stem).replace(tzinfo=UTC), "", "unreadable entry")
-            else:
-                filesystem.check_format(path, line.format, _FORMAT)
-                yield line.entry
-
-
-def _without(entry: AuditEntry, pseudonyms: Collection[str]) -> AuditEntry:
-    return msgspec.structs.replace(entry, subscriber=REMOVED) if entry.subscriber in pseudonyms else entry
+def _shown(pseudonym: str) -> str:
+    is_suppressed = f"EXISTS (SELECT 1 FROM consents WHERE consents.subscriber = {pseudonym} AND state <> 'granted')"
+    return f"CASE WHEN {is_suppressed} THEN '{REMOVED}' ELSE {pseudonym} END"

@@ -5,18 +5,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import stringzilla
 
 from aislemap.errors import StateError
 from aislemap.settings import Section, Settings
 from aislemap.storage import filesystem
+from aislemap.storage.locks import Locks
 
 if TYPE_CHECKING:
     import polars as pl
 
 KEY_BYTES = 32
 _DIGEST_BYTES = 32
-_FORMAT = 1
+_FORMAT = 2
+_FORMAT_OF_RAW_IDS = 1
 
 
 class KeySettings(Section, frozen=True):
@@ -26,17 +29,28 @@ class KeySettings(Section, frozen=True):
 
 
 class Pseudonyms:
-    def __init__(self, key: bytes) -> None:
+    def __init__(self, key: bytes, has_raw_ids: bool = False) -> None:
         self._key = key
+        self.has_raw_ids = has_raw_ids
+        """Whether the first release stored data under this key: it hashed IDs as they were spelled."""
 
     def of(self, subscriber: str) -> str:
-        return self.of_many([subscriber.strip().encode()])[0]
+        from aislemap.privacy.identifiers import canonical_id
+
+        return self.of_many([canonical_id(subscriber).encode()])[0]
+
+    def earlier(self, ids: "pl.Series") -> "pl.DataFrame":
+        """(row, pseudonym): what else the first release may have stored these canonical IDs under."""
+        from aislemap.privacy.first_release_ids import other_spellings
+
+        spellings = other_spellings(ids if self.has_raw_ids else ids.clear())
+        return spellings.select("row", pseudonym=self.of_column(spellings["spelling"]))
 
     def of_many(self, subscribers: Iterable[bytes]) -> list[str]:
         return [digest.hex() for digest in stringzilla.hmac_sha256(self._key, list(subscribers))]
 
     def of_column(self, subscribers: "pl.Series") -> "pl.Series":
-        """For text or bytes with no nulls. It makes no Python object for a pseudonym, and frees the GIL."""
+        """For canonical IDs, or bytes, with no nulls. It makes no Python object for a pseudonym, and frees the GIL."""
         import nanoarrow
         import polars as pl
 
@@ -60,32 +74,45 @@ class Pseudonyms:
     @property
     def fingerprint(self) -> str:
         """Tells keys apart and reveals nothing of them."""
-        return self.derive("fingerprint").of("")[:16]
+        return self.derive("fingerprint").of_many([b""])[0][:16]
+
+
+class _KeyCheck(msgspec.Struct):
+    format: int
+    data: str  # the key's fingerprint
 
 
 def load_pseudonyms(settings: Settings) -> Pseudonyms:
     """The home's pseudonyms. A missing or different key beside existing data is an error."""
-    from aislemap.storage.filesystem import data_root
-
     configured = settings.section("key", KeySettings).file
     key_path = Path(configured) if configured else settings.home / "pseudonym.key"
-    root = data_root(settings)
+    root = filesystem.data_root(settings)
     check_path = root / "key-check.json"
-    with filesystem.locked(settings.folder("locks") / "key"):
-        checked_before = check_path.exists()
-        if not key_path.exists():
-            if configured or checked_before or (root / "events").exists():
-                raise StateError(f"the pseudonym key {key_path} is missing: restore it, as stored data needs it")
-            _make_key(key_path)
-        key = key_path.read_bytes()
-        if len(key) < KEY_BYTES:
-            raise StateError(f"the pseudonym key {key_path} is shorter than {KEY_BYTES} bytes")
-        pseudonyms = Pseudonyms(key)
-        if not checked_before:
-            filesystem.write_json(check_path, pseudonyms.fingerprint, _FORMAT)
-        elif filesystem.read_json(check_path, str, _FORMAT) != pseudonyms.fingerprint:
-            raise StateError(f"the pseudonym key {key_path} is not the one that made the data in {root}: restore it")
+    if not check_path.exists():
+        with Locks(settings).held("key", "the making of the pseudonym key"):
+            if not check_path.exists():
+                if not (key_path.exists() or configured or (root / "events").exists()):
+                    _make_key(key_path)
+                filesystem.write_json(check_path, Pseudonyms(_read_key(key_path)).fingerprint, _FORMAT)
+    try:
+        check = msgspec.json.decode(check_path.read_bytes(), type=_KeyCheck)
+    except msgspec.DecodeError as error:
+        raise StateError(f"{check_path} is damaged: {error}") from error
+    if check.format != _FORMAT_OF_RAW_IDS:
+        filesystem.check_format(check_path, check.format, _FORMAT)
+    pseudonyms = Pseudonyms(_read_key(key_path), check.format == _FORMAT_OF_RAW_IDS)
+    if check.data != pseudonyms.fingerprint:
+        raise StateError(f"the pseudonym key {key_path} is not the one that made the data in {root}: restore it")
     return pseudonyms
+
+
+def _read_key(path: Path) -> bytes:
+    if not path.exists():
+        raise StateError(f"the pseudonym key {path} is missing: restore it, as stored data needs it")
+    key = path.read_bytes()
+    if len(key) < KEY_BYTES:
+        raise StateError(f"the pseudonym key {path} is shorter than {KEY_BYTES} bytes")
+    return key
 
 
 def _make_key(path: Path) -> None:

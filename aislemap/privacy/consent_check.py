@@ -1,0 +1,148 @@
+"""Decides whose records may be stored, from a run's consent source and the ledger. A no outweighs any yes."""
+
+import copy
+from typing import Annotated
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from aislemap.errors import StateError
+from aislemap.ports.privacy import ALL, ConsentSource
+from aislemap.privacy.audit import AuditLog
+from aislemap.privacy.consent import IS_SUPPRESSED
+from aislemap.privacy.consent_index import EARLIEST, LATEST, Column, ListHasher, ListIndex, StoredLists, positions
+from aislemap.privacy.instants import microseconds
+from aislemap.privacy.ledger_copy import LedgerCopy, open_ledger
+from aislemap.privacy.pseudonyms import Pseudonyms
+from aislemap.settings import Settings
+
+
+class ConsentTerms(msgspec.Struct, frozen=True):
+    """All that a worker needs of a run's consent source."""
+
+    listing: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]*\Z")]  # names the list's index; empty for `all`
+    since: int = EARLIEST
+
+    @property
+    def is_everyone(self) -> bool:
+        return not self.listing
+
+
+class Consent:
+    def __init__(
+        self, settings: Settings, terms: ConsentTerms, pseudonyms: Pseudonyms, index: ListIndex | None
+    ) -> None:
+        self.terms = terms
+        self._settings, self._pseudonyms, self._hasher = settings, pseudonyms, ListHasher(pseudonyms)
+        self._index = index
+        self._first_index: ListIndex | None = None
+        self._narrowed: dict[str, Consent] = {"": self, terms.listing: self}
+        self._ledger = open_ledger(settings)
+        self._has_other_spellings = self._ledger.has_first_release_entries()
+        granted, entries = ~IS_SUPPRESSED, self._ledger.entries()
+        self._entries = entries.select(
+            prefix=_prefixes(entries["subscriber"]),
+            since=pl.when(granted).then("since").otherwise(LATEST),
+            until=pl.col("until").fill_null(LATEST),
+            floor=pl.when(granted).then(pl.col("renewed").fill_null(EARLIEST)).otherwise(LATEST),
+        ).sort("prefix")
+        self._has_grants = bool((entries["state"] == "granted").any())
+
+    def allows(self, ids: pl.Series, pseudonyms: pl.Series, times: pl.Series) -> Column:
+        """For each record, given by its subscriber's canonical ID and pseudonym, and its time."""
+        at = times.dt.epoch("us").to_numpy()
+        if self._index is None and self._first_index is None:
+            yes, no = at >= self.terms.since, np.zeros(len(at), bool)
+        else:
+            yes, no = self._listed(self._hasher.hashes(ids), at)
+        if self._entries.height:
+            self._apply_ledger(yes, no, np.arange(len(at)), pseudonyms, at)
+        if self._has_other_spellings:
+            distinct = ids.unique()
+            earlier = self._pseudonyms.earlier(distinct)
+            earlier = earlier.select("pseudonym", id=distinct.gather(earlier["row"])).filter(
+                positions(self._entries["prefix"].to_numpy(), _prefixes(earlier["pseudonym"])) >= 0
+            )
+            rows = ids.to_frame("id").with_row_index("row").join(earlier, on="id")
+            self._apply_ledger(yes, no, rows["row"].to_numpy(), rows["pseudonym"], at)
+        return np.asarray(yes & ~no)
+
+    def may_allow(self, ids: pl.Series) -> Column:
+        """False for those who have no consent at any time, where that is known without their pseudonyms."""
+        if self._index is None or self._has_grants:
+            return np.ones(len(ids), bool)
+        return positions(self._index.yes, self._hasher.hashes(ids)) >= 0
+
+    def narrowed(self, first_listing: str) -> "Consent":
+        """For records that were read before, under another list: a wider one does not reach into them."""
+        if first_listing not in self._narrowed:
+            narrowed = copy.copy(self)
+            narrowed._first_index = StoredLists(self._settings).earlier(first_listing, self._hasher.variant)
+            self._narrowed[first_listing] = narrowed
+        return self._narrowed[first_listing]
+
+    def _listed(self, hashes: Column, times: Column) -> tuple[Column, Column]:
+        yes, no = times >= self.terms.since, np.zeros(len(times), bool)
+        if self._index is not None:
+            yes, no = self._index.covers(hashes, times, self.terms.since), positions(self._index.no, hashes) >= 0
+        if self._first_index is not None:
+            yes &= self._first_index.covers(hashes, times, EARLIEST) & (positions(self._first_index.no, hashes) < 0)
+        return yes, no
+
+    def _apply_ledger(self, yes: Column, no: Column, rows: Column, pseudonyms: pl.Series, times: Column) -> None:
+        found = positions(self._entries["prefix"].to_numpy(), _prefixes(pseudonyms))
+        rows, entries = rows[found >= 0], self._entries[found[found >= 0]]
+        since, until, floor = (entries[name].to_numpy() for name in ("since", "until", "floor"))
+        yes[rows[(since <= times[rows]) & (times[rows] < until)]] = True
+        no[rows[times[rows] < floor]] = True
+
+
+class DriverConsent(Consent):
+    """The consent of the process that reads the list itself."""
+
+    def __init__(self, settings: Settings, source: ConsentSource, pseudonyms: Pseudonyms) -> None:
+        hasher, self._lists = ListHasher(pseudonyms), StoredLists(settings)
+        listing = "" if source.path == ALL else hasher.listing(source)
+        index = self._lists.get(listing, hasher.variant) if listing else None
+        self._refusing: pl.Series | None = None  # set where the list is new
+        if listing and index is None:
+            index, self._refusing = hasher.indexed(source)
+        since = microseconds(source.since) if source.since else EARLIEST
+        super().__init__(settings, ConsentTerms(listing, since), pseudonyms, index)
+
+    def publish(self) -> None:
+        """Stores the list's index, and ends the grants of those for whom it says no."""
+        if self._index is None:
+            return
+        self._lists.note_use(self.terms.listing)
+        if self._refusing is not None:
+            if self._has_grants:
+                self._withdraw_granted(self._pseudonyms.of_column(self._refusing))
+            self._lists.put(self.terms.listing, self._hasher.variant, self._index)
+
+    def _withdraw_granted(self, pseudonyms: pl.Series) -> None:
+        entries = self._ledger.entries().filter(~IS_SUPPRESSED, pl.col("subscriber").is_in(pseudonyms.implode()))
+        if entries.height:
+            self._ledger.record(entries["subscriber"], "withdrawn")
+            LedgerCopy(self._settings, self._ledger).reconcile()
+            AuditLog(self._settings).record("consent withdraw", subscribers=entries.height, by="a consent list")
+
+
+def read_consent(settings: Settings, source: ConsentSource, pseudonyms: Pseudonyms) -> DriverConsent:
+    """It stores nothing of the list until `publish`."""
+    return DriverConsent(settings, source, pseudonyms)
+
+
+def load_consent(settings: Settings, terms: ConsentTerms, pseudonyms: Pseudonyms) -> Consent:
+    """For a worker, once the driver has published."""
+    index = None if terms.is_everyone else StoredLists(settings).get(terms.listing, ListHasher(pseudonyms).variant)
+    if index is None and not terms.is_everyone:
+        raise StateError(
+            "this worker cannot find the run's consent list: it needs the driver's data root, key and Polars"
+        )
+    return Consent(settings, terms, pseudonyms, index)
+
+
+def _prefixes(pseudonyms: pl.Series) -> Column:
+    return pseudonyms.str.head(16).str.decode("hex").bin.reinterpret(dtype=pl.UInt64, endianness="big").to_numpy()

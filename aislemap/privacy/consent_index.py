@@ -1,0 +1,152 @@
+"""A consent list as sorted 64-bit keyed hashes. It is built once, and kept in the file store for workers and later runs.
+
+At ten million IDs, another subscriber passes once in two trillion.
+"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+import stringzilla
+from numpy.typing import NDArray
+
+from aislemap.errors import BadInputError, StateError
+from aislemap.ports.privacy import ConsentSource
+from aislemap.privacy.consent_lists import dated, read_answers
+from aislemap.privacy.instants import microseconds
+from aislemap.privacy.pseudonyms import Pseudonyms
+from aislemap.settings import Settings
+from aislemap.storage import filesystem
+from aislemap.storage.database import Schema, open_database
+
+Column = NDArray[Any]
+SCHEMA = Schema("consent lists", ["CREATE TABLE consent_lists (listing TEXT PRIMARY KEY, used BIGINT NOT NULL)"])
+EARLIEST, LATEST = 0, 1 << 62
+_FORMAT = 1
+_CHUNK_BYTES = 1 << 20
+
+
+class ListIndex(NamedTuple):
+    yes: Column  # sorted, with a row for each period of a subscriber's consent
+    since: Column  # both empty if the list has no times
+    until: Column
+    no: Column  # sorted
+
+    def covers(self, hashes: Column, times: Column, since: int) -> Column:
+        """`since` stands for rows with no time of their own."""
+        at = positions(self.yes, hashes)
+        if not len(self.since):
+            return np.asarray((at >= 0) & (times >= since))
+        covered, rows = np.zeros(len(hashes), bool), np.flatnonzero(at >= 0)
+        while len(rows):
+            starts, ends = self.since[at[rows]], self.until[at[rows]]
+            covered[rows] = (np.where(starts == EARLIEST, since, starts) <= times[rows]) & (times[rows] < ends)
+            at[rows] += 1
+            rows = rows[~covered[rows] & (at[rows] < len(self.yes))]
+            rows = rows[self.yes[at[rows]] == hashes[rows]]
+        return covered
+
+
+NOBODY = ListIndex(*[np.zeros(0, np.uint64)] * len(ListIndex._fields))
+
+
+def positions(ordered: Column, hashes: Column) -> Column:
+    """Where each hash first stands, or -1."""
+    at = np.full(len(hashes), -1)
+    if len(ordered):
+        order = hashes.argsort()  # searches in order stay in the cache
+        at[order] = ordered.searchsorted(hashes[order])
+        at[ordered.take(at, mode="clip") != hashes] = -1
+    return at
+
+
+class ListHasher:
+    def __init__(self, pseudonyms: Pseudonyms) -> None:
+        self._key = pseudonyms.derive("consent list")
+        self._seed = int(self._key.fingerprint, 16)
+
+    def hashes(self, ids: pl.Series) -> Column:
+        return ids.hash(self._seed).to_numpy()
+
+    @property
+    def variant(self) -> str:
+        """Polars does not promise the same hashes in another release."""
+        return f"{_FORMAT}-{int(self.hashes(pl.Series(['a', 'b' * 40])).sum()):016x}"
+
+    def listing(self, source: ConsentSource) -> str:
+        """The same for the same content, read in the same way."""
+        reading = [source.columns, source.ignored, source.yes, source.encoding]
+        digest = stringzilla.hash(msgspec.json.encode(reading, order="sorted"), self._seed)
+        try:
+            with filesystem.location(source.path).open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    digest = stringzilla.hash(chunk, digest)
+        except OSError as error:
+            cause = error.strerror or "no such file"
+            raise BadInputError(f"cannot read the consent list {source.path}: {cause}") from error
+        return f"{digest:016x}"
+
+    def indexed(self, source: ConsentSource) -> tuple[ListIndex, pl.Series]:
+        """The index, and the IDs that say no."""
+        batches, refusals = [pl.DataFrame(schema={"subscriber": pl.UInt64})], [pl.Series(dtype=pl.String)]
+        for yes, no in read_answers(source):
+            batches.append(yes.with_columns(subscriber=self.hashes(yes["subscriber"])))
+            refusals.append(no)
+        rows, refusing = pl.concat(batches, how="diagonal"), pl.concat(refusals)
+        index = NOBODY._replace(no=np.sort(self.hashes(refusing)))
+        if rows.width == 1:
+            hashes = rows["subscriber"].to_numpy(writable=True)
+            hashes.sort()
+            return index._replace(yes=hashes), refusing
+        rows = dated(rows, None).sort("subscriber")
+        since, until = rows["since"].fill_null(EARLIEST).to_numpy(), rows["until"].fill_null(LATEST).to_numpy()
+        return ListIndex(rows["subscriber"].to_numpy(), since, until, index.no), refusing
+
+
+class StoredLists:
+    def __init__(self, settings: Settings) -> None:
+        self._database = open_database(settings, SCHEMA)
+        self._folder = filesystem.data_root(settings) / "consent" / "lists"
+
+    def get(self, listing: str, variant: str) -> ListIndex | None:
+        try:
+            with self._path(listing, variant).open("rb") as file:
+                return ListIndex(*(np.load(file) for _ in ListIndex._fields))
+        except (FileNotFoundError, EOFError, ValueError):
+            return None
+
+    def earlier(self, listing: str, variant: str) -> ListIndex:
+        """The list under which some records were first read. Past retention, it lets nobody through."""
+        if not self._database.value("SELECT 1 FROM consent_lists WHERE listing = ?", listing):
+            return NOBODY
+        if index := self.get(listing, variant):
+            return index
+        raise StateError(
+            f"the consent list of an earlier run is lost from {self._folder}, or was hashed by another release of"
+            " Polars: `aislemap events revert` that run to label its logs again"
+        )
+
+    def put(self, listing: str, variant: str, index: ListIndex) -> None:
+        with filesystem.writing(self._path(listing, variant)) as file:
+            for column in index:
+                np.save(file, column)
+
+    def note_use(self, listing: str) -> None:
+        self._database.execute(
+            "INSERT INTO consent_lists VALUES (?, ?) ON CONFLICT (listing) DO UPDATE SET used = excluded.used",
+            *(listing, microseconds(datetime.now(UTC))),
+        )
+
+    def purge(self, before: datetime) -> None:
+        """Call it while no run is going."""
+        self._database.execute("DELETE FROM consent_lists WHERE used < ?", microseconds(before))
+        kept = {listing for (listing,) in self._database.rows("SELECT listing FROM consent_lists")}
+        for path in list(self._folder.glob("*")):
+            if path.name.partition("-")[0] not in kept:
+                path.unlink()
+
+    def _path(self, listing: str, variant: str) -> Path:
+        return self._folder / f"{listing}-{variant}.index"

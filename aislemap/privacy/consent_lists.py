@@ -1,0 +1,155 @@
+"""Reads the operator's lists of subscribers: an ID a line, or a table in which every column has a known meaning."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from aislemap.errors import BadInputError
+from aislemap.formats import tables
+from aislemap.formats.compression import open_text
+from aislemap.formats.times import read_times
+from aislemap.ports.privacy import ConsentSource
+from aislemap.privacy.identifiers import canonical_ids
+from aislemap.privacy.instants import microseconds
+from aislemap.storage import filesystem
+
+ROLES = {
+    "subscriber": ("subscriber", "subscriber_id", "imsi", "msisdn", "user_id", "user", "id", "ip"),
+    "consent": (
+        "consent",
+        "consented",
+        "consent_status",
+        "opt_in",
+        "opted_in",
+        "optin",
+        "同意",
+        "是否同意",
+        "是否授权",
+    ),
+    "since": ("since", "consent_date", "consented_at", "granted_at", "opt_in_date", "opted_in_at", "valid_from"),
+    "until": ("until", "valid_until", "valid_to", "expires", "expires_at"),
+}
+"""What a column can mean, and the names that say so."""
+
+_YES = ("1", "true", "t", "yes", "y", "granted", "opt_in", "opted_in", "是", "同意")
+_NO = ("0", "false", "f", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "否", "不同意")
+_TRIMMED = ' "\t,;\ufeff\xa0'
+_CELL = r'[^\t,;|"]+'
+_CHUNK_CHARACTERS = 1 << 20  # larger chunks leave the cache, and take twice as long
+
+
+class Answers(NamedTuple):
+    """Canonical IDs. A row with an empty answer is in neither."""
+
+    yes: pl.DataFrame  # subscriber; from a table also since and until, in microseconds, null where it has none
+    no: pl.Series
+
+
+def read_answers(source: ConsentSource) -> Iterator[Answers]:
+    path = filesystem.location(source.path)
+    if unknown := sorted(set(source.columns) - set(ROLES)):
+        raise BadInputError(f"a column of a consent table means one of {', '.join(ROLES)}, not {', '.join(unknown)}")
+    is_table = source.columns or source.ignored or _is_table(path, source.encoding)
+    for answers in _table_answers(path, source) if is_table else _line_answers(path, source.encoding):
+        for ids in (answers.yes["subscriber"], answers.no):
+            if ids.head(1000).str.contains(r"^\d(\.\d+)?[Ee]\+\d+$").any():
+                raise BadInputError(f"{path}: a spreadsheet has rounded the IDs, as in 4.6E+14; save them as text")
+        yield answers
+
+
+def dated(yes: pl.DataFrame, since: datetime | None) -> pl.DataFrame:
+    """With both `since` and `until`. The stated time stands for rows that have none of their own."""
+    absent = {name: pl.lit(None, pl.Int64) for name in ("since", "until") if name not in yes.columns}
+    rows = yes.with_columns(**absent)
+    return rows.with_columns(pl.col("since").fill_null(microseconds(since))) if since else rows
+
+
+def _is_table(path: Path, encoding: str) -> bool:
+    if path.suffix.lower() in (".parquet", ".xlsx", ".xlsm", ".xls", ".ods"):
+        return True
+    with open_text(path, encoding) as text:
+        lines = [line for line in text.read(4096).splitlines() if not line.startswith("#")]
+    rows = [[tables.column_name(cell) for cell in re.findall(_CELL, line) if cell.strip()] for line in lines]
+    has_header = any(len(row) > 1 and set(row) & set(ROLES["subscriber"]) for row in rows)
+    return has_header or sum(len(row) > 1 for row in rows) * 2 > sum(map(bool, rows))
+
+
+def _line_answers(path: Path, encoding: str) -> Iterator[Answers]:
+    with open_text(path, encoding) as text:
+        is_first = True
+        while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
+            if "\0" in chunk:
+                raise BadInputError(f"{path} is not {encoding} text: save it as UTF-8, or name its encoding")
+            lines = pl.Series("subscriber", [chunk.replace("\r", "\n")]).str.split("\n").explode()
+            if any(map(chunk.__contains__, _TRIMMED)):
+                lines = lines.str.strip_chars(_TRIMMED)
+            lines = lines.filter((lines != "") & ~lines.str.starts_with("#") if "#" in chunk else lines != "")
+            if is_first and len(lines) and tables.column_name(lines[0]) in ROLES["subscriber"]:
+                lines = lines.slice(1)
+            is_first = False
+            yield Answers(canonical_ids(lines).to_frame("subscriber"), lines.clear())
+
+
+def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
+    for batch in tables.read_batches(path, encoding=source.encoding):
+        columns = _meanings(path, [name for name in batch.columns if name != tables.ROW], source)
+        batch = batch.drop_nulls(columns["subscriber"])
+        rows = canonical_ids(batch[columns["subscriber"]]).to_frame("subscriber")
+        for role in ("since", "until"):
+            if role in columns:
+                times = read_times(batch[columns[role]], f"{path}, column {columns[role]}")
+                rows = rows.with_columns(times.dt.epoch("us").alias(role))
+        if "consent" in columns:
+            agrees = _agreement(path, batch, columns["consent"], source.yes)
+            yield Answers(rows.filter(agrees), rows["subscriber"].filter(~agrees))
+        else:
+            yield Answers(rows, rows["subscriber"].clear())
+
+
+def _meanings(path: Path, names: list[str], source: ConsentSource) -> dict[str, str]:
+    """The column for each role."""
+    columns = {role: tables.column_name(name) for role, name in source.columns.items()}
+    if absent := [name for name in columns.values() if name not in names]:
+        raise BadInputError(f"{path} has no column {', '.join(absent)}; it has {', '.join(names)}")
+    free = [name for name in names if name not in (*columns.values(), *map(tables.column_name, source.ignored))]
+    for role in ROLES.keys() - columns.keys():
+        fitting = [name for name in free if name in ROLES[role]]
+        if len(fitting) > 1:
+            raise BadInputError(
+                f"{path}: the columns {' and '.join(fitting)} could each be the {role};"
+                f" pick one with --consent-column {role}=NAME, and pass over the rest with --consent-ignore NAME"
+            )
+        if fitting:
+            columns[role] = fitting[0]
+    if "subscriber" not in columns:
+        raise BadInputError(
+            f"{path} needs an ID a line, or a header with a `subscriber` column;"
+            " name another with --consent-column subscriber=NAME"
+        )
+    if unknown := [name for name in free if name not in columns.values()]:
+        raise BadInputError(
+            f"{path}: the column {', '.join(unknown)} may withhold consent, so say what it means with --consent-column"
+            f" ROLE=NAME (a role is one of {', '.join(ROLES)}), or pass over it with --consent-ignore NAME"
+        )
+    return columns
+
+
+def _agreement(path: Path, batch: pl.DataFrame, column: str, own_yes: list[str]) -> pl.Series:
+    """Null where a row gives no answer."""
+    said = _words(batch[column])
+    if own_yes:
+        return said.is_in(_words(pl.Series(own_yes)).implode())
+    if len(unclear := batch[tables.ROW].filter(~said.is_in([*_YES, *_NO]))):
+        raise BadInputError(
+            f"{path}, line {unclear[0]}: the column {column} holds neither yes nor no;"
+            " name each word that means yes with --consent-yes WORD, and all others mean no"
+        )
+    return said.is_in(_YES)
+
+
+def _words(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase().str.replace_all(r"[\s-]+", "_")
