@@ -1,4 +1,4 @@
-"""A consent list as sorted 64-bit keyed hashes. It is built once, and kept in the file store for workers and later runs.
+"""A consent list as sorted 64-bit keyed hashes, built once and kept in the file store for workers and later runs.
 
 At ten million IDs, another subscriber passes once in two trillion.
 """

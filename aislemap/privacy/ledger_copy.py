@@ -27,7 +27,7 @@ _checked: WeakKeyDictionary[Database, tuple[object, ...]] = WeakKeyDictionary()
 
 
 def open_ledger(settings: Settings) -> ConsentLedger:
-    """The ledger, once it is known to be the data's own, and to lack no withdrawal or erasure of which a copy is left."""
+    """The ledger, once it is known to be this data's, and to hold each suppression of which a copy is left."""
     ledger = ConsentLedger(settings)
     copy = LedgerCopy(settings, ledger)
     state = (str(copy.root), ledger.identity(), ledger.version())
