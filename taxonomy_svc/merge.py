@@ -55,7 +55,7 @@ class _StoreMerge:
         self._merger, self._tree, self._store = merger, merger.tree, store
         self._owners, self._paths = owners, paths
         self._options: dict[Levels, list[Option]] = {}
-        self._as_they_are = False
+        self._as_they_are = store == self._tree.state.base and self._tree.has_only_sites()
         self._held = {each.label_id: each for each in self._tree.stores[store].values() if each.decision != "nearest"}
 
     def run(self, progress: Progress) -> None:
@@ -73,7 +73,7 @@ class _StoreMerge:
         if not self._open(self._paths):
             return
         unsettled = self._open(nodes)
-        self._as_they_are = not self._tree.state.fixed and self._is_own_tree()
+        self._as_they_are |= not self._tree.state.fixed and self._is_own_tree()
         if not self._as_they_are and self._merger.method == "wmd":
             self._merge_as_published([path for path in unsettled if path in self._paths])
         elif not self._as_they_are:

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
-from aislemap.ports.taxonomy import Correction, Method, Rebuild, StorePath
+from aislemap.ports.taxonomy import Correction, MappingQuery, Method, Rebuild, StorePath
 from aislemap.progress import Progress
 from aislemap.rpc.calls import Context
 from aislemap.rpc.config import MAX_BATCH_RECORDS, MAX_MESSAGE_BYTES
@@ -92,6 +92,23 @@ class TaxonomyServer(TaxonomyServiceServicer):
     def ListMappings(self, request: pb.ListMappingsRequest, context: Context) -> Iterator[pb.ListMappingsResponse]:
         for mappings in batches(self._taxonomy.mappings(request.doubtful, request.store, request.limit), _size):
             yield to_message({"mappings": mappings}, pb.ListMappingsResponse)
+
+    def SearchMappings(
+        self, request: pb.SearchMappingsRequest, context: Context
+    ) -> Iterator[pb.SearchMappingsResponse]:
+        page = self._taxonomy.search_mappings(from_message(request, MappingQuery))
+        for mappings in list(batches(page.mappings, _size)) or [[]]:
+            yield to_message(msgspec.structs.replace(page, mappings=mappings), pb.SearchMappingsResponse)
+
+    def FindLabels(self, request: pb.FindLabelsRequest, context: Context) -> Iterator[pb.FindLabelsResponse]:
+        for labels in batches(self._taxonomy.find_labels(request.text, request.limit), _size):
+            yield to_message({"labels": labels}, pb.FindLabelsResponse)
+
+    def UndoOverride(self, request: pb.UndoOverrideRequest, context: Context) -> pb.UndoOverrideResponse:
+        def work(progress: Progress) -> pb.TreeRevision:
+            return to_message(self._taxonomy.undo(request.version), pb.TreeRevision)
+
+        return pb.UndoOverrideResponse(job=self._jobs.start(request.request_id, work))
 
     def OverrideLabels(self, request: pb.OverrideLabelsRequest, context: Context) -> pb.OverrideLabelsResponse:
         corrections = from_messages(request.corrections, Correction)

@@ -11,11 +11,14 @@ from aislemap.errors import BadInputError, NotFoundError, StateError
 from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import (
     CONFIDENT,
+    SITES_STORE,
     Candidate,
     Correction,
     Explanation,
     Label,
     Mapping,
+    MappingPage,
+    MappingQuery,
     Method,
     PathLabel,
     PathMatch,
@@ -25,7 +28,7 @@ from aislemap.ports.taxonomy import (
     StorePath,
 )
 from aislemap.progress import Progress, unwatched
-from taxonomy_svc import revising
+from taxonomy_svc import review, revising
 from taxonomy_svc.archive import Archive
 from taxonomy_svc.merge import MAX_TITLES, Merger, label_titles
 from taxonomy_svc.names import Levels, levels_of, path_key, plain, text_levels
@@ -44,14 +47,13 @@ class Neighbours(NamedTuple):
     """What the taxonomy needs of the rest of aislemap."""
 
     is_sensitive: Callable[[str], bool]
-    relabel: Callable[[list[PathLabel]], int]
-    traffic: Callable[[], dict[tuple[str, str], int]]  # events by store and label ID
+    relabel: Callable[[list[PathLabel]], int]  # items and stored events; counts the items
+    traffic: review.Traffic
 
 
 class EmbeddedTaxonomy:
-    def __init__(self, folder: Path, options: TaxonomySettings, neighbours: Neighbours) -> None:
-        self._folder, self._options, self._neighbours = folder, options, neighbours
-        self._archive = Archive(folder)
+    def __init__(self, archive: Archive, caches: Path, options: TaxonomySettings, neighbours: Neighbours) -> None:
+        self._archive, self._caches, self._options, self._neighbours = archive, caches, options, neighbours
 
     def add_paths(self, paths: Sequence[StorePath], base: str = "", progress: Progress = unwatched) -> list[PathLabel]:
         parsed = [(path, levels_of(path.category)) for path in paths]
@@ -131,38 +133,42 @@ class EmbeddedTaxonomy:
         return self._models.embeddings.embed(list(map(plain, names)))
 
     def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
-        tree = self._archive.read()
-        rows = [
-            Mapping(
-                each.store,
-                join_path(each.levels),
-                each.label_id,
-                tree.label(each.label_id).label,
-                each.decision,
-                each.confidence,
-                sum(each.items.values()),
-                each.suggestion,
-            )
-            for each in tree.state.assignments
-            if each.items and store in ("", each.store) and not (doubtful and each.confidence >= CONFIDENT)
-        ]
-        traffic = self._neighbours.traffic() if rows else {}
-        rows.sort(key=lambda row: (-traffic.get((row.store, row.label_id), 0), -row.items, row.confidence))
-        return rows[: limit or None]
+        query = MappingQuery(store=store, status="doubtful" if doubtful else "any", limit=limit)
+        return self.search_mappings(query).mappings
+
+    def search_mappings(self, query: MappingQuery) -> MappingPage:
+        return review.search_mappings(self._archive.read(), query, self._neighbours.traffic)
+
+    def find_labels(self, text: str, limit: int = 0) -> list[Label]:
+        return review.find_labels(self._archive.read(), text, limit)
 
     def override(self, corrections: Sequence[Correction]) -> Revision:
         with self._archive.editing() as tree:
             before = revising.Before(tree)
-            changed = revising.apply_corrections(self._merger(tree), corrections, unwatched)
-            return self._publish(tree, before.close(tree, "override"), changed)
+            revising.apply_corrections(self._merger(tree), corrections)
+            revision, edits = before.close(tree, "override"), before.edits(tree)
+            if edits:
+                self._archive.save(tree, revision := replace(revision, can_undo=True), edits)
+        return self._relabelled(revision, tree.state.version)
+
+    def undo(self, version: int) -> Revision:
+        if not (edits := self._archive.edits(version)):
+            raise NotFoundError(f"version {version} is not an override that can be undone")
+        with self._archive.editing() as tree:
+            before = revising.Before(tree)
+            revising.undo(tree, edits)
+            self._archive.save(tree, revision := before.close(tree, "undo"))
+        return self._relabelled(revision, tree.state.version)
 
     def rebuild(self, request: Rebuild, progress: Progress = unwatched) -> Revision:
         with self._archive.editing() as tree:
             before = revising.Before(tree)
             revising.rebuild(self._merger(tree, request.method), request, progress)
             revision = before.close(tree, "adopt" if request.standard else "rebuild")
-            changed = bool(revision.added or revision.retired or revision.moved)
-            return revision if request.dry_run else self._publish(tree, revision, changed)
+            if request.dry_run:
+                return revision
+            self._archive.save(tree, revision if revision.added or revision.retired or revision.moved else None)
+        return self._relabelled(revision, tree.state.version)
 
     def revisions(self, after: int = 0) -> list[Revision]:
         return self._archive.revisions(after)
@@ -187,10 +193,10 @@ class EmbeddedTaxonomy:
         stores: dict[str, dict[Levels, Sequence[str]]] = {}
         for path, levels in parsed:
             stores.setdefault(path.store, {})[levels] = path.titles
-        if not tree.state.nodes:
+        if not tree.state.nodes or (tree.has_only_sites() and stores.keys() - {SITES_STORE}):
             if base and base not in stores:
                 raise NotFoundError(f"the base store {base!r} is not among {', '.join(sorted(stores))}")
-            tree.state.base = base or min(stores, key=lambda store: (-len(stores[store]), store))
+            tree.state.base = base or min(stores, key=lambda store: (store == SITES_STORE, -len(stores[store]), store))
         before = revising.Before(tree)
         self._merger(tree).merge(dict(stores), progress)
         for path, levels in parsed:
@@ -200,17 +206,20 @@ class EmbeddedTaxonomy:
         revision = before.close(tree, "import")
         self._archive.save(tree, revision if revision.added or revision.new_paths else None)
 
-    def _publish(self, tree: StandardTree, revision: Revision, changed: bool) -> Revision:
-        """Saves, then relabels. If the labeler is down, the next override or rebuild relabels what is left."""
-        self._archive.save(tree, revision if changed else None)
-        waiting = (tree.assignment(store, levels) for store, levels in tree.state.unapplied)
-        labels = [_path_label(tree, each, category) for each in waiting if each for category in each.items]
-        items = self._neighbours.relabel(labels) if labels else 0
-        revision = replace(revision, version=tree.state.version, relabelled_items=items)
-        if tree.state.unapplied:
-            tree.state.unapplied = []
-            self._archive.save(tree, revision if changed else None)
-        return revision
+    def _relabelled(self, revision: Revision, saved_version: int) -> Revision:
+        """Relabels every path that waits, also those left by a change that failed here. Imports go on meanwhile."""
+        with self._archive.relabelling():
+            tree, items = self._archive.read(), 0
+            if done := len(tree.state.unapplied):
+                waiting = filter(None, (tree.assignment(*path) for path in dict.fromkeys(tree.state.unapplied)))
+                labels = [_path_label(tree, each, category) for each in waiting for category in each.items]
+                items = self._neighbours.relabel(labels)
+                with self._archive.editing() as tree:
+                    del tree.state.unapplied[:done]
+                    self._archive.save(tree)
+        if revision.version == saved_version and items:
+            self._archive.amend(replace(revision, relabelled_items=items))
+        return replace(revision, version=saved_version, relabelled_items=items)
 
     def _standard(self) -> StandardTree:
         if not (tree := self._archive.read()).state.nodes:
@@ -225,7 +234,7 @@ class EmbeddedTaxonomy:
     def _models(self) -> "Models":
         from taxonomy_svc.models import Models
 
-        return Models(self._options, self._folder)
+        return Models(self._options, self._caches)
 
 
 def _is_recorded(assignment: Assignment | None, path: StorePath) -> bool:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 import msgspec
 
 from aislemap.errors import LimitError
-from aislemap.formats.categories import ID_DIGITS, join_path
-from aislemap.ports.taxonomy import Decision, Label, Method
+from aislemap.formats.categories import ID_DIGITS, join_path, lineage
+from aislemap.ports.taxonomy import SITES_STORE, Decision, Label, Method
 from taxonomy_svc.names import Levels, path_key
 
 MAX_CHILDREN = 10**ID_DIGITS - 1
@@ -15,6 +15,7 @@ MAX_CHILDREN = 10**ID_DIGITS - 1
 class Node(msgspec.Struct, array_like=True):
     levels: Levels
     retired: bool = False  # a rebuild dropped it; its ID stays its own
+    is_curated: bool = False  # an override made it, so it goes once no path has it
 
 
 class Assignment(msgspec.Struct, array_like=True):
@@ -30,6 +31,21 @@ class Assignment(msgspec.Struct, array_like=True):
     items: dict[str, int] = {}  # by spelling; empty for a node that the store named only as an ancestor
     titles: tuple[str, ...] = ()
 
+    @property
+    def item_count(self) -> int:
+        return sum(self.items.values())
+
+    @property
+    def state(self) -> str:
+        return f"{self.label_id}:{self.decision}:{self.confidence}"
+
+
+class Edit(msgspec.Struct, array_like=True):
+    """One assignment that an override changed."""
+
+    before: Assignment
+    state_after: str
+
 
 class State(msgspec.Struct):
     version: int = 0
@@ -39,7 +55,7 @@ class State(msgspec.Struct):
     method: Method | None = None
     nodes: dict[str, Node] = {}
     assignments: list[Assignment] = []
-    unapplied: list[tuple[str, Levels]] = []  # store paths whose items still wait for their new label
+    unapplied: list[tuple[str, Levels]] = []  # store paths whose items and events still wait for their new label
 
 
 class StandardTree:
@@ -53,6 +69,10 @@ class StandardTree:
 
     def live(self) -> dict[str, Levels]:
         return {label_id: node.levels for label_id, node in sorted(self.state.nodes.items()) if not node.retired}
+
+    def has_only_sites(self) -> bool:
+        """Whether the labels are only web sites' categories, which no store's tree should be bent to."""
+        return not self.state.adopted and all(each.store == SITES_STORE for each in self.state.assignments)
 
     def levels(self, label_id: str) -> Levels:
         return self.state.nodes[label_id].levels if label_id else ()
@@ -73,6 +93,11 @@ class StandardTree:
             label_id = self._ids[key[:depth]]
             self.state.nodes[label_id].retired = False
         return label_id
+
+    def retire_unused_curated(self) -> None:
+        used = {above for label_id in {each.label_id for each in self.state.assignments} for above in lineage(label_id)}
+        for label_id, node in self.state.nodes.items():
+            node.retired |= node.is_curated and label_id not in used
 
     def assignment(self, store: str, levels: Levels) -> Assignment | None:
         return self.stores.get(store, {}).get(path_key(levels))

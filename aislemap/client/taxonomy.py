@@ -9,6 +9,8 @@ from aislemap.ports.taxonomy import (
     Explanation,
     Label,
     Mapping,
+    MappingPage,
+    MappingQuery,
     Method,
     PathLabel,
     PathMatch,
@@ -79,6 +81,19 @@ class TaxonomyClient(ServiceClient[TaxonomyServiceStub]):
     def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
         parts = self._stub.ListMappings(pb.ListMappingsRequest(doubtful=doubtful, store=store, limit=limit))
         return [mapping for part in parts for mapping in from_messages(part.mappings, Mapping)]
+
+    def search_mappings(self, query: MappingQuery) -> MappingPage:
+        responses = self._stub.SearchMappings(to_message(query, pb.SearchMappingsRequest))
+        parts = from_messages(responses, MappingPage)
+        return msgspec.structs.replace(parts[0], mappings=[mapping for part in parts for mapping in part.mappings])
+
+    def find_labels(self, text: str, limit: int = 0) -> list[Label]:
+        parts = self._stub.FindLabels(pb.FindLabelsRequest(text=text, limit=limit))
+        return [label for part in parts for label in from_messages(part.labels, Label)]
+
+    def undo(self, version: int) -> Revision:
+        request = pb.UndoOverrideRequest(version=version)
+        return from_message(self._run_job(self._stub.UndoOverride, request, pb.TreeRevision), Revision)
 
     def override(self, corrections: Sequence[Correction]) -> Revision:
         request = to_message({"corrections": corrections}, pb.OverrideLabelsRequest)

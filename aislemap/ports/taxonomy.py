@@ -16,6 +16,12 @@ Decision = Literal["identical", "merged", "added", "nearest", "override"]
 CONFIDENT = 0.8
 """A mapping with at least this confidence is called confident; the others are doubtful."""
 
+MappingStatus = Literal["any", "doubtful", "confident", "decided"]
+"""`decided` is overridden; the other two are the matcher's own."""
+
+SITES_STORE = "sites"
+"""The store under which the taxonomy keeps the categories of web sites."""
+
 
 class Label(msgspec.Struct, frozen=True):
     label_id: str
@@ -68,12 +74,29 @@ class Mapping(msgspec.Struct, frozen=True):
     confidence: float
     items: int
     suggestion: str = ""  # the best label that it did not get
+    state: str = ""  # opaque; it changes with the label, the decision and the confidence
+
+
+class MappingQuery(msgspec.Struct, frozen=True):
+    text: str = ""  # each word is some part of the path, of its label or of the label's ID
+    store: str = ""
+    category: str = ""  # only this very path
+    status: MappingStatus = "any"
+    offset: int = 0
+    limit: int = 0  # 0 gives all
+
+
+class MappingPage(msgspec.Struct, frozen=True):
+    mappings: list[Mapping]
+    total: int  # of all pages
+    stores: list[str]  # every store that has a mapping
 
 
 class Correction(msgspec.Struct, frozen=True):
     store: str
     category: str
     label: str  # a label's ID or path; `new: PATH` adds a label; empty withdraws the override
+    seen: str = ""  # the mapping's `state` as the curator saw it; if it has changed since, that is a ConflictError
 
 
 class WordFlow(msgspec.Struct, frozen=True):
@@ -111,12 +134,13 @@ class Revision(msgspec.Struct, frozen=True):
 
     version: int
     time: str  # ISO 8601, in UTC
-    action: str  # import, override, rebuild or adopt
+    action: str  # import, override, undo, rebuild or adopt
     added: list[Label]
     retired: list[Label]
     moved: list[Move]
     new_paths: int = 0
     relabelled_items: int = 0
+    can_undo: bool = False  # true of an override that changed something
 
 
 class Rebuild(msgspec.Struct, frozen=True):
@@ -167,11 +191,20 @@ class TaxonomyService(Taxonomy, Protocol):
     def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
         """The store paths and their labels, busiest first. A limit of 0 gives all."""
 
+    def search_mappings(self, query: MappingQuery) -> MappingPage:
+        """A page of the mappings that fit, busiest first."""
+
+    def find_labels(self, text: str, limit: int = 0) -> list[Label]:
+        """The labels whose path has each word of the text in some part of it, best first. A limit of 0 gives all."""
+
+    def undo(self, version: int) -> Revision:
+        """Puts back exactly what an override changed. A mapping that has changed since is a ConflictError."""
+
     def override(self, corrections: Sequence[Correction]) -> Revision:
-        """Pins labels that outlast every rebuild, and relabels the items. One bad correction refuses them all."""
+        """Pins labels that outlast every rebuild, and relabels items and events. One bad one refuses all."""
 
     def rebuild(self, request: Rebuild, progress: Progress = unwatched) -> Revision:
-        """Builds the tree afresh from every stored path, and relabels the items. IDs and overrides stay."""
+        """Builds the tree afresh from every stored path, and relabels items and events. IDs and overrides stay."""
 
     def revisions(self, after: int = 0) -> list[Revision]:
         """The changes of each version later than `after`, oldest first."""

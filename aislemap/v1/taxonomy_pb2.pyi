@@ -81,6 +81,38 @@ MAPPING_DECISION_OVERRIDE: MappingDecision.ValueType  # 5
 """A user chose the label."""
 Global___MappingDecision: _TypeAlias = MappingDecision  # noqa: Y015
 
+class _MappingStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MappingStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MappingStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MAPPING_STATUS_UNSPECIFIED: _MappingStatus.ValueType  # 0
+    """The same as any."""
+    MAPPING_STATUS_ANY: _MappingStatus.ValueType  # 1
+    """Every mapping."""
+    MAPPING_STATUS_DOUBTFUL: _MappingStatus.ValueType  # 2
+    """The matcher's, with a confidence under 0.8."""
+    MAPPING_STATUS_CONFIDENT: _MappingStatus.ValueType  # 3
+    """The matcher's, with a confidence of 0.8 or more."""
+    MAPPING_STATUS_DECIDED: _MappingStatus.ValueType  # 4
+    """A user chose the label."""
+
+class MappingStatus(_MappingStatus, metaclass=_MappingStatusEnumTypeWrapper):
+    """Where a mapping stands in review."""
+
+MAPPING_STATUS_UNSPECIFIED: MappingStatus.ValueType  # 0
+"""The same as any."""
+MAPPING_STATUS_ANY: MappingStatus.ValueType  # 1
+"""Every mapping."""
+MAPPING_STATUS_DOUBTFUL: MappingStatus.ValueType  # 2
+"""The matcher's, with a confidence under 0.8."""
+MAPPING_STATUS_CONFIDENT: MappingStatus.ValueType  # 3
+"""The matcher's, with a confidence of 0.8 or more."""
+MAPPING_STATUS_DECIDED: MappingStatus.ValueType  # 4
+"""A user chose the label."""
+Global___MappingStatus: _TypeAlias = MappingStatus  # noqa: Y015
+
 @_typing.final
 class TreeLabel(_message.Message):
     """A node of the standard tree."""
@@ -852,6 +884,7 @@ class PathMapping(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     ITEMS_FIELD_NUMBER: _builtins.int
     SUGGESTION_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
     store: _builtins.str
     """The store's name."""
     category: _builtins.str
@@ -868,6 +901,8 @@ class PathMapping(_message.Message):
     """How many items it has."""
     suggestion: _builtins.str
     """The best label that it did not get, if any."""
+    state: _builtins.str
+    """Opaque. It changes with the label, the decision and the confidence."""
     def __init__(
         self,
         *,
@@ -879,14 +914,191 @@ class PathMapping(_message.Message):
         confidence: _builtins.float = ...,
         items: _builtins.int = ...,
         suggestion: _builtins.str = ...,
+        state: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "confidence", b"confidence", "decision", b"decision", "items", b"items", "label", b"label", "label_id", b"label_id", "store", b"store", "suggestion", b"suggestion"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "confidence", b"confidence", "decision", b"decision", "items", b"items", "label", b"label", "label_id", b"label_id", "state", b"state", "store", b"store", "suggestion", b"suggestion"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PathMapping: _TypeAlias = PathMapping  # noqa: Y015
+
+@_typing.final
+class SearchMappingsRequest(_message.Message):
+    """Asks for a page of mappings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    STORE_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """Each word must be some part of the path, of its label or of the label's ID."""
+    store: _builtins.str
+    """Only this store's."""
+    category: _builtins.str
+    """Only this very path."""
+    status: Global___MappingStatus.ValueType
+    """Only those that stand so."""
+    offset: _builtins.int
+    """How many to pass over."""
+    limit: _builtins.int
+    """Only so many; 0 is all."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        store: _builtins.str = ...,
+        category: _builtins.str = ...,
+        status: Global___MappingStatus.ValueType = ...,
+        offset: _builtins.int = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "limit", b"limit", "offset", b"offset", "status", b"status", "store", b"store", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchMappingsRequest: _TypeAlias = SearchMappingsRequest  # noqa: Y015
+
+@_typing.final
+class SearchMappingsResponse(_message.Message):
+    """Some of a page. There is always at least one such message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAPPINGS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    STORES_FIELD_NUMBER: _builtins.int
+    total: _builtins.int
+    """How many fit the query, on all pages."""
+    @_builtins.property
+    def mappings(self) -> _containers.RepeatedCompositeFieldContainer[Global___PathMapping]:
+        """Busiest first."""
+
+    @_builtins.property
+    def stores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Every store that has a mapping."""
+
+    def __init__(
+        self,
+        *,
+        mappings: _abc.Iterable[Global___PathMapping] | None = ...,
+        total: _builtins.int = ...,
+        stores: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mappings", b"mappings", "stores", b"stores", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchMappingsResponse: _TypeAlias = SearchMappingsResponse  # noqa: Y015
+
+@_typing.final
+class FindLabelsRequest(_message.Message):
+    """Asks for labels by name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """Words that must each be some part of the label's path, or its whole ID."""
+    limit: _builtins.int
+    """Only so many; 0 is all."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindLabelsRequest: _TypeAlias = FindLabelsRequest  # noqa: Y015
+
+@_typing.final
+class FindLabelsResponse(_message.Message):
+    """Some of the labels found."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedCompositeFieldContainer[Global___TreeLabel]:
+        """Best first."""
+
+    def __init__(
+        self,
+        *,
+        labels: _abc.Iterable[Global___TreeLabel] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindLabelsResponse: _TypeAlias = FindLabelsResponse  # noqa: Y015
+
+@_typing.final
+class UndoOverrideRequest(_message.Message):
+    """The override to undo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes a retry safe: the same ID gives the same job."""
+    version: _builtins.int
+    """The version that the override made."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoOverrideRequest: _TypeAlias = UndoOverrideRequest  # noqa: Y015
+
+@_typing.final
+class UndoOverrideResponse(_message.Message):
+    """The job that undoes the override."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> _jobs_pb2.Job:
+        """Its result is a TreeRevision."""
+
+    def __init__(
+        self,
+        *,
+        job: _jobs_pb2.Job | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UndoOverrideResponse: _TypeAlias = UndoOverrideResponse  # noqa: Y015
 
 @_typing.final
 class OverrideLabelsRequest(_message.Message):
@@ -925,22 +1137,26 @@ class LabelCorrection(_message.Message):
     STORE_FIELD_NUMBER: _builtins.int
     CATEGORY_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
     store: _builtins.str
     """The store's name."""
     category: _builtins.str
     """The path."""
     label: _builtins.str
     """A label's ID or path; "new: PATH" adds a label; empty withdraws the override."""
+    seen: _builtins.str
+    """The mapping's state as the caller saw it. If it has changed since, the job fails with CONFLICT. Empty always passes."""
     def __init__(
         self,
         *,
         store: _builtins.str = ...,
         category: _builtins.str = ...,
         label: _builtins.str = ...,
+        seen: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "label", b"label", "store", b"store"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "label", b"label", "seen", b"seen", "store", b"store"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1098,16 +1314,19 @@ class TreeRevision(_message.Message):
     MOVED_FIELD_NUMBER: _builtins.int
     NEW_PATHS_FIELD_NUMBER: _builtins.int
     RELABELLED_ITEMS_FIELD_NUMBER: _builtins.int
+    CAN_UNDO_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Its number, from 1. Events name it as taxonomy_version."""
     time: _builtins.str
     """When it was made: ISO 8601, in UTC."""
     action: _builtins.str
-    """import, override, rebuild or adopt."""
+    """import, override, undo, rebuild or adopt."""
     new_paths: _builtins.int
     """How many store paths it saw first."""
     relabelled_items: _builtins.int
     """How many items it relabelled."""
+    can_undo: _builtins.bool
+    """Whether it is an override that changed something, which UndoOverride takes."""
     @_builtins.property
     def added(self) -> _containers.RepeatedCompositeFieldContainer[Global___TreeLabel]:
         """The labels that it added or brought back."""
@@ -1131,10 +1350,11 @@ class TreeRevision(_message.Message):
         moved: _abc.Iterable[Global___PathMove] | None = ...,
         new_paths: _builtins.int = ...,
         relabelled_items: _builtins.int = ...,
+        can_undo: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "added", b"added", "moved", b"moved", "new_paths", b"new_paths", "relabelled_items", b"relabelled_items", "retired", b"retired", "time", b"time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "added", b"added", "can_undo", b"can_undo", "moved", b"moved", "new_paths", b"new_paths", "relabelled_items", b"relabelled_items", "retired", b"retired", "time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

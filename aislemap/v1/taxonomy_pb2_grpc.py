@@ -70,6 +70,21 @@ class TaxonomyServiceStub:
                 request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.ListMappingsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.ListMappingsResponse.FromString,
                 _registered_method=True)
+        self.SearchMappings = channel.unary_stream(
+                '/aislemap.v1.TaxonomyService/SearchMappings',
+                request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.SearchMappingsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.SearchMappingsResponse.FromString,
+                _registered_method=True)
+        self.FindLabels = channel.unary_stream(
+                '/aislemap.v1.TaxonomyService/FindLabels',
+                request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.FindLabelsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.FindLabelsResponse.FromString,
+                _registered_method=True)
+        self.UndoOverride = channel.unary_unary(
+                '/aislemap.v1.TaxonomyService/UndoOverride',
+                request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.UndoOverrideRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.UndoOverrideResponse.FromString,
+                _registered_method=True)
         self.OverrideLabels = channel.unary_unary(
                 '/aislemap.v1.TaxonomyService/OverrideLabels',
                 request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.OverrideLabelsRequest.SerializeToString,
@@ -140,15 +155,36 @@ class TaxonomyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SearchMappings(self, request, context):
+        """Sends a page of the mappings that fit a query, busiest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindLabels(self, request, context):
+        """Sends the labels that have some words in any part of their names, best first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndoOverride(self, request, context):
+        """Puts back exactly what an override changed, or fails with CONFLICT. It is a job, whose result is a TreeRevision.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def OverrideLabels(self, request, context):
-        """Pins labels, all or none, and relabels the items. It is a job, whose result is a TreeRevision.
+        """Pins labels, all or none, and relabels items and events. It is a job, whose result is a TreeRevision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RebuildTree(self, request, context):
-        """Builds the tree afresh, and relabels the items. It is a job, whose result is a TreeRevision.
+        """Builds the tree afresh, and relabels items and events. It is a job, whose result is a TreeRevision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -198,6 +234,21 @@ def add_TaxonomyServiceServicer_to_server(servicer, server):
                     servicer.ListMappings,
                     request_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.ListMappingsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_taxonomy__pb2.ListMappingsResponse.SerializeToString,
+            ),
+            'SearchMappings': grpc.unary_stream_rpc_method_handler(
+                    servicer.SearchMappings,
+                    request_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.SearchMappingsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_taxonomy__pb2.SearchMappingsResponse.SerializeToString,
+            ),
+            'FindLabels': grpc.unary_stream_rpc_method_handler(
+                    servicer.FindLabels,
+                    request_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.FindLabelsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_taxonomy__pb2.FindLabelsResponse.SerializeToString,
+            ),
+            'UndoOverride': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoOverride,
+                    request_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.UndoOverrideRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_taxonomy__pb2.UndoOverrideResponse.SerializeToString,
             ),
             'OverrideLabels': grpc.unary_unary_rpc_method_handler(
                     servicer.OverrideLabels,
@@ -405,6 +456,87 @@ class TaxonomyService:
             '/aislemap.v1.TaxonomyService/ListMappings',
             aislemap_dot_v1_dot_taxonomy__pb2.ListMappingsRequest.SerializeToString,
             aislemap_dot_v1_dot_taxonomy__pb2.ListMappingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchMappings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/aislemap.v1.TaxonomyService/SearchMappings',
+            aislemap_dot_v1_dot_taxonomy__pb2.SearchMappingsRequest.SerializeToString,
+            aislemap_dot_v1_dot_taxonomy__pb2.SearchMappingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindLabels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/aislemap.v1.TaxonomyService/FindLabels',
+            aislemap_dot_v1_dot_taxonomy__pb2.FindLabelsRequest.SerializeToString,
+            aislemap_dot_v1_dot_taxonomy__pb2.FindLabelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoOverride(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.TaxonomyService/UndoOverride',
+            aislemap_dot_v1_dot_taxonomy__pb2.UndoOverrideRequest.SerializeToString,
+            aislemap_dot_v1_dot_taxonomy__pb2.UndoOverrideResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -30,10 +30,16 @@ class TaxonomyServiceStub:
     """Tells why a path has its label."""
     ListMappings: _grpc.UnaryStreamMultiCallable[_taxonomy_pb2.ListMappingsRequest, _taxonomy_pb2.ListMappingsResponse]
     """Sends the store paths and their labels, busiest first."""
+    SearchMappings: _grpc.UnaryStreamMultiCallable[_taxonomy_pb2.SearchMappingsRequest, _taxonomy_pb2.SearchMappingsResponse]
+    """Sends a page of the mappings that fit a query, busiest first."""
+    FindLabels: _grpc.UnaryStreamMultiCallable[_taxonomy_pb2.FindLabelsRequest, _taxonomy_pb2.FindLabelsResponse]
+    """Sends the labels that have some words in any part of their names, best first."""
+    UndoOverride: _grpc.UnaryUnaryMultiCallable[_taxonomy_pb2.UndoOverrideRequest, _taxonomy_pb2.UndoOverrideResponse]
+    """Puts back exactly what an override changed, or fails with CONFLICT. It is a job, whose result is a TreeRevision."""
     OverrideLabels: _grpc.UnaryUnaryMultiCallable[_taxonomy_pb2.OverrideLabelsRequest, _taxonomy_pb2.OverrideLabelsResponse]
-    """Pins labels, all or none, and relabels the items. It is a job, whose result is a TreeRevision."""
+    """Pins labels, all or none, and relabels items and events. It is a job, whose result is a TreeRevision."""
     RebuildTree: _grpc.UnaryUnaryMultiCallable[_taxonomy_pb2.RebuildTreeRequest, _taxonomy_pb2.RebuildTreeResponse]
-    """Builds the tree afresh, and relabels the items. It is a job, whose result is a TreeRevision."""
+    """Builds the tree afresh, and relabels items and events. It is a job, whose result is a TreeRevision."""
     ListRevisions: _grpc.UnaryStreamMultiCallable[_taxonomy_pb2.ListRevisionsRequest, _taxonomy_pb2.ListRevisionsResponse]
     """Sends what each version changed, oldest first."""
 
@@ -97,12 +103,36 @@ class TaxonomyServiceServicer(metaclass=_abc_1.ABCMeta):
         """Sends the store paths and their labels, busiest first."""
 
     @_abc_1.abstractmethod
+    def SearchMappings(
+        self,
+        request: _taxonomy_pb2.SearchMappingsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_taxonomy_pb2.SearchMappingsResponse]:
+        """Sends a page of the mappings that fit a query, busiest first."""
+
+    @_abc_1.abstractmethod
+    def FindLabels(
+        self,
+        request: _taxonomy_pb2.FindLabelsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_taxonomy_pb2.FindLabelsResponse]:
+        """Sends the labels that have some words in any part of their names, best first."""
+
+    @_abc_1.abstractmethod
+    def UndoOverride(
+        self,
+        request: _taxonomy_pb2.UndoOverrideRequest,
+        context: _grpc.ServicerContext,
+    ) -> _taxonomy_pb2.UndoOverrideResponse:
+        """Puts back exactly what an override changed, or fails with CONFLICT. It is a job, whose result is a TreeRevision."""
+
+    @_abc_1.abstractmethod
     def OverrideLabels(
         self,
         request: _taxonomy_pb2.OverrideLabelsRequest,
         context: _grpc.ServicerContext,
     ) -> _taxonomy_pb2.OverrideLabelsResponse:
-        """Pins labels, all or none, and relabels the items. It is a job, whose result is a TreeRevision."""
+        """Pins labels, all or none, and relabels items and events. It is a job, whose result is a TreeRevision."""
 
     @_abc_1.abstractmethod
     def RebuildTree(
@@ -110,7 +140,7 @@ class TaxonomyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _taxonomy_pb2.RebuildTreeRequest,
         context: _grpc.ServicerContext,
     ) -> _taxonomy_pb2.RebuildTreeResponse:
-        """Builds the tree afresh, and relabels the items. It is a job, whose result is a TreeRevision."""
+        """Builds the tree afresh, and relabels items and events. It is a job, whose result is a TreeRevision."""
 
     @_abc_1.abstractmethod
     def ListRevisions(

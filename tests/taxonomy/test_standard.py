@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from aislemap.errors import BadInputError, LimitError, NotFoundError, StateError, UnavailableError
 from aislemap.formats.categories import lineage
 from aislemap.ports.taxonomy import Correction, Label, Rebuild, StorePath
+from aislemap.settings import Settings
+from taxonomy_svc.archive import Archive
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.service import EmbeddedTaxonomy, Neighbours
 
@@ -21,7 +23,8 @@ PHONE, RADIO, LAPTOP = "手机数码 > 手机通讯 > 手机", "手机数码 > �
 
 
 def opened(folder, relabel=len, traffic=dict):
-    return EmbeddedTaxonomy(folder, TaxonomySettings(model="/no/model"), Neighbours(lambda _: False, relabel, traffic))
+    neighbours = Neighbours(lambda _: False, relabel, traffic)
+    return EmbeddedTaxonomy(Archive(Settings(folder)), folder, TaxonomySettings(model="/no/model"), neighbours)
 
 
 def of(store, *categories):
@@ -159,6 +162,3 @@ def test_clear_errors(tmp_path):
     taxonomy.add_paths(of("jd", PHONE))
     with pytest.raises(BadInputError, match="/no/model does not exist"):
         taxonomy.add_paths(of("gome", LAPTOP))
-    (tmp_path / "tree.json").write_text('{"format": 2, "data": {}}')
-    with pytest.raises(StateError, match="format version 2"):
-        taxonomy.labels()

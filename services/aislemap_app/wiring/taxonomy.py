@@ -1,16 +1,19 @@
 """Wires the taxonomy to the sensitive rules, the labeler and the event log."""
 
-from functools import cache
+import time
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from aislemap.ports.taxonomy import PathLabel, TaxonomyService
-from aislemap.privacy.sensitive import Sensitivity
 from aislemap.settings import Settings
+from taxonomy_svc.archive import Archive
 from taxonomy_svc.options import TaxonomySettings
 from taxonomy_svc.service import EmbeddedTaxonomy, Neighbours
 
 if TYPE_CHECKING:
     from aislemap.rpc.jobs import Jobs
+
+_TRAFFIC_SECONDS = 600  # counting reads every event, and the counts only order the review queue
 
 
 def open_taxonomy(settings: Settings) -> TaxonomyService:
@@ -28,18 +31,23 @@ def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
 
 
 def embedded_taxonomy(settings: Settings) -> EmbeddedTaxonomy:
-    sensitivity = cache(lambda: Sensitivity(settings))
+    def is_sensitive(path: str) -> bool:
+        from aislemap.privacy.sensitive import current_sensitivity
+
+        return current_sensitivity(settings).is_sensitive(path)
 
     def relabel(labels: list[PathLabel]) -> int:
         import aislemap_app.workflows.catalog as catalog
 
         return catalog.relabel(settings, labels)
 
-    def traffic() -> dict[tuple[str, str], int]:
+    @lru_cache(maxsize=1)
+    def traffic(period: float) -> dict[tuple[str, str], int]:
         from aislemap.storage.events import EventLog
 
         counts = EventLog(settings).scan().group_by("store", "label_id").len().collect()
         return {(store, label_id): events for store, label_id, events in counts.iter_rows()}
 
-    neighbours = Neighbours(lambda path: sensitivity().is_sensitive(path), relabel, traffic)
-    return EmbeddedTaxonomy(settings.folder("taxonomy"), settings.section("taxonomy", TaxonomySettings), neighbours)
+    neighbours = Neighbours(is_sensitive, relabel, lambda: traffic(time.monotonic() // _TRAFFIC_SECONDS))
+    options = settings.section("taxonomy", TaxonomySettings)
+    return EmbeddedTaxonomy(Archive(settings), settings.folder("taxonomy"), options, neighbours)

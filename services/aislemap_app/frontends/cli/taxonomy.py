@@ -178,6 +178,13 @@ def override(store: str, category: str, label: str) -> None:
 
 
 @command.command()
+@click.argument("version", type=click.IntRange(1))
+def undo(version: int) -> None:
+    """Put back exactly what the override or the review sheet of that version changed."""
+    _report(_taxonomy().undo(version))
+
+
+@command.command()
 def versions() -> None:
     """List the versions of the standard tree."""
     print_table(
