@@ -12,6 +12,7 @@ from aislemap.errors import BadInputError, StateError, UnavailableError
 from aislemap.progress import Progress, unwatched
 from aislemap.storage import filesystem
 from taxonomy_svc.encoder import Encoder, Floats
+from taxonomy_svc.options import pinned
 
 CACHE_FORMAT = 1
 _MODEL_FILES = ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling/config.json"]
@@ -20,7 +21,7 @@ _CHUNK = 5_000  # names between saves, so that a stopped run keeps its work
 
 class Embeddings:
     def __init__(self, model: str, cache: Path) -> None:
-        """`model` is a folder, or a name on the Hugging Face hub."""
+        """`model` is a folder, or NAME or NAME@REVISION on the Hugging Face hub."""
         self._model, self._cache = model, cache
         self._encoder: Encoder | None = None
         self._lock = threading.Lock()
@@ -62,7 +63,7 @@ class Embeddings:
 
     def _identity(self) -> str:
         weights = Path(self._model).expanduser() / "model.safetensors"
-        return f"{weights.absolute()}@{weights.stat().st_mtime_ns}" if weights.is_file() else self._model
+        return f"{weights.absolute()}@{weights.stat().st_mtime_ns}" if weights.is_file() else pinned(self._model)
 
     def encoder(self) -> Encoder:
         with self._lock:
@@ -78,11 +79,12 @@ def model_folder(model: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.errors import HTTPError  # type: ignore[attr-defined]
 
+    repository, _, revision = pinned(model).partition("@")
     try:
-        cached = [hub.try_to_load_from_cache(model, name) for name in _MODEL_FILES]
+        cached = [hub.try_to_load_from_cache(repository, name, revision=revision or None) for name in _MODEL_FILES]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
-        return Path(str(hub.snapshot_download(model, allow_patterns=_MODEL_FILES)))
+        return Path(str(hub.snapshot_download(repository, revision=revision or None, allow_patterns=_MODEL_FILES)))
     except (OSError, ValueError, HTTPError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UnavailableError(

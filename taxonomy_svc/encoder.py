@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401 - gives NumPy the bfloat16 that some models are saved in
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ Floats = NDArray[np.float32]
 MAX_TOKENS = 64
 _BATCH_TOKENS = 768
 _WORD_TABLE = "embeddings.word_embeddings.weight"
+_POOLING_FLAGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
 
 
 def unit(vectors: Floats) -> Floats:
@@ -42,16 +44,22 @@ class _Config(msgspec.Struct):
     hidden_act: str = "gelu"
 
 
-class _Pooling(msgspec.Struct):
-    pooling_mode_cls_token: bool = False
+def _pooling_mode(folder: Path) -> str:
+    """sentence-transformers now writes `pooling_mode`, and once wrote a flag for each mode. Its default is the mean."""
+    file = folder / "1_Pooling" / "config.json"
+    config = msgspec.json.decode(file.read_bytes(), type=dict[str, Any]) if file.exists() else {}
+    flagged = [
+        _POOLING_FLAGS.get(key, key) for key, value in config.items() if key.startswith("pooling_mode_") and value
+    ]
+    modes = config.get("pooling_mode") or flagged or "mean"
+    return modes if isinstance(modes, str) else " and ".join(modes)
 
 
 class Encoder:
     def __init__(self, folder: Path) -> None:
-        pooling = folder / "1_Pooling" / "config.json"
         try:
             self._config = msgspec.json.decode((folder / "config.json").read_bytes(), type=_Config)
-            self._pooling = msgspec.json.decode(pooling.read_bytes(), type=_Pooling) if pooling.exists() else _Pooling()
+            self._pooling = _pooling_mode(folder)
             file: Any = safe_open(folder / "model.safetensors", framework="np")
             self._tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8")).compile()
         except (OSError, ValueError, msgspec.DecodeError, SafetensorError) as error:
@@ -60,6 +68,8 @@ class Encoder:
             ) from error
         if self._config.model_type not in ("bert", "roberta", "xlm-roberta") or self._config.hidden_act != "gelu":
             raise BadInputError(f"{folder} is of the type {self._config.model_type}: use BERT or (XLM-)RoBERTa")
+        if self._pooling not in ("cls", "mean"):
+            raise BadInputError(f"{folder} pools by {self._pooling}: use a model that pools by cls or mean")
         self._file = file  # the word table reads from it
         stored = {name.removeprefix("bert.").removeprefix("roberta."): name for name in file.keys()}  # noqa: SIM118
         # The word table is four fifths of a multilingual model, so its rows are read only as tokens turn up.
@@ -80,8 +90,7 @@ class Encoder:
             rows, step = list(group), _BATCH_TOKENS // length
             for start in range(0, len(rows), step):
                 batch = rows[start : start + step]
-                states = self._forward(np.array([tokens[row] for row in batch]))
-                vectors[batch] = states[:, 0] if self._pooling.pooling_mode_cls_token else states.mean(axis=1)
+                vectors[batch] = self._forward(np.array([tokens[row] for row in batch])).mean(axis=1)
                 done += len(batch)
                 progress(done, len(texts))
         vectors = unit(vectors)
@@ -93,28 +102,32 @@ class Encoder:
         return unit(vectors)
 
     def _forward(self, tokens: NDArray[np.int64]) -> Floats:
+        """The last states of the tokens that are pooled."""
         count, length = tokens.shape
         first = 0 if self._config.model_type == "bert" else self._config.pad_token_id + 1
         distinct, inverse = np.unique(tokens.ravel(), return_inverse=True)
-        rows = np.concatenate([self._word_table[token : token + 1] for token in distinct.tolist()], dtype=np.float32)
+        rows = np.concatenate([self._word_table[token : token + 1] for token in distinct.tolist()]).astype(np.float32)
         states = rows[inverse].reshape(count, length, -1)
         states += self._weights["embeddings.position_embeddings.weight"][first : first + length]
         states += self._weights["embeddings.token_type_embeddings.weight"][0]
         flat = self._normed(states.reshape(count * length, -1), "embeddings")
         for number in range(self._config.num_hidden_layers):
             layer = f"encoder.layer.{number}"
-            flat += self._linear(self._attend(flat, layer, count), f"{layer}.attention.output.dense")
+            context = flat
+            if self._pooling == "cls" and number == self._config.num_hidden_layers - 1:
+                flat = flat[::length].copy()
+            flat += self._linear(self._attend(flat, context, layer, count), f"{layer}.attention.output.dense")
             flat = self._normed(flat, f"{layer}.attention.output")
             flat += self._linear(_gelu(self._linear(flat, f"{layer}.intermediate.dense")), f"{layer}.output.dense")
             flat = self._normed(flat, f"{layer}.output")
-        return flat.reshape(count, length, -1)
+        return flat.reshape(count, -1, flat.shape[1])
 
-    def _attend(self, flat: Floats, layer: str, count: int) -> Floats:
+    def _attend(self, flat: Floats, context: Floats, layer: str, count: int) -> Floats:
         heads = self._config.num_attention_heads
         width = flat.shape[1] // heads
         query, key, value = (
-            self._linear(flat, f"{layer}.attention.self.{name}").reshape(count, -1, heads, width).swapaxes(1, 2)
-            for name in ("query", "key", "value")
+            self._linear(states, f"{layer}.attention.self.{name}").reshape(count, -1, heads, width).swapaxes(1, 2)
+            for name, states in (("query", flat), ("key", context), ("value", context))
         )
         weights = query @ key.swapaxes(2, 3) * np.float32(width**-0.5)
         weights = np.exp(weights - weights.max(axis=-1, keepdims=True))

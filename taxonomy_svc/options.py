@@ -8,6 +8,16 @@ from aislemap.ports.taxonomy import Method
 from aislemap.settings import Section
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_SECOND_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+_REVISIONS = {
+    DEFAULT_MODEL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    DEFAULT_SECOND_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5",
+}
+
+
+def pinned(model: str) -> str:
+    """NAME@REVISION for a default model: the matcher's weights fit only the revision that they were trained with."""
+    return f"{model}@{_REVISIONS[model]}" if model in _REVISIONS else model
 
 
 class TaxonomySettings(Section, frozen=True):
