@@ -26,14 +26,84 @@ class LabelOptions(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Consent(_message.Message):
+        """A list of subscribers who opted in, and how to read it."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        @_typing.final
+        class ColumnsEntry(_message.Message):
+            DESCRIPTOR: _descriptor.Descriptor
+
+            KEY_FIELD_NUMBER: _builtins.int
+            VALUE_FIELD_NUMBER: _builtins.int
+            key: _builtins.str
+            value: _builtins.str
+            def __init__(
+                self,
+                *,
+                key: _builtins.str = ...,
+                value: _builtins.str = ...,
+            ) -> None: ...
+            _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+            def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+            _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+            def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+            def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+        PATH_FIELD_NUMBER: _builtins.int
+        SINCE_FIELD_NUMBER: _builtins.int
+        COLUMNS_FIELD_NUMBER: _builtins.int
+        IGNORED_FIELD_NUMBER: _builtins.int
+        YES_FIELD_NUMBER: _builtins.int
+        ENCODING_FIELD_NUMBER: _builtins.int
+        path: _builtins.str
+        """The list's path, or "all" if the input holds no one else."""
+        encoding: _builtins.str
+        """The list's encoding, if it is not UTF-8."""
+        @_builtins.property
+        def since(self) -> _timestamp_pb2.Timestamp:
+            """When they opted in, where the list does not say."""
+
+        @_builtins.property
+        def columns(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+            """A column's name by its role: subscriber, consent, since or until."""
+
+        @_builtins.property
+        def ignored(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """The columns that say nothing about consent."""
+
+        @_builtins.property
+        def yes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+            """If given, all other words in the consent column mean no."""
+
+        def __init__(
+            self,
+            *,
+            path: _builtins.str = ...,
+            since: _timestamp_pb2.Timestamp | None = ...,
+            columns: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+            ignored: _abc.Iterable[_builtins.str] | None = ...,
+            yes: _abc.Iterable[_builtins.str] | None = ...,
+            encoding: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["_encoding", b"_encoding", "encoding", b"encoding", "since", b"since"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["_encoding", b"_encoding", "columns", b"columns", "encoding", b"encoding", "ignored", b"ignored", "path", b"path", "since", b"since", "yes", b"yes"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        _WhichOneofReturnType__encoding: _TypeAlias = _typing.Literal["encoding"]  # noqa: Y015
+        _WhichOneofArgType__encoding: _TypeAlias = _typing.Literal["_encoding", b"_encoding"]  # noqa: Y015
+        def WhichOneof(self, oneof_group: _WhichOneofArgType__encoding) -> _WhichOneofReturnType__encoding | None: ...
+
     CONSENT_FIELD_NUMBER: _builtins.int
-    SINCE_FIELD_NUMBER: _builtins.int
     LEASES_FIELD_NUMBER: _builtins.int
+    LEASE_SECONDS_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
-    consent: _builtins.str
-    """The path of the list of subscribers who opted in, or "all" if the input holds no one else."""
+    lease_seconds: _builtins.int
+    """How long dnsmasq's leases last, which its file does not say. 0 works it out from the file."""
     sites: _builtins.bool
     """Gives records that show only a host their site's label."""
     host: _builtins.str
@@ -41,8 +111,8 @@ class LabelOptions(_message.Message):
     user: _builtins.str
     """The column that names the subscriber, in place of the layout's."""
     @_builtins.property
-    def since(self) -> _timestamp_pb2.Timestamp:
-        """When they opted in, where the list does not say."""
+    def consent(self) -> Global___LabelOptions.Consent:
+        """Who opted in."""
 
     @_builtins.property
     def leases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -51,16 +121,16 @@ class LabelOptions(_message.Message):
     def __init__(
         self,
         *,
-        consent: _builtins.str = ...,
-        since: _timestamp_pb2.Timestamp | None = ...,
+        consent: Global___LabelOptions.Consent | None = ...,
         leases: _abc.Iterable[_builtins.str] | None = ...,
+        lease_seconds: _builtins.int = ...,
         sites: _builtins.bool = ...,
         host: _builtins.str = ...,
         user: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "host", b"host", "leases", b"leases", "since", b"since", "sites", b"sites", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "host", b"host", "lease_seconds", b"lease_seconds", "leases", b"leases", "sites", b"sites", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

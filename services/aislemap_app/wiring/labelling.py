@@ -22,7 +22,7 @@ _of_last_run: dict[object, Labelling] = {}
 
 def open_labelling(settings: Settings, options: LabelOptions, run: str) -> Labelling:
     """All of one run's shards in this process share the stages."""
-    key = (settings.home, options, run)
+    key = (settings.home, run)
     with _LOCK:
         if key not in _of_last_run:
             _of_last_run.clear()
@@ -31,7 +31,7 @@ def open_labelling(settings: Settings, options: LabelOptions, run: str) -> Label
 
 
 def _build(settings: Settings, options: LabelOptions) -> Labelling:
-    consenting = load_consent(options.consent, consent_digest(options.consent))
+    consenting = load_consent(options.consent.path, consent_digest(options.consent.path))
     sensitivity = Sensitivity(settings)
     site_labels = _site_labels(settings) if options.sites else None
     domains = None if site_labels is None else site_labels["domain"]
