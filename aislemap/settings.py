@@ -1,6 +1,7 @@
 """Settings come from `config.toml` in the home folder; AISLEMAP_<SECTION>_<NAME> variables override it."""
 
 import os
+import stat
 import tomllib
 from collections.abc import Mapping
 from functools import cached_property
@@ -50,9 +51,9 @@ class Settings:
         return str(getattr(endpoints, service) or endpoints.all)
 
     def folder(self, name: str) -> Path:
-        """A folder of the home, made on first use. Only its owner can enter a home that aislemap makes."""
+        """A folder of the home, made on first use. Only its owner can enter the home."""
         try:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private(self.home)
             (self.home / name).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise BadInputError(f"cannot use {self.home} as the home folder: {error.strerror}") from error
@@ -62,6 +63,19 @@ class Settings:
     def _file(self) -> dict[str, Any]:
         path = self.home / "config.toml"
         return read_toml(path, dict[str, dict[str, Any]]) if path.is_file() else {}
+
+
+def make_private(folder: Path) -> None:
+    """Makes the folder, or closes one made beforehand. One that is set-group-ID stays open to its group."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mode = stat.S_IMODE(folder.stat().st_mode)
+    if mode & stat.S_ISVTX:
+        raise BadInputError(f"{folder} is shared by all users: name a folder inside it")
+    if mode & (opened := 0o007 if mode & stat.S_ISGID else 0o077):
+        try:
+            folder.chmod(mode & ~opened)
+        except PermissionError as error:
+            raise BadInputError(f"other users can open {folder}, which is not yours to close") from error
 
 
 def read_toml(path: Path, shape: type[T]) -> T:

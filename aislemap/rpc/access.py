@@ -3,10 +3,12 @@
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import grpc
 
 from aislemap.errors import RefusedError
+from aislemap.rpc import peers
 from aislemap.v1 import common_pb2
 
 ROLES = {"reader": common_pb2.ROLE_READER, "writer": common_pb2.ROLE_WRITER, "admin": common_pb2.ROLE_ADMIN}
@@ -27,9 +29,14 @@ current_call: ContextVar[Call] = ContextVar("current_call")
 LOOPBACK = Caller("loopback", common_pb2.ROLE_ADMIN)
 
 
-def identify(context: grpc.ServicerContext, tls: bool) -> Caller:
-    """Without TLS the server listens on loopback alone, and whoever reaches it has every role."""
-    if not tls:
+def identify(context: grpc.ServicerContext, plain: peers.Address | None) -> Caller:
+    """`plain` is where a server without TLS listens: on loopback, for the user who runs it, who has every role."""
+    if plain:
+        host, _, port = unquote(context.peer()).partition(":")[2].rpartition(":")
+        host = host.strip("[]")
+        listening = plain[0] if plain[0].lower() != "localhost" else "::1" if ":" in host else "127.0.0.1"
+        if not port.isdigit() or not peers.is_own_user((host, int(port)), (listening, plain[1])):
+            raise RefusedError("without TLS, this server answers only the user who runs it")
         return LOOPBACK
     for certificate in context.auth_context().get("x509_pem_cert", ()):
         return holder(certificate)

@@ -14,7 +14,9 @@ from aislemap.errors import BadInputError, CancelledError, LimitError
 from aislemap.privacy.audit import ACTOR
 from aislemap.progress import Progress
 from aislemap.rpc import access, telemetry
+from aislemap.rpc.admission import Admission, Stream
 from aislemap.rpc.config import MAX_BATCH_RECORDS
+from aislemap.rpc.peers import Address
 from aislemap.rpc.status import to_status
 from aislemap.v1 import common_pb2
 
@@ -49,17 +51,17 @@ def service_of(servicer: object) -> Any:
     return descriptor_pool.Default().FindServiceByName(f"aislemap.v1.{base.__name__.removesuffix('Servicer')}")
 
 
-def handlers(servicer: object, tls: bool) -> grpc.GenericRpcHandler:
+def handlers(servicer: object, admission: Admission, plain: Address | None) -> grpc.GenericRpcHandler:
     service = service_of(servicer)
-    methods = {method.name: _handler(method, getattr(servicer, method.name), tls) for method in service.methods}
+    methods = {one.name: _handler(one, getattr(servicer, one.name), admission, plain) for one in service.methods}
     return grpc.method_handlers_generic_handler(service.full_name, methods)
 
 
-def _handler(method: Any, behaviour: Callable[[Any, Context], Any], tls: bool) -> Any:
+def _handler(method: Any, behaviour: Callable[[Any, Context], Any], admission: Admission, plain: Address | None) -> Any:
     name = f"{method.containing_service.name}/{method.name}"
     needs = method.GetOptions().Extensions[common_pb2.role]
     request_type = message_factory.GetMessageClass(method.input_type)
-    seconds = telemetry.CALL_SECONDS.labels(name)
+    seconds, successes = telemetry.CALL_SECONDS.labels(name), telemetry.CALLS.labels(name, "OK")
 
     # Parsed here, not by gRPC, so that a refused caller costs no parsing and a bad message is not INTERNAL.
     def parsed(data: bytes) -> Any:
@@ -68,18 +70,20 @@ def _handler(method: Any, behaviour: Callable[[Any, Context], Any], tls: bool) -
         except DecodeError as error:
             raise BadInputError(f"the request is not a {method.input_type.name}") from error
 
-    def answer(request: Any, context: Context) -> Any:
-        return behaviour(map(parsed, _whole(request, context)) if method.client_streaming else parsed(request), context)
+    def answer(request: Any, context: Context, stream: Stream | None = None) -> Any:
+        while_wanted(context)(0, 0)
+        if stream and method.client_streaming:
+            return behaviour(map(parsed, stream.received(_whole(request, context))), context)
+        return behaviour(parsed(request), context)
 
     @contextmanager
     def guarded(context: Context) -> Iterator[None]:
         started, code, caller = time.perf_counter(), "CANCELLED", ""
         try:
-            call = access.Call(method.name, needs, access.identify(context, tls))
+            call = access.Call(method.name, needs, access.identify(context, plain))
             access.current_call.set(call)
             ACTOR.set(caller := call.caller.name)
             access.require(needs)
-            while_wanted(context)(0, 0)
             yield
             code = "OK"
         except GeneratorExit:
@@ -90,22 +94,26 @@ def _handler(method: Any, behaviour: Callable[[Any, Context], Any], tls: bool) -
             context.abort_with_status(status)
         finally:
             taken = time.perf_counter() - started
-            telemetry.CALLS.labels(name, code).inc()
+            (successes if code == "OK" else telemetry.CALLS.labels(name, code)).inc()
             seconds.observe(taken)
-            routine = code == "OK" and needs == common_pb2.ROLE_READER
+            routine = (code == "OK" and needs == common_pb2.ROLE_READER) or code == "RESOURCE_EXHAUSTED"
             level = logging.DEBUG if routine else logging.INFO if code == "OK" else logging.WARNING
             telemetry.log("call", level, method=name, code=code, caller=caller, seconds=round(taken, 4))
 
     def single(request: Any, context: Context) -> Any:
         with guarded(context):
-            return answer(request, context).SerializeToString()
+            return admission.single(answer, request, context).SerializeToString()
+
+    def uploaded(requests: Any, context: Context) -> Any:
+        with guarded(context), admission.stream(context) as stream:
+            return answer(requests, context, stream).SerializeToString()
 
     def streamed(request: Any, context: Context) -> Iterator[bytes]:
-        with guarded(context):
-            for response in answer(request, context):
-                yield response.SerializeToString()
+        with guarded(context), admission.stream(context) as stream:
+            yield from stream.sent(response.SerializeToString() for response in answer(request, context, stream))
 
-    return _HANDLERS[method.client_streaming, method.server_streaming](streamed if method.server_streaming else single)
+    handle = streamed if method.server_streaming else uploaded if method.client_streaming else single
+    return _HANDLERS[method.client_streaming, method.server_streaming](handle)
 
 
 def _whole(requests: Iterator[bytes], context: Context) -> Iterator[bytes]:

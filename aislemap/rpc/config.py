@@ -30,6 +30,7 @@ class ServerSettings(Section, frozen=True):
     threads: _Count = max(16, 2 * (os.cpu_count() or 1))
     shards: _Count | None = None  # one for each core
     queue: Annotated[int, Meta(ge=0, le=10_000)] = 48
+    streams: _Count = 256
     job_threads: _Count = 2
     job_queue: Annotated[int, Meta(ge=0, le=1000)] = 14
     drain_seconds: _Seconds = 25

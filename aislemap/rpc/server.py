@@ -1,23 +1,24 @@
 """A server: the services on one port, with health and metrics on ports of their own."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from prometheus_client import start_http_server
 
 from aislemap.errors import AislemapError, RefusedError
-from aislemap.rpc import calls, telemetry
+from aislemap.rpc import calls, peers, telemetry
+from aislemap.rpc.admission import Admission
 from aislemap.rpc.config import KEEPALIVE_MS, MAX_MESSAGE_BYTES, ServerSettings, is_loopback, load_identity
+from aislemap.rpc.expiry import check_unexpired, expires_at
 from aislemap.rpc.jobs import Jobs, JobServer
 from aislemap.settings import Settings
 
-T = TypeVar("T")
-
+_SPARE_THREADS = 64
 LIVENESS = "liveness"
 """The health name that stays SERVING through a drain, when the server's own ("") and the services' do not."""
 
@@ -26,26 +27,6 @@ class Addresses(NamedTuple):
     grpc: str
     health: str
     metrics: str
-
-
-class _CallPool(ThreadPoolExecutor, grpc.ServerInterceptor):
-    """gRPC refuses calls past its limit and tells no one, but it runs interceptors first: so this can count them."""
-
-    def __init__(self, threads: int, queue: int) -> None:
-        super().__init__(threads, "call")
-        self.limit = threads + queue
-        self._open: set[Future[Any]] = set()
-        telemetry.CALLS_OPEN.set_function(self._open.__len__)
-
-    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        self._open.add(future := super().submit(work, *arguments, **keywords))
-        future.add_done_callback(self._open.discard)
-        return future
-
-    def intercept_service(self, continuation: Any, handler_call_details: grpc.HandlerCallDetails) -> Any:
-        if len(self._open) >= self.limit:
-            telemetry.CALLS_REFUSED.inc()
-        return continuation(handler_call_details)
 
 
 class _ReflectionPool:
@@ -61,20 +42,38 @@ class _ReflectionPool:
             return descriptor_pool.Default().FindFileContainingSymbol(symbol)
 
 
+class _Reflection(reflection.ReflectionServicer):  # type: ignore[misc]
+    """Tools keep this stream open for as long as they run."""
+
+    def __init__(self, names: list[str], admission: Admission) -> None:
+        super().__init__(names, _ReflectionPool())
+        self._admission = admission
+
+    def ServerReflectionInfo(self, requests: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
+        with self._admission.stream(context) as stream:
+            yield from stream.sent(super().ServerReflectionInfo(stream.received(requests), context))
+
+
 class Server:
     def __init__(self, settings: Settings) -> None:
         self._config = config = settings.section("server", ServerSettings)
         self._identity = load_identity(settings)
         if not self._identity and not is_loopback(config.host):
             raise RefusedError(f"serving on {config.host} needs mutual TLS: run `aislemap certs`, then pass --tls")
+        if self._identity:
+            check_unexpired(self._identity)
+            telemetry.CERTIFICATE_EXPIRY.set(expires_at(self._identity).timestamp())
+        else:
+            peers.check_users_are_told_apart()
         self.jobs = Jobs(settings)
         self._health = health.HealthServicer()
         self._names: list[str] = []
-        pool = _CallPool(config.threads, config.queue)
+        self._admission = Admission(config)
+        # Each admitted call has a thread, so that none waits behind an idle stream. The spare ones refuse the rest.
+        threads = config.threads + config.queue + config.streams + _SPARE_THREADS
         self._main = grpc.server(
-            pool,
-            interceptors=[pool],
-            maximum_concurrent_rpcs=pool.limit,
+            ThreadPoolExecutor(threads, "call"),
+            maximum_concurrent_rpcs=4 * threads,
             options=[
                 ("grpc.so_reuseport", 0),
                 ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -92,15 +91,16 @@ class Server:
     def start(self, servicers: Iterable[object]) -> Addresses:
         servicers = [*servicers, JobServer(self.jobs, watchers=self._config.threads // 2)]
         names = [calls.service_of(servicer).full_name for servicer in servicers]
-        self._main.add_generic_rpc_handlers([calls.handlers(each, tls=bool(self._identity)) for each in servicers])
+        addresses = self._bind()
+        plain = None if self._identity else (self._config.host.strip("[]"), int(addresses.grpc.rpartition(":")[2]))
+        self._main.add_generic_rpc_handlers([calls.handlers(each, self._admission, plain) for each in servicers])
         listed = [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(listed, self._main, _ReflectionPool())
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(listed, self._admission), self._main)
         for server in (self._main, self._probes):
             health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         self._names = ["", *names]
         for name in (*self._names, LIVENESS):
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
-        addresses = self._bind()
         self._main.start()
         self._probes.start()
         return addresses

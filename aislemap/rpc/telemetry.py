@@ -10,7 +10,7 @@ from prometheus_client import Counter, Gauge, Histogram
 CALLS = Counter("aislemap_calls", "Calls that ended, by status code.", ["method", "code"])
 CALL_SECONDS = Histogram(
     "aislemap_call_seconds",
-    "How long calls took, from leaving the queue.",
+    "How long calls took, with their time in the queue.",
     ["method"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600),
 )
@@ -18,6 +18,7 @@ CALLS_REFUSED = Counter("aislemap_calls_refused", "Calls that a full queue turne
 CALLS_OPEN = Gauge("aislemap_calls_open", "Calls queued or at work now.")
 JOBS = Counter("aislemap_jobs", "Jobs that ended, by state.", ["kind", "state"])
 JOBS_OPEN = Gauge("aislemap_jobs_open", "Jobs queued or at work now.")
+CERTIFICATE_EXPIRY = Gauge("aislemap_certificate_expiry_seconds", "The Unix time at which TLS ends; 0 without TLS.")
 SHARDS = Counter("aislemap_shards", "Shards that this replica finished.")
 RECORDS = Counter("aislemap_records", "Log records in those shards, by outcome.", ["outcome"])
 
@@ -36,7 +37,7 @@ class _JsonLines(logging.Formatter):
         line = {
             "time": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower(),
-            "event": record.msg if ours else f"{record.name} at {record.filename}:{record.lineno}",
+            "event": record.getMessage() if ours else f"{record.name} at {record.filename}:{record.lineno}",
             **getattr(record, "fields", {}),
         }
         return msgspec.json.encode(line).decode()

@@ -104,3 +104,38 @@ def test_unusable_tls_files_are_named(cli, tmp_path):
     for name, content in (files | {"tls.key": b"not a key"}).items():
         (tmp_path / name).write_bytes(content)
     assert "cannot use the TLS files" in cli("serve", "labeler", "--port", 0, "--tls", tmp_path, status=2).stderr
+
+
+def test_a_server_does_not_start_on_an_expired_certificate(cli, certs, tmp_path):
+    for name, content in identity_files(Authority(certs).issue("labeler", "writer", -0.01, ["localhost"])).items():
+        (tmp_path / name).write_bytes(content)
+    assert "certificate expired" in cli("serve", "labeler", "--port", 0, "--tls", tmp_path, status=1).stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's connection")
+def test_without_tls_another_user_is_refused(gated, plain_channel):
+    server = gated()
+    assert LabelerServiceStub(plain_channel(server.endpoint)).GetLabel(GET).label.label_id == "001"
+    os.seteuid(65534)  # a socket belongs to the user who made it
+    try:
+        with grpc.insecure_channel(server.endpoint, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+            code = LabelerServiceStub(channel).GetLabel.future(GET, timeout=30).code()
+    finally:
+        os.seteuid(0)
+    assert code == grpc.StatusCode.PERMISSION_DENIED
+
+
+@pytest.mark.parametrize(("before", "after"), [(0o755, 0o700), (0o2775, 0o2770)])
+def test_a_home_made_beforehand_is_closed(settings, home, before, after):
+    home.mkdir()
+    home.chmod(before)
+    settings.folder("events")
+    assert stat.S_IMODE(home.stat().st_mode) == after
+
+
+def test_a_folder_of_all_users_is_no_home(settings, home):
+    home.mkdir()
+    home.chmod(0o1777)
+    with pytest.raises(errors.BadInputError, match="shared by all users"):
+        settings.folder("events")
+    assert stat.S_IMODE(home.stat().st_mode) == 0o1777

@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 import urllib.request
 
 import grpc
@@ -103,6 +104,28 @@ def test_an_overloaded_server_refuses_stays_healthy_and_recovers(gated, plain_ch
     (home / "open").touch()
     assert sum(call.code() == Code.OK for call in calls) == 3
     assert LabelerClient(server.settings).look_up("jd", pl.Series(["1"]))["label_id"].to_list() == ["001"]
+
+
+def test_idle_streams_starve_neither_single_calls_nor_new_streams(gated, plain_channel, until):
+    server = gated(threads=2, queue=0, streams=20)
+    stub, silence = LabelerServiceStub(plain_channel(server.endpoint)), threading.Event()
+
+    def open_stream():
+        def requests():
+            yield pb.StreamLabelsRequest(items=[pb.ItemKey(store="jd", item_id="1")])
+            silence.wait()
+
+        stream = stub.StreamLabels(requests(), timeout=200)
+        assert next(stream).outcomes
+        return stream
+
+    try:
+        streams = [open_stream() for _ in range(25)]
+        assert stub.GetLabel(QUICK, timeout=30).label.label_id == "001"
+        until(lambda: sum(stream.done() for stream in streams) == 5)
+        assert streams[0].done() and not streams[-1].done()
+    finally:
+        silence.set()
 
 
 def test_sigterm_lets_open_calls_end(gated, plain_channel, home, until):
