@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborNode
 from crawler_svc.pages.crumbs import category_name, plain
 from crawler_svc.pages.numbers import read_number
 from crawler_svc.pages.page import Page, pick, text_of, tidy
+from crawler_svc.pages.prices import shown_price
 from crawler_svc.store_files import Categories, Level, Lists
 
 
@@ -62,7 +63,8 @@ def read_listing(page: Page, lists: Lists) -> Listing:
         entries = entries if isinstance(entries, list) else []
         found = [[tidy(str(_at(entry, path) or "")) if path else "" for path in wanted] for entry in entries]
     else:
-        found = [[pick(node, selector) for selector in wanted] for node in page.root.css(lists.each)]
+        nodes = page.root.css(lists.each)
+        found = [[*(pick(node, one) for one in wanted[:-1]), shown_price(node, lists.price)] for node in nodes]
     tiles = [Tile(item_id, page.link(link), title, _price(price)) for item_id, link, title, price in found]
     onward = page.link(pick(page.root, lists.next)) if lists.next else page.next_link()
     return Listing([tile for tile in tiles if tile.item_id or tile.url], onward)

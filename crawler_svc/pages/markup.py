@@ -113,6 +113,12 @@ def own_properties(scope: LexborNode, name: str) -> list[LexborNode]:
     return [node for node in properties(scope, name) if _owner(node) == scope]
 
 
+def beside(node: LexborNode, name: str) -> str:
+    """Another property of the thing that this one belongs to, also where it is a link."""
+    found = own_properties(owner, name) if (owner := _owner(node)) else []
+    return next((one.attrs.sget("href") or value_of(one) for one in found), "")
+
+
 def value_of(node: LexborNode) -> str:
     return tidy(node.attrs.sget("content")) or text_of(node) or tidy(node.attrs.sget("alt"))
 

@@ -77,11 +77,18 @@ def text_of(node: LexborNode) -> str:
 
 def picks(node: LexborNode, selector: str) -> list[str]:
     """The text of each match of a CSS selector. One that ends in `@name` gives that attribute; alone, the node's."""
-    if not selector:
-        return []
+    found, attribute = matches(node, selector)
+    return [value_in(match, attribute) if attribute else text_of(match) for match in found]
+
+
+def matches(node: LexborNode, selector: str) -> tuple[list[LexborNode], str]:
+    """The elements, and the attribute that the selector names."""
     css, attribute = _parts(selector)
-    found = node.css(css) if css else [node]
-    return [tidy(match.attrs.sget(attribute)) if attribute else text_of(match) for match in found]
+    return node.css(css) if css else [node] if attribute else [], attribute
+
+
+def value_in(node: LexborNode, attribute: str) -> str:
+    return tidy(node.attrs.sget(attribute))
 
 
 def pick(node: LexborNode, selector: str) -> str:

@@ -10,7 +10,8 @@ from aislemap.ports.crawler import Product
 from crawler_svc.pages import markup, trails
 from crawler_svc.pages.crumbs import Subject, category_path, site_names, starts_at_home
 from crawler_svc.pages.numbers import read_number
-from crawler_svc.pages.page import Page, pick, picks, resolve
+from crawler_svc.pages.page import Page, pick, picks, resolve, tidy
+from crawler_svc.pages.prices import is_former_price_type, is_struck, shown_price, standing_text
 from crawler_svc.store_files import ItemPage, StoreFile
 
 MAX_TEXT_CHARACTERS = 1000
@@ -59,10 +60,10 @@ class ProductPage:
             filter(None, (category_path(t, subject) for t in self._trails())), []
         )
         price = read_number(
-            pick(page.root, own.price)
+            shown_price(page.root, own.price)
             or self._offered("price")
             or self._offered("lowPrice")
-            or page.meta("product:price:amount", "og:price:amount")
+            or page.meta("product:sale_price:amount", "product:price:amount", "og:price:amount")
         )
         return Product(
             category=join_path(path),
@@ -110,8 +111,16 @@ class ProductPage:
         linked = self._linked
         holders = [one for thing in self._things[:2] for one in linked.values(thing, "offers") if isinstance(one, dict)]
         holders += [one for offer in holders for one in linked.values(offer, "priceSpecification")]
-        texts = [linked.text(holder, name) for holder in holders if isinstance(holder, dict)]
-        texts += [markup.value_of(node) for scope in self._scopes[:1] for node in markup.properties(scope, name)]
+        to_pay = (
+            one for one in holders if isinstance(one, dict) and not is_former_price_type(linked.text(one, "priceType"))
+        )
+        texts = [linked.text(holder, name) for holder in to_pay]
+        nodes = (node for scope in self._scopes[:1] for node in markup.properties(scope, name))
+        texts += [
+            tidy(node.attrs.sget("content")) or standing_text(node)
+            for node in nodes
+            if not is_struck(node) and not is_former_price_type(markup.beside(node, "priceType"))
+        ]
         return next(filter(None, texts), "")
 
     def _site_names(self) -> list[str]:

@@ -1,9 +1,9 @@
-"""Sitemaps: XML or a URL a line, either of them gzipped or not."""
+"""Sitemaps: XML, an RSS or Atom feed, or a URL a line; any of them gzipped or not."""
 
 import re
 import zlib
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lxml import etree
 
@@ -29,14 +29,23 @@ def read_sitemap(body: bytes) -> Sitemap:
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     if body.startswith(b"http"):
         return Sitemap([], body.decode(errors="replace").split())
-    if not re.search(rb"<(\w+:)?(urlset|sitemapindex)", body[:4096]):
+    if not re.search(rb"<(\w+:)?(urlset|sitemapindex|rss|RDF|feed)\b", body[:4096]):
         raise BadInputError("it is not a sitemap")
     # Shops leave the & of a query bare, and a recovering parser would drop what follows it.
-    body = re.sub(rb"(<!\[CDATA\[[^\]]*\]\]>)|&(?!#?\w+;)", lambda found: found[1] or b"&amp;", body)
+    body = re.sub(rb"(?s)(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!#?\w+;)", lambda found: found[1] or b"&amp;", body)
     sitemap = Sitemap([], [])
-    entries = etree.iterparse(BytesIO(body), tag=("{*}url", "{*}sitemap"), recover=True, resolve_entities=False)
-    for _, entry in entries:
-        if url := (entry.findtext("{*}loc") or "").strip():
-            (sitemap.pages if entry.tag.endswith("url") else sitemap.sitemaps).append(url)
+    tags = ("{*}url", "{*}sitemap", "{*}item", "{*}entry")
+    for _, entry in etree.iterparse(BytesIO(body), tag=tags, recover=True, resolve_entities=False):
+        if url := _address(entry).strip():
+            (sitemap.sitemaps if entry.tag.endswith("sitemap") else sitemap.pages).append(url)
         entry.clear()
     return sitemap
+
+
+def _address(entry: Any) -> str:
+    """A sitemap's `loc`, RSS's `link` or else its permanent `guid`, or Atom's link to the entry itself."""
+    links = (link for link in entry.iterfind("{*}link") if link.get("rel", "alternate") == "alternate")
+    guids = (guid for guid in entry.iterfind("guid") if guid.get("isPermaLink") != "false")
+    named = [entry.findtext("{*}loc"), *(link.get("href") or link.text for link in links)]
+    named += [guid.text for guid in guids if "://" in (guid.text or "")]
+    return next((text for text in named if text and text.strip()), "")

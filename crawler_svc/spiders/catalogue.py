@@ -22,7 +22,7 @@ MAX_SITEMAP_DEPTH = 5
 MAX_FAILURES_IN_A_ROW = 10
 _PERSONAL = re.compile(r"/(my-?)?(account|cart|basket|checkout|wishlist|register|logout|orders)(/|\.\w+$|$)", re.I)
 _OF_PRODUCTS = re.compile(r"produ[ck]t(?!.*(cat|tag|brand|list))", re.IGNORECASE)
-_SITEMAP_FILE = re.compile(r"sitemap|\.(xml|gz|txt)$", re.IGNORECASE)
+_SITEMAP_FILE = re.compile(r"sitemap|\.(xml|gz|txt|rss|atom|rdf)$|/(feed|rss|atom)/?$", re.IGNORECASE)
 
 
 class CatalogueSpider(RecordedSpider):

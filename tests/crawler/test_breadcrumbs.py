@@ -180,3 +180,35 @@ def test_numbers_as_pages_show_them():
     texts = ["$1,299.50", "1.299,50 €", "1\xa0299,5", "1299.5", "CHF 1'299.50", "1.2995e3"]
     assert set(map(read_number, texts)) == {Decimal("1299.5")}
     assert list(map(read_number, ["-$5", "$0.125", "12,345", "n/a", ""])) == [-5, Decimal("0.125"), 12345, None, None]
+
+
+def offer(markup):
+    return f'<div itemscope itemtype="https://schema.org/Product"><p itemprop="offers" itemscope>{markup}</p></div>'
+
+
+SPECIFIED = [{"price": 30, "priceType": "https://schema.org/StrikethroughPrice"}, {"price": 20}]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        offer('<del><b itemprop="price">$30</b></del> <ins itemprop="price">$20</ins>'),
+        offer('<span itemprop="price"><s>$30</s> $20</span>'),
+        offer('<b style="text-decoration: line-through" itemprop="price" content="30"></b><b itemprop="price">20</b>'),
+        offer('<i class="old-price"><b itemprop="price">30</b></i><i class="has-old-price" itemprop="price">20</i>'),
+        offer(
+            '<i itemscope typeof="x"><link itemprop="priceType" href="https://schema.org/ListPrice">'
+            '<b itemprop="price">30</b></i><b itemprop="price">20</b>'
+        ),
+        '<script type="application/ld+json">'
+        + json.dumps({"@type": "Product", "offers": {"priceSpecification": SPECIFIED}})
+        + "</script>",
+        '<meta property="product:price:amount" content="30"><meta property="product:sale_price:amount" content="20">',
+    ],
+)
+def test_a_former_price_is_not_the_price(body):
+    assert ProductPage(Page(HEAD + body)).read().price == "20"
+
+
+def test_a_page_with_only_a_struck_price_has_none():
+    assert ProductPage(Page(offer('<s itemprop="price">30</s>'))).read().price == ""

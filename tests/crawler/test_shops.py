@@ -100,3 +100,19 @@ def test_sitemap_forms(tmp_path):
     for wrong in (b"<html>", b"", gzip.compress(odd)[:-9], gzip.compress(b" " * (65 << 20), 1)):
         with pytest.raises(BadInputError):
             read_sitemap(wrong)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<urlset><url><loc><![CDATA[{0}]]></loc></url></urlset>",
+        "<rss><channel><link>https://s.test/</link><image><url>https://s.test/logo</url></image>"
+        "<item><link><![CDATA[{0}]]></link><guid>7</guid></item></channel></rss>",
+        "<rss><channel><item><guid>{0}</guid></item><item><guid isPermaLink='false'>x://1</guid></item></channel></rss>",
+        "<feed xmlns='http://www.w3.org/2005/Atom'><link href='https://s.test/'/>"
+        "<entry><link rel='enclosure' href='https://s.test/a.jpg'/><link href='{0}'/></entry></feed>",
+    ],
+)
+def test_feeds_are_sitemaps_too(body):
+    url = "https://s.test/p?size[]=m&id=7"
+    assert read_sitemap(body.format(url).encode()) == ([], [url])
