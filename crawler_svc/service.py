@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from w3lib.encoding import html_to_unicode
 from aislemap.errors import AislemapError, CancelledError, LimitError
 from aislemap.ports.crawler import Crawl, FrontPage, Order, Product, State, Tally
 from aislemap.progress import Progress, unwatched
+from aislemap.settings import Settings
 from crawler_svc.catalogue import COLUMNS, Catalogue, deliver, item_rows
 from crawler_svc.config import CrawlerSettings
 from crawler_svc.ledger import Ledger, Task
@@ -37,11 +39,14 @@ _CANCEL_SECONDS = 30
 
 
 class EmbeddedCrawler:
-    def __init__(self, folder: Path, settings: CrawlerSettings, catalogue: Catalogue) -> None:
-        self._store_folder = folder / "stores"
-        self._settings = settings
+    def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
+        self._all_settings, self._settings = settings, settings.section("crawler", CrawlerSettings)
+        self._store_folder = settings.home / "crawler" / "stores"
         self._catalogue = catalogue
-        self._records = Records(folder / "crawls")
+
+    @cached_property
+    def _records(self) -> Records:
+        return Records(self._all_settings)
 
     def plan(self, order: Order) -> Crawl:
         return self._records.add(self._brief(order).order or order)
@@ -49,8 +54,8 @@ class EmbeddedCrawler:
     def plan_recrawl(self, store: str) -> Crawl | None:
         if store not in self._settings.recrawl:
             return None
-        with self._records.admitting():
-            crawls = [crawl for crawl in self._records.oldest_first() if crawl.order.store == store]
+        with self._records.tasks.admitting():
+            crawls = [crawl for crawl in self._records.tasks.oldest_first() if crawl.order.store == store]
             last = next((crawl for crawl in reversed(crawls) if crawl.order.kind == "recrawl"), None)
             rested = (
                 not last
@@ -67,25 +72,25 @@ class EmbeddedCrawler:
 
     def run(self, crawl_id: str, progress: Progress = unwatched) -> Crawl:
         with self._records.claimed(crawl_id):
-            crawl = self._records.get(crawl_id)
-            path = self._records.ledger_path(crawl_id)
-            brief = replace(self._brief(crawl.order), ledger=str(path))
-            with closing(Ledger(path)) as ledger:
+            crawl = self._records.tasks.get(crawl_id)
+            brief = self._brief(crawl.order)
+            with self._records.checked_out(crawl_id) as path, closing(Ledger(path)) as ledger:
+                brief = replace(brief, ledger=str(path))
                 return _Run(self._records, self._catalogue, ledger, brief, crawl).to_its_end(progress)
 
     def cancel(self, crawl_id: str) -> Crawl:
-        self._records.get(crawl_id)
-        self._records.ask_to_cancel(crawl_id)
+        self._records.tasks.get(crawl_id)
+        self._records.tasks.set_cancelled(crawl_id, True)
         deadline = time.monotonic() + _CANCEL_SECONDS
-        while self._records.is_running(crawl_id) and time.monotonic() < deadline:
+        while self._records.tasks.is_claimed(crawl_id) and time.monotonic() < deadline:
             time.sleep(0.05)
-        return self._records.get(crawl_id)
+        return self._records.tasks.get(crawl_id)
 
     def crawl(self, crawl_id: str) -> Crawl:
-        return self._records.get(crawl_id)
+        return self._records.tasks.get(crawl_id)
 
     def crawls(self) -> list[Crawl]:
-        return [replace(crawl, tally=replace(crawl.tally, gaps=())) for crawl in self._records.oldest_first()]
+        return [replace(crawl, tally=replace(crawl.tally, gaps=())) for crawl in self._records.tasks.oldest_first()]
 
     def remove(self, crawl_id: str) -> None:
         self._records.remove(crawl_id)
@@ -93,8 +98,8 @@ class EmbeddedCrawler:
     def rows(self, crawl_id: str) -> Iterator[pl.DataFrame]:
         import polars as pl
 
-        order = self._records.get(crawl_id).order
-        with closing(Ledger(self._records.ledger_path(crawl_id))) as ledger:
+        order = self._records.tasks.get(crawl_id).order
+        with self._records.reading(crawl_id) as ledger:
             if order.kind == "form":
                 names = dict.fromkeys(name for batch in ledger.rows() for cells in batch for name in cells)
                 yield from (pl.from_dicts(batch, dict.fromkeys(names, pl.String)) for batch in ledger.rows())
@@ -175,7 +180,7 @@ class _Run:
                     break
                 progress(tally.pages, tally.pages + tally.pending if tally.pending else 0)
                 late = now - self._started > 60 * getattr(settings, limit)
-                if late or self._records.is_cancelled(crawl_id):
+                if late or self._records.tasks.is_cancelled(crawl_id):
                     process.dismiss()
                 if now >= save_at:
                     self._save(State.RUNNING, "", tally)
@@ -189,9 +194,13 @@ class _Run:
 
     def _deliver(self) -> None:
         crawl_id = self._crawl.crawl_id
-        for mark, items in self._ledger.items(after=self._records.delivered(crawl_id)):
-            deliver(self._catalogue, self._crawl.order.store, items)
-            self._records.mark_delivered(crawl_id, mark)
+        delivered = self._records.delivered(crawl_id)
+        try:
+            for mark, items in self._ledger.items(after=delivered):
+                deliver(self._catalogue, self._crawl.order.store, items)
+                delivered = mark
+        finally:
+            self._records.check_in(crawl_id, Path(self._brief.ledger), delivered)
 
     def _salvage(self, state: State, reason: str) -> None:
         with suppress(AislemapError, OSError):  # the next run delivers what is left

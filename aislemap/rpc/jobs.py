@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
 from google.protobuf.message import Message
@@ -15,7 +16,7 @@ from aislemap.progress import Progress
 from aislemap.rpc import access, telemetry
 from aislemap.rpc.calls import Context
 from aislemap.rpc.config import ServerSettings
-from aislemap.rpc.job_store import INTERRUPTED, OPEN_STATES, JobStore, place_in_list, state_of
+from aislemap.rpc.job_store import KEPT_JOBS, KEPT_SECONDS, OPEN_STATES, interrupted, open_jobs, place_in_list, state_of
 from aislemap.rpc.status import OverloadedError, to_failure
 from aislemap.settings import Settings
 from aislemap.v1 import jobs_pb2 as pb
@@ -28,7 +29,7 @@ _REPORT_SECONDS = 0.25
 class Jobs:
     def __init__(self, settings: Settings) -> None:
         limits = settings.section("server", ServerSettings)
-        self.store = JobStore(settings)
+        self.store = open_jobs(settings)
         self.changed = threading.Condition()
         self.draining = False
         self._interrupted = False
@@ -39,26 +40,25 @@ class Jobs:
     def start(self, request_id: str, work: Work) -> pb.Job:
         """Queues the work, or gives the job that this caller started with this RPC and request ID before.
 
-        The result is kept on disk for days, beyond the reach of erasure: it must hold nothing about a subscriber.
+        The result is kept for days, beyond the reach of erasure: it must hold nothing about a subscriber.
         """
         call = access.current_call.get()
         named = repr((call.caller.name, call.method, request_id)).encode() if request_id else os.urandom(16)
         job = pb.Job(id=hashlib.sha256(named).hexdigest()[:24], kind=call.method, state=pb.JOB_STATE_QUEUED)
         job.caller, job.role = call.caller.name, call.needs
         job.create_time.GetCurrentTime()
-        with self.store.admitting(), ExitStack() as held:
+        with self.store.admitting():
             with suppress(NotFoundError):
                 return self.store.get(job.id)
             if self.draining:
                 raise UnavailableError("the server is stopping")
             if self._open >= self._capacity:
                 raise OverloadedError(f"the server has {self._capacity} jobs open: try again later")
-            self.store.prune()
-            held.enter_context(self.store.running(job.id))
-            self.store.save(job)
-            self._count(1)
-            arguments = (self._run, pb.Job.FromString(job.SerializeToString()), work, held.pop_all())
+            self.store.prune(KEPT_JOBS, KEPT_SECONDS)
+            queued: Future[None] = Future()
+            arguments = (self._run, pb.Job.FromString(job.SerializeToString()), work, queued)
             threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
+            queued.result()
         return job
 
     def drain(self, seconds: float) -> None:
@@ -69,9 +69,17 @@ class Jobs:
             self._interrupted = True
             self.changed.wait_for(lambda: not self._open, seconds * 0.2)
 
-    def _run(self, job: pb.Job, work: Work, held: ExitStack) -> None:
-        held.callback(self._count, -1)
-        with held:
+    def _run(self, job: pb.Job, work: Work, queued: Future[None]) -> None:
+        with ExitStack() as held:
+            self._count(1)
+            held.callback(self._count, -1)
+            try:
+                held.enter_context(self.store.claimed(job.id))
+                self.store.save(job.id, job)
+            except Exception as error:
+                queued.set_exception(error)
+                return
+            queued.set_result(None)
             progress = self._progress(job)
             try:
                 while not self._turns.acquire(timeout=_REPORT_SECONDS):
@@ -85,10 +93,9 @@ class Jobs:
                 job.failure.CopyFrom(to_failure(error))
                 job.state = pb.JOB_STATE_CANCELLED if isinstance(error, CancelledError) else pb.JOB_STATE_FAILED
                 if self._interrupted and job.state == pb.JOB_STATE_CANCELLED:
-                    job.failure.CopyFrom(to_failure(UnavailableError(INTERRUPTED)))
-                    job.state = pb.JOB_STATE_FAILED
+                    interrupted(job)
             job.end_time.GetCurrentTime()
-            self.store.save(job)
+            self.store.save(job.id, job)
             state = state_of(job)
             telemetry.JOBS.labels(job.kind, state).inc()
             telemetry.log("job", id=job.id, kind=job.kind, state=state, caller=job.caller, reason=job.failure.reason)
@@ -102,7 +109,7 @@ class Jobs:
                 job.done, job.total = int(done), int(total)
                 if time.monotonic() >= due:
                     self._check_wanted(job)
-                    self.store.save(job)
+                    self.store.save(job.id, job)
                     due = time.monotonic() + _REPORT_SECONDS
 
         return report
@@ -133,7 +140,10 @@ class JobServer(JobServiceServicer):
 
     def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:
         size = min(request.page_size, 1000) if request.page_size > 0 else 100
-        left = [job for job in self._store.newest_first() if place_in_list(job) < (request.page_token or "~")]
+        left = [job for job in self._store.oldest_first() if place_in_list(job) < (request.page_token or "~")]
+        left.sort(key=place_in_list, reverse=True)
+        for job in left:
+            job.ClearField("result")
         token = place_in_list(left[size - 1]) if len(left) > size else ""
         return pb.ListJobsResponse(jobs=map(_as_seen, left[:size]), next_page_token=token)
 
@@ -151,7 +161,7 @@ class JobServer(JobServiceServicer):
 
     def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
         access.require(self._store.get(request.id).role)
-        self._store.cancel(request.id)
+        self._store.set_cancelled(request.id, True)
         return pb.CancelJobResponse(job=self._store.get(request.id))
 
     def _changes(self, sent: pb.Job, context: Context) -> Iterator[pb.Job]:

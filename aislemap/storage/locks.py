@@ -1,4 +1,4 @@
-"""Named locks across threads, processes and machines. A dead holder's lock is free at once."""
+"""Named locks across threads, processes and machines. A dead holder's lock is free within seconds."""
 
 import logging
 import os
@@ -68,6 +68,17 @@ class Locks:
         return release
 
     def _tried(self, name: str) -> Release | None:
+        """A free lock that still names a holder is that of a dead one, or of one about to regain it after an outage."""
+        backend = self._database.backend
+        release = self._taken(name)
+        if release and backend.regain_seconds and self._holder(name):
+            release()
+            time.sleep(backend.regain_seconds)
+            if release := self._taken(name):
+                self._database.execute("DELETE FROM locks WHERE name = ?", name)
+        return release
+
+    def _taken(self, name: str) -> Release | None:
         self._database.rows("SELECT 1")  # waits out an outage
         with self._database.backend.explained():
             return self._database.backend.try_lock(name)

@@ -15,13 +15,15 @@ from aislemap.errors import AislemapError, BadInputError, StateError, Unavailabl
 
 Release = Callable[[], None]
 BUSY_SECONDS = 120
-_KEEP_LOCK_SECONDS = 1
+_KEEP_LOCK_SECONDS = 0.5
 
 
 class Backend(Protocol):
     name: str  # for messages, so without a password
     begin: str
     """Starts a transaction that runs after all earlier ones have ended."""
+    regain_seconds: float
+    """How long a living holder may be without its lock."""
 
     def connect(self) -> Any: ...
 
@@ -42,6 +44,7 @@ class Backend(Protocol):
 
 class Sqlite:
     begin = "BEGIN IMMEDIATE"
+    regain_seconds = 0.0
 
     def __init__(self, path: Path) -> None:
         self.name, self._path = str(path), path
@@ -96,6 +99,7 @@ class Sqlite:
 
 class Postgres:
     begin = "BEGIN; SELECT pg_advisory_xact_lock(0)"
+    regain_seconds = 5 * _KEEP_LOCK_SECONDS
 
     def __init__(self, url: str) -> None:
         import psycopg

@@ -1,6 +1,6 @@
 """What we plug into Scrapy's downloader. Every request passes through them, each hop of a redirect too."""
 
-from typing import TYPE_CHECKING, Self, cast
+from typing import Protocol, Self, cast
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -11,13 +11,24 @@ from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 from scrapy.utils.httpobj import urlparse_cached
 
+from crawler_svc.addresses import Guard
+from crawler_svc.fetching.pace import Pace
 from crawler_svc.fetching.trouble import PageError
-
-if TYPE_CHECKING:
-    from crawler_svc.fetching.spider import PoliteSpider
+from crawler_svc.messages import Brief
 
 ROBOTS = "aislemap_robots"  # keys of Request.meta
 ANYWHERE = "aislemap_anywhere"
+
+
+class Manners(Protocol):
+    """What these components ask of the spider."""
+
+    brief: Brief
+    guard: Guard
+
+    async def admit(self, request: Request) -> None: ...
+
+    def pace(self, request: Request) -> Pace: ...
 
 
 class Admission:
@@ -31,7 +42,7 @@ class Admission:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
-        await cast("PoliteSpider", self._crawler.spider).admit(request)
+        await cast(Manners, self._crawler.spider).admit(request)
 
 
 class Cookies:
@@ -54,7 +65,7 @@ class PacedHandler(HTTP11DownloadHandler):
     """Sends each request in its host's turn, to the store's origin if it has one."""
 
     async def download_request(self, request: Request) -> Response:
-        spider = cast("PoliteSpider", self.crawler.spider)
+        spider = cast(Manners, self.crawler.spider)
         sent = request
         if spider.brief.origin:
             origin, url = urlsplit(spider.brief.origin), urlparse_cached(request)

@@ -153,10 +153,8 @@ def test_calls_and_locks_outlast_a_restart_of_postgresql(postgres, monkeypatch):
         (starter := threading.Timer(0.5, postgres.start)).start()
         database.execute("INSERT INTO notes (n) VALUES (1)")
         starter.join()
-        deadline = time.monotonic() + 20
-        while not locks.is_held("events"):
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
+        assert locks.is_held("events")
+        database.execute("UPDATE notes SET n = 2")
     assert database.value("SELECT count(*) FROM notes") == 1
 
 

@@ -1,5 +1,6 @@
 """The crawler over gRPC."""
 
+import shutil
 import time
 
 import pytest
@@ -8,7 +9,7 @@ from aislemap.client.jobs import JobsClient
 from aislemap.errors import NotFoundError
 from aislemap.ports.crawler import FormOptions, Order, State
 from aislemap_app.wiring.crawler import open_crawler
-from tests.crawler.conftest import catalogue, crawler_with, manners
+from tests.crawler.conftest import catalogue, crawl, crawler_with, manners
 from tests.crawler.stores import Jd
 from tests.crawler.tables import HiddenTable
 
@@ -71,3 +72,18 @@ def test_a_crawl_outlives_its_killed_server(web, serve, settings):
     assert local.crawl(crawl_id).reason == "its process was killed"
     assert local.run(crawl_id).state is State.DONE
     assert catalogue(settings, "jd") == store.catalogue()
+
+
+def test_a_replica_with_another_disk_resumes_a_crawl(either_database, web, monkeypatch, home, tmp_path):
+    if either_database == "sqlite":
+        monkeypatch.setenv("AISLEMAP_DATABASE_URL", f"sqlite://{tmp_path}/state.sqlite")
+    shop = web(Jd(30))
+    first = crawl(Order("store", "jd"), origins=f"jd={shop.url}", max_pages=25)
+    assert first.state is State.STOPPED
+    shutil.rmtree(home / "cache")
+    other = crawler_with(origins=f"jd={shop.url}")
+    assert other.run(first.crawl_id).tally.items == 30
+    assert sum(batch.height for batch in other.rows(first.crawl_id)) == 30
+    whole = web(Jd(30))
+    crawl(Order("store", "jd"), origins=f"jd={whole.url}")
+    assert len(shop.visits) < len(whole.visits) + 10

@@ -90,17 +90,20 @@ def test_a_job_whose_server_stopped_has_failed(gated, settings, ending):
     job_id = start(server)
     getattr(server.process, ending)()
     server.process.wait()
-    job = job_store.JobStore(settings).get(job_id)
+    job = job_store.open_jobs(settings).get(job_id)
     assert (job.state, job.failure.reason) == (jobs_pb2.JOB_STATE_FAILED, "UNAVAILABLE")
 
 
-def test_old_jobs_are_forgotten(settings, monkeypatch):
-    monkeypatch.setattr(job_store, "KEPT_JOBS", 3)
-    store = job_store.JobStore(settings)
-    with store.running("f" * 24):
-        store.save(jobs_pb2.Job(id="f" * 24, state=jobs_pb2.JOB_STATE_RUNNING))
-        for number in range(6):
-            store.save(jobs_pb2.Job(id=f"{number:024d}", state=jobs_pb2.JOB_STATE_SUCCEEDED))
-        store.prune()
-        kept = [job.state for job in store.newest_first()]
-    assert kept.count(jobs_pb2.JOB_STATE_RUNNING) == 1 and len(kept) <= 3
+def test_old_jobs_are_forgotten(either_database, settings):
+    store = job_store.open_jobs(settings)
+    with store.claimed("f"):
+        store.save("f", jobs_pb2.Job(id="f", state=jobs_pb2.JOB_STATE_RUNNING))
+        for number in "012345":
+            store.save(number, jobs_pb2.Job(id=number, state=jobs_pb2.JOB_STATE_SUCCEEDED))
+        store.prune(kept=3, seconds=3600)
+        assert [(job.id, job_store.state_of(job)) for job in store.oldest_first()] == [
+            ("f", "running"),
+            ("4", "succeeded"),
+            ("5", "succeeded"),
+        ]
+    assert job_store.state_of(store.get("f")) == "failed"

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from aislemap.ports.crawler import Crawler
 from aislemap.settings import Settings
 from crawler_svc.catalogue import StoreRule
-from crawler_svc.config import CrawlerSettings
 from crawler_svc.service import EmbeddedCrawler
 
 if TYPE_CHECKING:
@@ -26,9 +25,7 @@ def open_crawler(settings: Settings) -> Crawler:
 
 
 def embedded_crawler(settings: Settings) -> EmbeddedCrawler:
-    return EmbeddedCrawler(
-        settings.folder("crawler"), settings.section("crawler", CrawlerSettings), _Catalogue(settings)
-    )
+    return EmbeddedCrawler(settings, _Catalogue(settings))
 
 
 def servicers(settings: Settings, jobs: Jobs) -> list[object]:
