@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
+from aislemap.formats.domains import is_under
 from crawler_svc.ledger import Item
-from crawler_svc.store_files import within
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,7 +49,7 @@ def item_rows(catalogue: Catalogue, store: str, items: Sequence[Item]) -> "pl.Da
 
     def item_id(item: Item) -> str:
         url = urlsplit(item.url)
-        if item.item_id or in_url.get(item.url) or (rule and within(url.hostname or "", rule.domains)):
+        if item.item_id or in_url.get(item.url) or (rule and is_under(url.hostname or "", rule.domains)):
             return item.item_id or in_url[item.url]
         place = url._replace(scheme="", netloc="").geturl().strip("/")
         return next(filter(fits, (item.sku, place)), hashlib.sha256(place.encode()).hexdigest()[:24])

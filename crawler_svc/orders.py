@@ -8,13 +8,14 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, NotFoundError
+from aislemap.formats.domains import is_under
 from aislemap.ports.crawler import Order
 from crawler_svc.addresses import web_url
 from crawler_svc.catalogue import Catalogue, StoreRule
 from crawler_svc.config import CrawlerSettings
 from crawler_svc.messages import Brief
 from crawler_svc.pages.page import check_selector
-from crawler_svc.store_files import load_store_files, within
+from crawler_svc.store_files import load_store_files
 
 
 def brief_for(order: Order, settings: CrawlerSettings, folder: Path, catalogue: Catalogue) -> Brief:
@@ -40,7 +41,7 @@ def brief_for(order: Order, settings: CrawlerSettings, folder: Path, catalogue: 
         store_file=store_file,
         domains=domains,
         item_url=rule.item_url,
-        ids_in_urls=any(within(domain, rule.domains) for domain in domains),
+        ids_in_urls=any(is_under(domain, rule.domains) for domain in domains),
         origin=settings.origin_of(order.store),
     )
     if (
@@ -74,7 +75,7 @@ def _site(url: str) -> str:
 def _shop_name(given: str, site: str, rules: Mapping[str, StoreRule]) -> str:
     from aislemap.ports.labeler import STORE_NAME
 
-    known = (store for store, rule in rules.items() if within(site, rule.domains))
+    known = (store for store, rule in rules.items() if is_under(site, rule.domains))
     name = given or next(known, re.sub(r"[^a-z0-9]+", "-", site.encode("idna").decode()).strip("-")[:64])
     if not re.fullmatch(STORE_NAME, name):
         raise BadInputError("a store's name has at most 64 letters, digits, - and _")

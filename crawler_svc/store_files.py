@@ -1,11 +1,11 @@
 """Store files: where a store's categories, lists and items are, and how to read them."""
 
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
 from aislemap.errors import BadInputError
+from aislemap.formats.domains import is_under
 from aislemap.settings import Section, read_toml
 from crawler_svc.pages.page import check_selector
 
@@ -57,11 +57,7 @@ class StoreFile(Section, frozen=True):
     item: ItemPage = ItemPage()
 
     def covers(self, host: str) -> bool:
-        return within(host, self.domains)
-
-
-def within(host: str, domains: Iterable[str]) -> bool:
-    return any(host == domain or host.endswith(f".{domain}") for domain in domains)
+        return is_under(host, self.domains)
 
 
 def load_store_files(own_folder: Path) -> dict[str, StoreFile]:

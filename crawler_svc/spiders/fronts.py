@@ -7,13 +7,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from aislemap.errors import BadInputError
+from aislemap.formats.domains import is_under
 from aislemap.formats.frames import Embedded, embedded_urls, written_html
 from aislemap.ports.crawler import FrontPage
 from crawler_svc.addresses import web_url
 from crawler_svc.fetching.spider import PoliteSpider
 from crawler_svc.fetching.trouble import HaltError, PageError, UnreachableError
 from crawler_svc.messages import Brief, Report
-from crawler_svc.store_files import within
 
 MAX_DEPTH = 5
 MAX_FRAMES = 20
@@ -77,7 +77,7 @@ class FrontSpider(PoliteSpider):
             site = (urlsplit(base_url).hostname or "").removeprefix("www.")
             parts = []
             for part in embedded_urls(html, base_url) if html and depth < MAX_DEPTH else ():
-                foreign = part.is_script and not within(urlsplit(part.url).hostname or "", [site])
+                foreign = part.is_script and not is_under(urlsplit(part.url).hostname or "", [site])
                 if part.url not in asked and room[part.is_script] and not foreign:
                     asked.add(part.url)
                     room[part.is_script] -= 1
