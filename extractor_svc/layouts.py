@@ -50,7 +50,7 @@ def presets() -> list[str]:
     return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 
-def load_layout(name_or_path: str) -> Layout:
+def load_layout(name_or_path: str, host: str = "", subscriber: str = "", timezone: str = "") -> Layout:
     name = _OTHER_NAMES.get(name_or_path.lower().replace("_", "-"), name_or_path.lower())
     path = _PRESETS / f"{name}.toml" if name in presets() else Path(name_or_path)
     if not path.exists():

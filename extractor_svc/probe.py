@@ -32,6 +32,8 @@ class Fit(msgspec.Struct, frozen=True):
     skipped_bytes: int  # a title and a header
     skipped_lines: int
     splittable: bool
+    zeros: int = 0
+    parquet: bool = False
 
 
 class _Recoded(io.RawIOBase):

@@ -1,0 +1,32 @@
+"""The batch of records that every log format is read into."""
+
+import polars as pl
+
+PROTOCOL = pl.Enum(["http", "tls", "dns"])  # tls stands for QUIC and CONNECT too: they show a host and no URL
+TIME = pl.Datetime("us", "UTC")
+
+RECORD_SCHEMA = pl.Schema(
+    {
+        "line": pl.Int64(),  # counted on from one piece to the next
+        "piece": pl.UInt32(),  # the position of its piece among those given to the reader
+        "unfinished": pl.Boolean(),  # a last line with no line end, which may yet grow
+        "code": pl.Int64(),  # of its host in the host table, or NO_HOST
+        "url": pl.String(),  # host[/path?query], in ASCII and in one spelling
+        "subscriber": pl.String(),  # decoded; empty where the log names no one
+        "is_address": pl.Boolean(),  # the subscriber is an IP address, given without its port
+        "start": TIME,
+        "end": TIME,  # null where the log does not say how long the visit took
+        "protocol": PROTOCOL,
+        "status": pl.UInt16(),  # null where the log has none; 0 where it says that no answer came
+        "method": pl.String(),  # this and the agent are empty where the log has none
+        "agent": pl.String(),
+        "bytes": pl.Int64(),  # sent to the client, or null
+        "denied": pl.Boolean(),  # the proxy or firewall says that it refused the request
+    }
+)
+
+
+def checked(records: pl.DataFrame) -> pl.DataFrame:
+    if records.schema != RECORD_SCHEMA:
+        raise TypeError(f"a batch of records has the columns {records.schema}, not {RECORD_SCHEMA}")
+    return records

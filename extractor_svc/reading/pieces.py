@@ -1,0 +1,49 @@
+"""The parts of a file that are read at a time, and what came of each."""
+
+import msgspec
+
+from aislemap.errors import BadInputError
+from extractor_svc.probe import Fit
+
+__all__ = ["Fit", "Piece", "PieceReport", "check_usable"]
+LEAST_USABLE_SHARE = 0.2
+
+
+class Piece(msgspec.Struct, frozen=True):
+    """The lines of a file that start in a range of its content, as `opened_log` gives it."""
+
+    path: str
+    fit: Fit
+    start: int
+    end: int | None  # None reads to the end
+    size: int  # of the range as stored, for progress
+    header: str = ""  # the `#fields` line in force at the start, if it is not the file's first
+    threads: int = 1  # for decompressing
+
+    @property
+    def is_first(self) -> bool:
+        return self.start <= self.fit.skipped_bytes
+
+
+class PieceReport(msgspec.Struct):
+    """Each record is passed over, malformed, or a row of a batch."""
+
+    lines: int = 0  # that have a line end
+    end: int = 0  # the offset after the last of them
+    header: str = ""  # the last `#fields` line among them
+    records: int = 0  # the lines that are neither blank nor comments
+    passed_over: int = 0  # of other sites, or no requests
+    malformed: int = 0
+    rejects: list[tuple[int, str]] = []  # a line of the piece, from 1, and the reason
+    failure: str = ""
+
+
+def check_usable(piece: Piece, report: PieceReport, records: int) -> None:
+    """A file of which hardly anything can be read has another layout, and must not pass as a quiet zero."""
+    usable = records - report.malformed
+    if report.malformed and (not usable or (records >= 20 and usable < records * LEAST_USABLE_SHARE)):
+        line, reason = min(report.rejects)
+        raise BadInputError(
+            f"{piece.path} does not fit the layout: {report.malformed} of {records} records are malformed"
+            f" (line {line + piece.fit.skipped_lines}: {reason})"
+        )
