@@ -5,7 +5,8 @@ atomic step: whoever takes the lock next finishes the moves of a writer that die
 """
 
 import os
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, Literal
 import msgspec
 import polars as pl
 
+from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from aislemap.storage.parquet import scan_parquet, write_parquet
@@ -29,6 +31,7 @@ WAITING_SCHEMA = pl.Schema(
         "item_id": pl.String(),
         "kind": pl.String(),
         "labelled_at": TIME,
+        "order_id": pl.String(),
     }
 )
 EVENT_SCHEMA = pl.Schema(
@@ -39,8 +42,8 @@ PURGED_BEFORE = "before"
 """In a purge's details: the Unix time before which nothing that was labelled is left."""
 
 Area = Literal["events", "waiting"]
-Kind = Literal["view", "call", "list", "cart", "site"]
-"""An item's page; a call that the page fired; one of several items in a call; an add to cart; a host alone."""
+Kind = Literal["view", "call", "list", "cart", "purchase", "site"]
+"""An item's page; a call that the page fired; one of several items in a call; an add to cart; an order; a host."""
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -69,6 +72,7 @@ def stage_parts(root: Path, area: Area, frame: pl.DataFrame) -> list[Part]:
     """Writes the rows as one part for each UTC day. They stay out of sight until a commit names them."""
     schema = EVENT_SCHEMA if area == "events" else WAITING_SCHEMA
     parts = []
+    frame = frame if "order_id" in frame.columns else frame.with_columns(order_id=None)
     frame, days = frame.select(schema.names()).cast(schema), frame["start"].dt.date()
     is_one_day = frame.height and days.min() == days.max()
     for (day,), rows in [((days[0],), frame)] if is_one_day else frame.group_by(days.alias("day")):
@@ -104,19 +108,58 @@ class EventLog:
     def changed_since(self, number: int) -> bool:
         return self._pending.exists() or (self.root / "commits" / f"{number + 1:08d}.json").exists()
 
-    def parts(self, area: Area) -> list[Part]:
+    def revision(self) -> int:
+        return max((commit.number for commit in self.commits()), default=0)
+
+    def day_revisions(self) -> dict[str, int]:
+        parts = sorted(self.parts(), key=lambda part: part.path)
+        return {p.day: zlib.crc32(repr([q for q in parts if q.day == p.day]).encode()) for p in parts}
+
+    def append(self, rows: pl.DataFrame) -> None:
+        waits = rows["label_id"].is_null()
+        with self.writer():
+            waiting = stage_parts(self.root, "waiting", rows.filter(waits))
+            self.commit("label", stage_parts(self.root, "events", rows.filter(~waits)) + waiting)
+
+    def purge(
+        self, before: datetime, keep: Callable[[pl.DataFrame], pl.DataFrame], progress: Progress = unwatched
+    ) -> dict[str, int]:
+        removed: dict[str, int] = {}
+        areas: tuple[Area, ...] = ("events", "waiting")
+        with self.writer():
+            self.clear_staging()
+            for area in areas:
+                parts = self.parts(area)
+                rows = pl.concat([EVENT_SCHEMA.to_frame(), self.scan(area).collect()], how="diagonal")
+                rows = keep(rows.filter(pl.col("labelled_at") >= before))
+                removed[area] = sum(part.rows for part in parts) - rows.height
+                if removed[area]:
+                    details = {PURGED_BEFORE: before.timestamp()}
+                    self.commit("purge", stage_parts(self.root, area, rows), [part.path for part in parts], details)
+        return removed
+
+    def parts(self, area: Area = "events", days: Collection[str] | None = None) -> list[Part]:
         live: dict[str, Part] = {}
         for commit in self.commits():
             live.update((part.path, part) for part in commit.added if part.area == area)
             for path in commit.removed:
                 live.pop(path, None)
-        return list(live.values())
+        return [part for part in live.values() if days is None or part.day in days]
 
-    def scan(self, area: Area = "events", parts: Iterable[Part] | None = None) -> pl.LazyFrame:
+    def scan(
+        self,
+        area: Area = "events",
+        parts: Iterable[Part] | None = None,
+        *,
+        days: Collection[str] | None = None,
+        with_suppressed: bool = False,
+    ) -> pl.LazyFrame:
         """The stored rows, or those of some parts, without subscribers who withdrew or were erased."""
         from aislemap.privacy.consent import ConsentLedger
 
-        rows = scan_parts(self.root, area, self.parts(area) if parts is None else parts)
+        rows = scan_parts(self.root, area, self.parts(area, days) if parts is None else parts)
+        if with_suppressed:
+            return rows
         return rows.filter(~pl.col("subscriber").is_in(ConsentLedger(self._settings).suppressed().implode()))
 
     @contextmanager
