@@ -37,6 +37,7 @@ class Layout(Section, frozen=True):
     fields: Annotated[int, msgspec.Meta(ge=1, le=MAX_FIELDS)] | None = None
     encoding: str = "utf-8"
     timezone: str = "UTC"
+    own_site: bool = False
     record_types: list[str] = []  # noqa: RUF012 - the values of `record_type` that are requests
 
     @property
