@@ -1,63 +1,61 @@
 """From a URL to its store and item IDs. The host picks the store, and only that store's rules run."""
 
-import io
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from urllib.parse import unquote
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
+from aislemap.formats.hosts import covering_domain
+from aislemap.ports.labeler import Labeler
 from aislemap.ports.stores import Store
 from extractor_svc.hosts import HostTable
+from extractor_svc.item_labels import linked_items
 from extractor_svc.items import ItemFinder
-from extractor_svc.kernel import memory as m
-from extractor_svc.sieve import Format, Full, Sieve
+from extractor_svc.reading.urls import read_urls
 
 MAX_WRAPPERS = 3
 NO_STORE = -1
-_URL_A_LINE = Format(m.DELIMITED, separator=0, fields=1, columns=[0] + [None] * (m.COLUMNS - 1))
+_ESCAPES = {f"%{code:02x}": chr(code) for code in range(32, 127)}
+_URL_START = "^(?i:https?:)?/"
+_FOUND = pl.Schema({"row": pl.UInt32(), "item_id": pl.String(), "store": pl.String()})
 
 
 class Extractor:
-    """`sensitive` domains and categorised `sites` join the stores' domains, so that one look-up finds them all."""
-
     def __init__(
-        self, stores: Mapping[str, Store], sensitive: Iterable[str] = (), sites: pl.Series | None = None
+        self, stores: Mapping[str, Store], sensitive: Iterable[str] = (), labeler: Callable[[], Labeler] | None = None
     ) -> None:
-        self.store_names = list(stores)
-        self._finders = [ItemFinder(store) for store in stores.values()]
-        store_of = {domain: number for number, store in enumerate(stores.values()) for domain in store.domains}
-        is_sensitive = dict.fromkeys(sensitive, True)
-        known = sorted({*store_of, *is_sensitive})
-        sites = pl.Series(dtype=pl.String) if sites is None else sites
-        # Only a site that shares its last labels with a known domain can lie above or below one.
-        tail = r"([^.]+\.)?[^.]+$"
-        tails = [re.search(tail, domain).group() for domain in known]  # type: ignore[union-attr]
-        related = sites.str.extract(tail, 0).is_in(tails).to_numpy() if len(sites) else np.zeros(0, bool)
-        site_of = dict(zip(sites.filter(related), np.flatnonzero(related).tolist(), strict=True))
-        known = sorted({*known, *site_of})
-        unrelated = np.flatnonzero(~related)
-
-        self.hosts = HostTable(pl.concat([pl.Series(known, dtype=pl.String), sites.gather(unrelated)]))
-        self.store_of_code = np.full(len(known) + len(unrelated), NO_STORE, np.int16)
-        self.store_of_code[: len(known)] = [_inherited(domain, store_of, NO_STORE) for domain in known]
-        self.sensitive_code = np.zeros(len(self.store_of_code), bool)
-        self.sensitive_code[: len(known)] = [_inherited(domain, is_sensitive, False) for domain in known]
-        self.site_of_code = np.concatenate([[_inherited(domain, site_of, -1) for domain in known], unrelated])
+        """`sensitive` domains join the stores', so that one look-up finds both. `extract` opens `labeler` for links."""
+        self.stores, self.store_names = list(stores.values()), list(stores)
+        self.store_of_domain = {domain: store.name for store in self.stores for domain in store.domains}
+        self._finders, self._open_labeler = [ItemFinder(store) for store in self.stores], labeler
+        sensitive = set(sensitive)
+        domains = sorted({*self.store_of_domain, *sensitive})
+        self.hosts = HostTable(pl.Series(domains, dtype=pl.String))
+        # The last place is that of the code -1, of a host that the table lacks.
+        self.store_of_code = np.array([*map(self._store_number, domains), NO_STORE], np.int16)
+        self.sensitive_code = np.array([*(bool(covering_domain(domain, sensitive)) for domain in domains), False])
 
     def extract(self, urls: Sequence[str]) -> pl.DataFrame:
         """`store` and `item_ids` for each URL, in order. The store is null where the URL names no item."""
-        items = self._items_of_text(urls, MAX_WRAPPERS)
-        found = items.group_by("row").agg(pl.col("store").first(), item_ids="item_id")
+        if isinstance(urls, str):
+            raise TypeError("extract takes a list of URLs, not one")
+        records = read_urls(_texts(urls), self.hosts)
+        numbers, found = self.store_of_code[records["code"].to_numpy()], [_FOUND.to_frame()]
+        for number in np.unique(numbers[numbers != NO_STORE]).tolist():
+            chosen, store = records.filter(numbers == number), self.stores[number]
+            items = self._linked(store, chosen["url"]) if store.by_link else self.items(number, chosen["url"])
+            found.append(
+                items.select(row=chosen["row"].gather(items["row"]), item_id="item_id", store=pl.lit(store.name))
+            )
+        by_url = pl.concat(found).group_by("row").agg(pl.col("store").first(), item_ids="item_id")
         return (
             pl.DataFrame({"row": pl.int_range(len(urls), dtype=pl.UInt32, eager=True)})
-            .join(found, on="row", how="left", maintain_order="left")
+            .join(by_url, on="row", how="left", maintain_order="left")
             .select("store", pl.col("item_ids").fill_null([]))
         )
 
     def items(self, store: int, urls: pl.Series, wrappers: int = MAX_WRAPPERS) -> pl.DataFrame:
-        """(row, item_id, kind) of one store's URLs, as the sieve wrote them."""
+        """(row, item_id, kind) by one store's rules, of URLs as the reader spells them."""
         found = self._finders[store].find(urls)
         is_wrapper = found["kind"] == "wrapper"
         if not is_wrapper.any():
@@ -65,43 +63,41 @@ class Extractor:
         wrapped, found = found.filter(is_wrapper), found.filter(~is_wrapper)
         if not wrappers:
             return found
-        targets = list(map(_target, urls.gather(wrapped["row"]), wrapped["item_id"]))
-        inner = self._items_of_text(targets, wrappers - 1).filter(store=self.store_names[store]).drop("store")
-        return pl.concat([found, inner.with_columns(row=wrapped["row"].gather(inner["row"]))])
+        targets = read_urls(_targets(urls.gather(wrapped["row"]), wrapped["item_id"]), self.hosts)
+        targets = targets.filter(self.store_of_code[targets["code"].to_numpy()] == store)
+        inner = self.items(store, targets["url"], wrappers - 1)
+        return pl.concat([found, inner.with_columns(row=wrapped["row"].gather(targets["row"].gather(inner["row"])))])
 
-    def _items_of_text(self, urls: Sequence[str], wrappers: int) -> pl.DataFrame:
-        text = "\n".join(url.replace("\n", " ") for url in urls).replace("\0", " ").encode(errors="replace")
-        sieve = Sieve(self.hosts)
-        sieve.use(_URL_A_LINE)
-        found = [pl.DataFrame(schema={"row": pl.UInt32, "item_id": pl.String, "kind": pl.String, "store": pl.String})]
+    def _linked(self, store: Store, urls: pl.Series) -> pl.DataFrame:
+        if not self._open_labeler:
+            return _FOUND.to_frame()
+        return linked_items(self._open_labeler(), store, urls).filter(~pl.col("item_id").str.starts_with("/"))
 
-        def take() -> None:
-            records = sieve.take()
-            stores = self.store_of_code[records["code"].to_numpy()]
-            for store in np.unique(stores[stores != NO_STORE]).tolist():
-                chosen = records.filter(stores == store)
-                items = self.items(store, chosen["url"], wrappers)
-                rows = (chosen["line"].gather(items["row"]) - 1).cast(pl.UInt32)
-                found.append(items.with_columns(row=rows, store=pl.lit(self.store_names[store])))
-
-        for signal in sieve.sift(io.BytesIO(text)):
-            if isinstance(signal, Full):
-                take()
-        take()
-        return pl.concat(found)
+    def _store_number(self, host: str) -> int:
+        domain = covering_domain(host, self.store_of_domain)
+        return self.store_names.index(self.store_of_domain[domain]) if domain else NO_STORE
 
 
-def _inherited(domain: str, values: Mapping[str, int], default: int) -> int:
-    while domain and domain not in values:
-        domain = domain.partition(".")[2]
-    return values.get(domain, default)
+def _texts(urls: Sequence[str]) -> pl.Series:
+    try:
+        return pl.Series(urls, dtype=pl.String)
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return pl.Series([url.encode(errors="replace").decode() for url in urls])
 
 
-def _target(wrapper: str, escaped: str) -> str:
-    target = escaped
+def _targets(wrappers: pl.Series, escaped: pl.Series) -> pl.Series:
+    """The URL that each wrapper's value stands for, however often it was escaped."""
+
+    def unescaped(texts: pl.Series) -> pl.Series:
+        return texts.str.replace_many(_ESCAPES, ascii_case_insensitive=True)
+
+    # A plain target with no query of its own ends where the wrapper's next parameter starts.
+    ends_early = escaped.str.contains(_URL_START) & ~escaped.str.contains("?", literal=True)
+    targets = (
+        unescaped(escaped.str.splitn("&", 2).struct[0]).zip_with(ends_early, escaped) if ends_early.any() else escaped
+    )
     for _ in range(MAX_WRAPPERS):
-        if not re.match(r"(?i)(https?:)?//|/", target):
-            target = unquote(target)
-    if target == escaped and "?" not in target:
-        target = unquote(target.partition("&")[0])
-    return wrapper.partition("/")[0] + target if re.match("/[^/]", target) else target
+        if (is_plain := targets.str.contains(_URL_START)).all():
+            break
+        targets = targets.zip_with(is_plain, unescaped(targets))
+    return (wrappers.str.splitn("/", 2).struct[0] + targets).zip_with(targets.str.contains("^/[^/]"), targets)

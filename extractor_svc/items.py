@@ -23,7 +23,7 @@ class ItemFinder:
         self._prefix = f"(?:{store.id_prefix})?" if store.id_prefix else ""
         self._id = f"(?:{store.id})"
         more = f"(?:{_NEXT_IN_LIST}{self._prefix}{self._id})*"
-        self._ids = rf"{self._prefix}({_FOUND}{self._id}{more})(?:[^\w.%-]|$)"
+        self._ids = rf"{self._prefix}({_FOUND}{self._id}{more})(?:[^\w.%-]|%[89a-f]|$)"
         self._last_value = _ascii(rf"""[=:][ +\\"'\[]*{self._ids}$""")
         self._patterns = [_ascii(self._pattern(rule)) for rule in store.rules]
         self._any = "|".join(f"(?:{pattern})" for pattern in self._patterns).replace(_FOUND, "?:")

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
-from aislemap.formats.domains import DOMAIN, host_of, is_under
+from aislemap.formats.hosts import covering_domain, host_of
 from aislemap.ports.labeler import STORE_NAME
 from aislemap.ports.stores import Store
 from aislemap.settings import Settings, read_toml
@@ -45,10 +45,8 @@ class EmbeddedStoreRules:
         stores, given = self.all(), name_or_host.strip().lower()
         host = host_of(given).removeprefix("www.")
         named = [store for store in stores.values() if given in (store.name, *map(str.lower, store.aliases))]
-        hosting = [
-            store for store in stores.values() if is_under(host, store.domains) or f"www.{host}" in store.domains
-        ]
-        return next(iter(named + hosting), Store([host] if "." in host else [], name=host))
+        hosting = [store for store in stores.values() if covering_domain(f"www.{host}", store.domains)]
+        return next(iter(named + hosting), Store([host] if "." in host else [], name=host or given))
 
     def put(self, store: Store) -> None:
         store = checked_store(store, f"the store {store.name}")
@@ -87,7 +85,7 @@ def checked_store(store: Store, origin: str) -> Store:
     domains = [domain.strip().lower() for domain in store.domains]
     if not re.fullmatch(STORE_NAME, store.name):
         raise BadInputError(f"{origin}: a store's name has only letters, digits, dots, - and _")
-    if not domains or not all(re.fullmatch(DOMAIN, domain) for domain in domains):
+    if not domains or not all(domain and host_of(domain) == domain for domain in domains):
         raise BadInputError(f"{origin}: `domains` lists bare domains such as example.com")
     if len(store.rules) > MAX_RULES:
         raise LimitError(f"{origin}: a store has at most {MAX_RULES} rules")

@@ -8,13 +8,13 @@ import re
 import string
 from collections import defaultdict
 from collections.abc import Iterable
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import msgspec
 import polars as pl
 
 from aislemap.errors import BadInputError
-from aislemap.formats.domains import DOMAIN, hosts_of, is_under
+from aislemap.formats.hosts import covering_domain, host_of
 from aislemap.ports.stores import Store
 
 MAX_KEY_BYTES = 512
@@ -48,14 +48,17 @@ def paths_of(urls: pl.Series) -> pl.Series:
 
 def parameter_keys(urls: pl.Series, name: str) -> pl.Series:
     """Null where a URL lacks the parameter."""
-    urls = urls.str.to_lowercase()
-    route = urls.str.extract(f"[?&](?:{_ROUTE})=([^&]*)").str.replace_all("%2f", "/", literal=True).fill_null("")
-    return paths_of(urls) + "/?" + route + f"&{name}=" + urls.str.extract(f"[?&]{pl.escape_regex(name)}=([^&]+)")
+    parameter = f"(?i)[?&]{pl.escape_regex(name)}="
+    rows = urls.str.contains(parameter).arg_true()
+    having = urls.gather(rows).str.to_lowercase()
+    route = having.str.extract(f"[?&](?:{_ROUTE})=([^&]*)").str.replace_all("%2f", "/", literal=True).fill_null("")
+    keys = paths_of(having) + "/?" + route + f"&{name}=" + having.str.extract(f"{parameter}([^&]+)")
+    return urls.clear(len(urls)).scatter(rows, keys)
 
 
 def slug_keys(paths: pl.Series) -> pl.Series:
     """Null where the last part of a path says too little, or the page is plainly of another kind."""
-    paths = paths.str.replace(_GENERIC_PAGE, "")
+    paths = paths.str.replace(";.*", "").str.replace(_GENERIC_PAGE, "")
     slug = paths.str.split("/").list.last().str.strip_suffix(".html").str.strip_suffix(".htm")
     in_shop, names_item = (
         pl.col("path").str.contains(_SHOP_FOLDER),
@@ -77,7 +80,7 @@ def link_items(store: Store, links: pl.DataFrame) -> tuple[Store, pl.DataFrame]:
     """
     links = links.drop_nulls("link")
     urls = _as_rules_read_them(links["link"])
-    store = _with_domains(store, hosts_of(urls.str.splitn("/", 2).struct[0].unique()))
+    store = _with_domains(store, urls.str.splitn("/", 2).struct[0].unique())
     paths = paths_of(urls)
     keys, names = paths.clone(), set(store.link_parameters)
     for name, rows in _naming_parameters(urls, paths).items():
@@ -97,21 +100,16 @@ def _as_rules_read_them(links: pl.Series) -> pl.Series:
     rooted = pl.when(link.str.contains(r"^(?:(?i:https?:)?/|[^/?]+\.[^/?]+/)")).then(link).otherwise("/" + link)
     urls = links.to_frame().select(rooted.str.replace("^(?i:https?:)?//", "")).to_series()
     if len(foreign := urls.str.contains("[^ -~]").arg_true()):
-        urls.scatter(foreign, [_escaped(url) for url in urls.gather(foreign)])
+        urls.scatter(foreign, [quote(url, string.punctuation) for url in urls.gather(foreign)])
     return urls.str.replace_many(_PLAIN, ascii_case_insensitive=True)
 
 
-def _escaped(url: str) -> str:
-    host, slash, path = url.partition("/")
-    return (host if host.isascii() else host.encode("idna").decode()) + slash + quote(path, string.punctuation)
-
-
-def _with_domains(store: Store, hosts: Iterable[str]) -> Store:
+def _with_domains(store: Store, authorities: Iterable[str]) -> Store:
     domains = list(store.domains)
-    for host in sorted({host.removeprefix("www.") for host in hosts if host}, key=lambda host: (len(host), host)):
-        if not re.fullmatch(DOMAIN, host):
-            raise BadInputError(f"a link of the store {store.name} starts with {host[:80]!r}, which is not a host")
-        if not is_under(host, domains):
+    for authority in sorted(filter(None, authorities), key=lambda authority: (len(authority), authority)):
+        if not (host := host_of(unquote(authority)).removeprefix("www.")):
+            raise BadInputError(f"a link of the store {store.name} starts with {authority[:80]!r}, which is no host")
+        if not covering_domain(host, domains):
             domains.append(host)
         if len(domains) > MAX_DOMAINS:
             raise BadInputError(f"the links of {store.name} lead to over {MAX_DOMAINS} domains: are they one store's?")

@@ -26,8 +26,6 @@ class LabelOptions(msgspec.Struct, frozen=True):
     leases: list[str] = []  # files or folders that say who held each address when, or FIXED
     lease_seconds: int = 0  # how long dnsmasq's leases last, which its file does not say
     sites: bool = False
-    host: str = ""  # of URLs that name none
-    user: str = ""  # the column that names the subscriber, in place of the layout's
 
     @property
     def paths(self) -> list[str]:

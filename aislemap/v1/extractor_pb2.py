@@ -26,7 +26,7 @@ from aislemap.v1 import common_pb2 as aislemap_dot_v1_dot_common__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x61islemap/v1/extractor.proto\x12\x0b\x61islemap.v1\x1a\x18\x61islemap/v1/common.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x03\n\x0cLabelOptions\x12\x32\n\x07\x63onsent\x18\x01 \x01(\x0b\x32!.aislemap.v1.LabelOptions.Consent\x12\x0e\n\x06leases\x18\x02 \x03(\t\x12\x15\n\rlease_seconds\x18\x03 \x01(\r\x12\r\n\x05sites\x18\x04 \x01(\x08\x12\x0c\n\x04host\x18\x05 \x01(\t\x12\x0c\n\x04user\x18\x06 \x01(\t\x1a\xf5\x01\n\x07\x43onsent\x12\x0c\n\x04path\x18\x01 \x01(\t\x12)\n\x05since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12?\n\x07\x63olumns\x18\x03 \x03(\x0b\x32..aislemap.v1.LabelOptions.Consent.ColumnsEntry\x12\x0f\n\x07ignored\x18\x04 \x03(\t\x12\x0b\n\x03yes\x18\x05 \x03(\t\x12\x15\n\x08\x65ncoding\x18\x06 \x01(\tH\x00\x88\x01\x01\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_encoding\"+\n\x08UrlItems\x12\r\n\x05store\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x03(\t\"h\n\nUrlOutcome\x12&\n\x05items\x18\x01 \x01(\x0b\x32\x15.aislemap.v1.UrlItemsH\x00\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x14.aislemap.v1.FailureH\x00\x42\t\n\x07outcome\" \n\x11\x45xtractUrlRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\":\n\x12\x45xtractUrlResponse\x12$\n\x05items\x18\x01 \x01(\x0b\x32\x15.aislemap.v1.UrlItems\"\'\n\x17\x42\x61tchExtractUrlsRequest\x12\x0c\n\x04urls\x18\x01 \x03(\t\"E\n\x18\x42\x61tchExtractUrlsResponse\x12)\n\x08outcomes\x18\x01 \x03(\x0b\x32\x17.aislemap.v1.UrlOutcome\"!\n\x11StreamUrlsRequest\x12\x0c\n\x04urls\x18\x01 \x03(\t\"?\n\x12StreamUrlsResponse\x12)\n\x08outcomes\x18\x01 \x03(\x0b\x32\x17.aislemap.v1.UrlOutcome\"#\n\x13\x45xtractTableRequest\x12\x0c\n\x04urls\x18\x01 \x01(\x0c\"%\n\x14\x45xtractTableResponse\x12\r\n\x05items\x18\x01 \x01(\x0c\"\'\n\x16\x44\x65scribeReplicaRequest\x12\r\n\x05probe\x18\x01 \x01(\t\"N\n\x17\x44\x65scribeReplicaResponse\x12\x0f\n\x07replica\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\x05\x12\x13\n\x0bshares_data\x18\x03 \x01(\x08\"=\n\x0fRunShardRequest\x12\x0c\n\x04work\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\x0c\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\x05\"R\n\x10RunShardResponse\x12\x0e\n\x04\x62usy\x18\x01 \x01(\x08H\x00\x12\x14\n\nshare_done\x18\x02 \x01(\x01H\x00\x12\x10\n\x06result\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04news2\xc9\x04\n\x10\x45xtractorService\x12V\n\nExtractUrl\x12\x1e.aislemap.v1.ExtractUrlRequest\x1a\x1f.aislemap.v1.ExtractUrlResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12h\n\x10\x42\x61tchExtractUrls\x12$.aislemap.v1.BatchExtractUrlsRequest\x1a%.aislemap.v1.BatchExtractUrlsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12Z\n\nStreamUrls\x12\x1e.aislemap.v1.StreamUrlsRequest\x1a\x1f.aislemap.v1.StreamUrlsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01(\x01\x30\x01\x12\\\n\x0c\x45xtractTable\x12 .aislemap.v1.ExtractTableRequest\x1a!.aislemap.v1.ExtractTableResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12\x65\n\x0f\x44\x65scribeReplica\x12#.aislemap.v1.DescribeReplicaRequest\x1a$.aislemap.v1.DescribeReplicaResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12R\n\x08RunShard\x12\x1c.aislemap.v1.RunShardRequest\x1a\x1d.aislemap.v1.RunShardResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x02\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x61islemap/v1/extractor.proto\x12\x0b\x61islemap.v1\x1a\x18\x61islemap/v1/common.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x02\n\x0cLabelOptions\x12\x32\n\x07\x63onsent\x18\x01 \x01(\x0b\x32!.aislemap.v1.LabelOptions.Consent\x12\x0e\n\x06leases\x18\x02 \x03(\t\x12\x15\n\rlease_seconds\x18\x03 \x01(\r\x12\r\n\x05sites\x18\x04 \x01(\x08\x1a\xf5\x01\n\x07\x43onsent\x12\x0c\n\x04path\x18\x01 \x01(\t\x12)\n\x05since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12?\n\x07\x63olumns\x18\x03 \x03(\x0b\x32..aislemap.v1.LabelOptions.Consent.ColumnsEntry\x12\x0f\n\x07ignored\x18\x04 \x03(\t\x12\x0b\n\x03yes\x18\x05 \x03(\t\x12\x15\n\x08\x65ncoding\x18\x06 \x01(\tH\x00\x88\x01\x01\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_encoding\"+\n\x08UrlItems\x12\r\n\x05store\x18\x01 \x01(\t\x12\x10\n\x08item_ids\x18\x02 \x03(\t\"h\n\nUrlOutcome\x12&\n\x05items\x18\x01 \x01(\x0b\x32\x15.aislemap.v1.UrlItemsH\x00\x12\'\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32\x14.aislemap.v1.FailureH\x00\x42\t\n\x07outcome\" \n\x11\x45xtractUrlRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\":\n\x12\x45xtractUrlResponse\x12$\n\x05items\x18\x01 \x01(\x0b\x32\x15.aislemap.v1.UrlItems\"\'\n\x17\x42\x61tchExtractUrlsRequest\x12\x0c\n\x04urls\x18\x01 \x03(\t\"E\n\x18\x42\x61tchExtractUrlsResponse\x12)\n\x08outcomes\x18\x01 \x03(\x0b\x32\x17.aislemap.v1.UrlOutcome\"!\n\x11StreamUrlsRequest\x12\x0c\n\x04urls\x18\x01 \x03(\t\"?\n\x12StreamUrlsResponse\x12)\n\x08outcomes\x18\x01 \x03(\x0b\x32\x17.aislemap.v1.UrlOutcome\"#\n\x13\x45xtractTableRequest\x12\x0c\n\x04urls\x18\x01 \x01(\x0c\"%\n\x14\x45xtractTableResponse\x12\r\n\x05items\x18\x01 \x01(\x0c\"\'\n\x16\x44\x65scribeReplicaRequest\x12\r\n\x05probe\x18\x01 \x01(\t\"N\n\x17\x44\x65scribeReplicaResponse\x12\x0f\n\x07replica\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\x05\x12\x13\n\x0bshares_data\x18\x03 \x01(\x08\"=\n\x0fRunShardRequest\x12\x0c\n\x04work\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\x0c\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\x05\"R\n\x10RunShardResponse\x12\x0e\n\x04\x62usy\x18\x01 \x01(\x08H\x00\x12\x14\n\nshare_done\x18\x02 \x01(\x01H\x00\x12\x10\n\x06result\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04news2\xc9\x04\n\x10\x45xtractorService\x12V\n\nExtractUrl\x12\x1e.aislemap.v1.ExtractUrlRequest\x1a\x1f.aislemap.v1.ExtractUrlResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12h\n\x10\x42\x61tchExtractUrls\x12$.aislemap.v1.BatchExtractUrlsRequest\x1a%.aislemap.v1.BatchExtractUrlsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12Z\n\nStreamUrls\x12\x1e.aislemap.v1.StreamUrlsRequest\x1a\x1f.aislemap.v1.StreamUrlsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01(\x01\x30\x01\x12\\\n\x0c\x45xtractTable\x12 .aislemap.v1.ExtractTableRequest\x1a!.aislemap.v1.ExtractTableResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12\x65\n\x0f\x44\x65scribeReplica\x12#.aislemap.v1.DescribeReplicaRequest\x1a$.aislemap.v1.DescribeReplicaResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x12R\n\x08RunShard\x12\x1c.aislemap.v1.RunShardRequest\x1a\x1d.aislemap.v1.RunShardResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x02\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,39 +48,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXTRACTORSERVICE'].methods_by_name['RunShard']._loaded_options = None
   _globals['_EXTRACTORSERVICE'].methods_by_name['RunShard']._serialized_options = b'\220\002\002\350\340\030\002'
   _globals['_LABELOPTIONS']._serialized_start=104
-  _globals['_LABELOPTIONS']._serialized_end=500
-  _globals['_LABELOPTIONS_CONSENT']._serialized_start=255
-  _globals['_LABELOPTIONS_CONSENT']._serialized_end=500
-  _globals['_LABELOPTIONS_CONSENT_COLUMNSENTRY']._serialized_start=441
-  _globals['_LABELOPTIONS_CONSENT_COLUMNSENTRY']._serialized_end=487
-  _globals['_URLITEMS']._serialized_start=502
-  _globals['_URLITEMS']._serialized_end=545
-  _globals['_URLOUTCOME']._serialized_start=547
-  _globals['_URLOUTCOME']._serialized_end=651
-  _globals['_EXTRACTURLREQUEST']._serialized_start=653
-  _globals['_EXTRACTURLREQUEST']._serialized_end=685
-  _globals['_EXTRACTURLRESPONSE']._serialized_start=687
-  _globals['_EXTRACTURLRESPONSE']._serialized_end=745
-  _globals['_BATCHEXTRACTURLSREQUEST']._serialized_start=747
-  _globals['_BATCHEXTRACTURLSREQUEST']._serialized_end=786
-  _globals['_BATCHEXTRACTURLSRESPONSE']._serialized_start=788
-  _globals['_BATCHEXTRACTURLSRESPONSE']._serialized_end=857
-  _globals['_STREAMURLSREQUEST']._serialized_start=859
-  _globals['_STREAMURLSREQUEST']._serialized_end=892
-  _globals['_STREAMURLSRESPONSE']._serialized_start=894
-  _globals['_STREAMURLSRESPONSE']._serialized_end=957
-  _globals['_EXTRACTTABLEREQUEST']._serialized_start=959
-  _globals['_EXTRACTTABLEREQUEST']._serialized_end=994
-  _globals['_EXTRACTTABLERESPONSE']._serialized_start=996
-  _globals['_EXTRACTTABLERESPONSE']._serialized_end=1033
-  _globals['_DESCRIBEREPLICAREQUEST']._serialized_start=1035
-  _globals['_DESCRIBEREPLICAREQUEST']._serialized_end=1074
-  _globals['_DESCRIBEREPLICARESPONSE']._serialized_start=1076
-  _globals['_DESCRIBEREPLICARESPONSE']._serialized_end=1154
-  _globals['_RUNSHARDREQUEST']._serialized_start=1156
-  _globals['_RUNSHARDREQUEST']._serialized_end=1217
-  _globals['_RUNSHARDRESPONSE']._serialized_start=1219
-  _globals['_RUNSHARDRESPONSE']._serialized_end=1301
-  _globals['_EXTRACTORSERVICE']._serialized_start=1304
-  _globals['_EXTRACTORSERVICE']._serialized_end=1889
+  _globals['_LABELOPTIONS']._serialized_end=472
+  _globals['_LABELOPTIONS_CONSENT']._serialized_start=227
+  _globals['_LABELOPTIONS_CONSENT']._serialized_end=472
+  _globals['_LABELOPTIONS_CONSENT_COLUMNSENTRY']._serialized_start=413
+  _globals['_LABELOPTIONS_CONSENT_COLUMNSENTRY']._serialized_end=459
+  _globals['_URLITEMS']._serialized_start=474
+  _globals['_URLITEMS']._serialized_end=517
+  _globals['_URLOUTCOME']._serialized_start=519
+  _globals['_URLOUTCOME']._serialized_end=623
+  _globals['_EXTRACTURLREQUEST']._serialized_start=625
+  _globals['_EXTRACTURLREQUEST']._serialized_end=657
+  _globals['_EXTRACTURLRESPONSE']._serialized_start=659
+  _globals['_EXTRACTURLRESPONSE']._serialized_end=717
+  _globals['_BATCHEXTRACTURLSREQUEST']._serialized_start=719
+  _globals['_BATCHEXTRACTURLSREQUEST']._serialized_end=758
+  _globals['_BATCHEXTRACTURLSRESPONSE']._serialized_start=760
+  _globals['_BATCHEXTRACTURLSRESPONSE']._serialized_end=829
+  _globals['_STREAMURLSREQUEST']._serialized_start=831
+  _globals['_STREAMURLSREQUEST']._serialized_end=864
+  _globals['_STREAMURLSRESPONSE']._serialized_start=866
+  _globals['_STREAMURLSRESPONSE']._serialized_end=929
+  _globals['_EXTRACTTABLEREQUEST']._serialized_start=931
+  _globals['_EXTRACTTABLEREQUEST']._serialized_end=966
+  _globals['_EXTRACTTABLERESPONSE']._serialized_start=968
+  _globals['_EXTRACTTABLERESPONSE']._serialized_end=1005
+  _globals['_DESCRIBEREPLICAREQUEST']._serialized_start=1007
+  _globals['_DESCRIBEREPLICAREQUEST']._serialized_end=1046
+  _globals['_DESCRIBEREPLICARESPONSE']._serialized_start=1048
+  _globals['_DESCRIBEREPLICARESPONSE']._serialized_end=1126
+  _globals['_RUNSHARDREQUEST']._serialized_start=1128
+  _globals['_RUNSHARDREQUEST']._serialized_end=1189
+  _globals['_RUNSHARDRESPONSE']._serialized_start=1191
+  _globals['_RUNSHARDRESPONSE']._serialized_end=1273
+  _globals['_EXTRACTORSERVICE']._serialized_start=1276
+  _globals['_EXTRACTORSERVICE']._serialized_end=1861
 # @@protoc_insertion_point(module_scope)

@@ -100,16 +100,10 @@ class LabelOptions(_message.Message):
     LEASES_FIELD_NUMBER: _builtins.int
     LEASE_SECONDS_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
-    HOST_FIELD_NUMBER: _builtins.int
-    USER_FIELD_NUMBER: _builtins.int
     lease_seconds: _builtins.int
     """How long dnsmasq's leases last, which its file does not say. 0 works it out from the file."""
     sites: _builtins.bool
     """Gives records that show only a host their site's label."""
-    host: _builtins.str
-    """The host of URLs that name none, as in a web server's own log."""
-    user: _builtins.str
-    """The column that names the subscriber, in place of the layout's."""
     @_builtins.property
     def consent(self) -> Global___LabelOptions.Consent:
         """Who opted in."""
@@ -125,12 +119,10 @@ class LabelOptions(_message.Message):
         leases: _abc.Iterable[_builtins.str] | None = ...,
         lease_seconds: _builtins.int = ...,
         sites: _builtins.bool = ...,
-        host: _builtins.str = ...,
-        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "host", b"host", "lease_seconds", b"lease_seconds", "leases", b"leases", "sites", b"sites", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "lease_seconds", b"lease_seconds", "leases", b"leases", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,6 @@
 """Builds the extractor: embedded, as a client, or as a replica."""
 
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from aislemap.ports.extractor import UrlExtractor
@@ -18,10 +19,10 @@ def embedded_stores(settings: Settings) -> "EmbeddedStoreRules":
 
 
 def embedded_extractor(settings: Settings) -> "Extractor":
+    from aislemap_app.wiring.labeler import open_labeler
     from extractor_svc.extractor import Extractor
-    from extractor_svc.rules import load_stores
 
-    return Extractor(load_stores(settings))
+    return Extractor(embedded_stores(settings).all(), labeler=cache(partial(open_labeler, settings)))
 
 
 def open_extractor(settings: Settings) -> UrlExtractor:

@@ -1,55 +1,95 @@
 """Builds the stages of a labelling run from a worker's own settings, on whichever engine it runs."""
 
 import threading
+from typing import TYPE_CHECKING
 
-import polars as pl
+from msgspec.structs import replace
 
-from aislemap.errors import StateError
-from aislemap.ports.extractor import LabelOptions
-from aislemap.privacy.consent import ConsentLedger
-from aislemap.privacy.pseudonyms import load_pseudonyms
-from aislemap.privacy.sensitive import Sensitivity
+from aislemap.errors import BadInputError, StateError
+from aislemap.ports.extractor import FIXED, LabelOptions
+from aislemap.privacy.consent_check import Consent, load_consent, read_consent
+from aislemap.privacy.pseudonyms import Pseudonyms, load_pseudonyms
+from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
 from aislemap.settings import Settings
+from aislemap_app.wiring.extractor import embedded_stores
 from aislemap_app.wiring.labeler import open_labeler
-from extractor_svc.consent_list import consent_digest, load_consent
 from extractor_svc.extractor import Extractor
-from extractor_svc.labelling import Labelling
-from extractor_svc.rules import load_stores
+from extractor_svc.layouts import Layout
+from extractor_svc.pipeline import Labelling, Terms
+from extractor_svc.pseudonym_cache import PseudonymCache
+from extractor_svc.stages.environment import Environment
+
+if TYPE_CHECKING:
+    from extractor_svc.visits import Visits
+
+    from extractor_svc.leases.holders import Holders
 
 _LOCK = threading.Lock()
 _of_last_run: dict[object, Labelling] = {}
 
 
-def open_labelling(settings: Settings, options: LabelOptions, run: str) -> Labelling:
-    """All of one run's shards in this process share the stages."""
-    key = (settings.home, run)
+def start_labelling(settings: Settings, options: LabelOptions, layout: Layout, run: str) -> Labelling:
+    """For the driver, which reads the consent source and publishes it to the workers."""
+    pseudonyms = load_pseudonyms(settings)
+    consent = read_consent(settings, options.consent, pseudonyms)
+    terms = Terms(layout, replace(options, consent=LabelOptions().consent), consent.terms, pseudonyms.fingerprint)
+    labelling = _labelling(settings, terms, pseudonyms, consent)
+    consent.publish()
     with _LOCK:
-        if key not in _of_last_run:
-            _of_last_run.clear()
-            _of_last_run[key] = _build(settings, options)
-        return _of_last_run[key]
+        return _remember((settings.home, run), labelling)
 
 
-def _build(settings: Settings, options: LabelOptions) -> Labelling:
-    consenting = load_consent(options.consent.path, consent_digest(options.consent.path))
-    sensitivity = Sensitivity(settings)
-    site_labels = _site_labels(settings) if options.sites else None
-    domains = None if site_labels is None else site_labels["domain"]
-    return Labelling(
-        Extractor(load_stores(settings), sensitivity.hosts, domains),
-        open_labeler(settings),
-        load_pseudonyms(settings),
-        sensitivity,
-        consenting,
-        ConsentLedger(settings).entries(),
-        site_labels,
+def open_labelling(settings: Settings, terms: Terms, run: str) -> Labelling:
+    """All of one run's shards in this process share the stages."""
+    with _LOCK:
+        if (known := _of_last_run.get((settings.home, run))) and known.terms == terms:
+            return known
+        pseudonyms = load_pseudonyms(settings)
+        if pseudonyms.fingerprint != terms.key_fingerprint:
+            raise StateError("this worker's pseudonym key is not the driver's")
+        consent = load_consent(settings, terms.consent, pseudonyms)
+        return _remember((settings.home, run), _labelling(settings, terms, pseudonyms, consent))
+
+
+def open_environment(settings: Settings, pseudonyms: Pseudonyms, consent: Consent) -> Environment:
+    """What the stages of logs and of imported events both need."""
+    stores, sensitivity = embedded_stores(settings).all(), current_sensitivity(settings)
+    sensitive = sensitivity.hosts_about([domain for store in stores.values() for domain in store.domains])
+    return Environment(
+        Extractor(stores, sensitive), open_labeler(settings), PseudonymCache(pseudonyms), sensitivity, consent
     )
 
 
-def _site_labels(settings: Settings) -> pl.DataFrame:
+def open_holders(options: LabelOptions, layout: Layout) -> "Holders | None":
+    if set(options.leases) <= {FIXED}:
+        return None
+    if FIXED in options.leases:
+        raise BadInputError(f"--leases is either {FIXED} or files, not both")
+    from extractor_svc.leases.files import read_leases
+
+    return read_leases(options.leases, options.lease_seconds, layout.timezone)
+
+
+def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent) -> Labelling:
+    options, environment = terms.options, open_environment(settings, pseudonyms, consent)
+    environment = environment._replace(
+        holders=open_holders(options, terms.layout),
+        fixed_addresses=FIXED in options.leases,
+        own_site=terms.layout.own_site,
+        visits=_visits(settings, environment.sensitivity) if options.sites else None,
+    )
+    return Labelling(terms, environment)
+
+
+def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
+    from extractor_svc.visits import Visits
+
     from aislemap_app.wiring.sites import open_sites
 
-    labels = open_sites(settings).site_labels()
-    if labels.is_empty():
-        raise StateError("no site has a category yet: run `aislemap sites import` or `sites classify --save` first")
-    return labels
+    return Visits(open_sites(settings), sensitivity)
+
+
+def _remember(key: object, labelling: Labelling) -> Labelling:
+    _of_last_run.clear()
+    _of_last_run[key] = labelling
+    return labelling

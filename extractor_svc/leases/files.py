@@ -1,0 +1,83 @@
+"""Reads lease files, each of which is told by its content: a table, or the file of FreeRADIUS, Kea or dnsmasq."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from aislemap.errors import BadInputError
+from aislemap.formats import compression, tables
+from aislemap.formats.times import read_times
+from aislemap.storage import filesystem
+from extractor_svc.leases import dhcp, radius
+from extractor_svc.leases.holders import Holders
+from extractor_svc.leases.spans import LEASE_SCHEMA, NEVER
+
+# The other names are those of FreeRADIUS's radacct table, and common ones.
+_COLUMNS = tables.Columns(
+    required=("address", "start", "end", "subscriber"),
+    aliases={
+        "address": ["ip", "ip_address", "framedipaddress"],
+        "start": ["start_time", "acctstarttime"],
+        "end": ["end_time", "stop", "stop_time", "acctstoptime"],
+        "subscriber": ["subscriber_id", "username", "user"],
+    },
+)
+_ADDRESS_OR_PREFIX = r"^\[?(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)\]?(?:/[0-9]{1,3})?$"
+_NO_END = ["-", "NULL", "null", r"\N", "NaT", "infinity", "0000-00-00 00:00:00"]
+_HEAD_BYTES = 4096
+
+
+def read_leases(paths: Sequence[str], lease_seconds: int, timezone: str) -> Holders:
+    """`timezone` is that of a table's times that name none."""
+    leases, accounting = [LEASE_SCHEMA.to_frame()], []
+    for path in _files(paths):
+        with compression.opened(path) as file:
+            head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
+        first_line = head.lstrip().partition("\n")[0]
+        if re.search(r"\n[ \t]+[\w-]+ = ", head):
+            accounting.append(radius.accounting_records(path))
+        elif re.match(r"address,.*\bvalid_lifetime,expire\b", first_line):
+            leases.append(dhcp.kea_leases(path))
+        elif re.match(f"{dhcp.DNSMASQ_LINE}|duid ", first_line):
+            leases.append(dhcp.dnsmasq_leases(path, lease_seconds))
+        elif first_line:
+            leases.append(_table_leases(path, timezone))
+    if accounting:
+        leases.append(radius.leases(pl.concat(accounting)))
+    held = pl.concat(part.cast(LEASE_SCHEMA) for part in leases).drop_nulls()
+    if held.is_empty():
+        raise BadInputError(f"{', '.join(paths)} holds no lease")
+    try:
+        return Holders(held)
+    except ValueError:
+        raise BadInputError(f"{', '.join(paths)} holds an address prefix that cannot be one") from None
+
+
+def _files(paths: Sequence[str]) -> Iterator[Path]:
+    for path in map(filesystem.location, paths):
+        if path.is_dir():
+            yield from sorted(file for file in path.rglob("[!.]*") if file.is_file())
+        else:
+            yield path
+
+
+def _table_leases(path: Path, timezone: str) -> pl.DataFrame:
+    rows = pl.concat(batch.select(tables.ROW, *_COLUMNS.required) for batch in tables.read_batches(path, _COLUMNS))
+    ends = rows["end"].set(rows["end"].is_in(_NO_END) | rows["end"].str.starts_with("9999-"), None)
+    start, end = (
+        read_times(texts, f"{path}, column {texts.name}", timezone).dt.epoch("us") for texts in (rows["start"], ends)
+    )
+    for wrong, problem in (
+        (start.is_null(), "has no start"),
+        (end < start, "ends before it starts"),
+        (~rows["address"].str.contains(_ADDRESS_OR_PREFIX), "has no IP address in the address column"),
+        (
+            rows["subscriber"].str.contains(r"^\d(\.\d+)?[Ee]\+\d+$"),
+            "has an ID that a spreadsheet rounded: save IDs as text",
+        ),
+    ):
+        if wrong.any():
+            raise BadInputError(f"{path}, line {rows[tables.ROW].filter(wrong)[0]}: the lease {problem}")
+    return rows.select("address", start=start, end=end.fill_null(NEVER), subscriber="subscriber", lapses=end.is_null())

@@ -1,0 +1,47 @@
+"""Leases as spans of time, and how overlapping ones are settled."""
+
+import numpy as np
+import polars as pl
+
+NEVER = np.iinfo(np.int64).max
+SECOND = 1_000_000
+
+LEASE_SCHEMA = pl.Schema(
+    {"address": pl.String(), "start": pl.Int64(), "end": pl.Int64(), "subscriber": pl.String(), "lapses": pl.Boolean()}
+)
+"""Times are microseconds, and a lease covers its start but not its end. The address may be a prefix such as
+2001:db8::/56. `lapses` says that nobody saw it end: `end` is an expiry or NEVER, and the next lease cuts it short."""
+
+_START, _END, _KEY = pl.col("start"), pl.col("end"), pl.col("key")
+
+
+def undisputed(leases: pl.DataFrame) -> pl.DataFrame:
+    """The times when exactly one subscriber held the address with each `key`, as sorted spans that do not overlap."""
+    next_start = (
+        pl.when(_KEY.ne_missing(_KEY.shift(-1))).then(NEVER).when(_START.shift(-1) > _START).then(_START.shift(-1))
+    )
+    cut_short = pl.when("lapses").then(pl.min_horizontal(_END, next_start.backward_fill())).otherwise(_END)
+    spans = leases.sort("key", "start").select("key", "start", "subscriber", end=cut_short).filter(_START < _END)
+    overlapping = spans.filter((_KEY.shift(-1) == _KEY) & (_START.shift(-1) < _END))["key"]
+    if overlapping.is_empty():
+        return spans
+    is_disputed = _KEY.is_in(overlapping.implode())
+    return pl.concat([spans.filter(~is_disputed), _held_alone(spans.filter(is_disputed))]).sort("key", "start")
+
+
+def _held_alone(spans: pl.DataFrame) -> pl.DataFrame:
+    holder = ["key", "subscriber"]
+    after_gap = (_END.cum_max().shift() < _START).fill_null(True)
+    joined = spans.group_by(*holder, after_gap.cum_sum().over(holder).alias("stretch")).agg(_START.min(), _END.max())
+    # Where one span alone is open, the sum of the open spans' numbers is its number.
+    number = pl.int_range(pl.len())
+    edges = pl.concat(
+        joined.select("key", start=time, opened=pl.lit(sign, pl.Int64), number=number * sign)
+        for time, sign in ((_START, 1), (_END, -1))
+    )
+    pieces = (
+        edges.sort("key", "start")
+        .with_columns(pl.col("opened", "number").cum_sum(), end=_START.shift(-1))
+        .filter(pl.col("opened") == 1, _START < _END)
+    )
+    return pieces.select("key", "start", subscriber=joined["subscriber"].gather(pieces["number"]), end=_END)

@@ -1,0 +1,104 @@
+"""A record's path from the reader's batch to event rows. Each record ends in one outcome, at one of these stages."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import msgspec
+import polars as pl
+
+from aislemap.ports.extractor import LabelOptions
+from aislemap.privacy.consent_check import ConsentTerms
+from aislemap.privacy.withholding import VERDICT
+from extractor_svc.layouts import Layout
+from extractor_svc.outcomes import Counts, Outcome, StageCounts
+from extractor_svc.stages import items, people, requests, sites
+from extractor_svc.stages.batch import Batch
+from extractor_svc.stages.environment import Environment
+
+Stage = Callable[[Batch, Environment], None]
+
+LOG_STAGES: Sequence[Stage] = (
+    requests.hosts,
+    requests.views,
+    people.subscribers,
+    people.leases,
+    people.consent,
+    items.sensitive_hosts,
+    items.items,
+    requests.redirects,
+    sites.sites,
+    items.pages,
+    items.sensitive_items,
+    people.pseudonyms,
+)
+
+
+class Labelled(NamedTuple):
+    rows: pl.DataFrame  # an event's columns but `labelled_at`, and where it was read; no label if that is awaited
+    rejects: dict[str, list[int]]  # lines, by reason
+    counts: Counts
+
+
+def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Environment) -> Labelled:
+    batch = Batch(records)
+    for stage in stages:
+        entered, began = len(batch), time.perf_counter()
+        stage(batch, environment)
+        batch.check()
+        batch.counts.stages[stage.__name__] = StageCounts(entered, entered - len(batch), time.perf_counter() - began)
+    rows = batch.rows.drop("store_number", "category", VERDICT)
+    batch.counts.site_events = int((rows["kind"] == "site").sum())
+    batch.rows = rows.select("line", "label_id")
+    batch.end(Outcome.AWAITING_LABEL, batch["label_id"].is_null())
+    batch.end(Outcome.LABELLED, batch["label_id"].is_not_null())
+    return Labelled(rows, batch.rejects, batch.counts)
+
+
+class Terms(msgspec.Struct, frozen=True):
+    """All that a worker needs to build the same stages as its driver."""
+
+    layout: Layout
+    options: LabelOptions  # with no consent source: only the driver reads that
+    consent: ConsentTerms
+    key_fingerprint: str
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        return msgspec.structs.replace(self, options=self.options.with_paths(change))
+
+
+class Labelling:
+    """The stages of one run over logs. Threads may share it."""
+
+    def __init__(self, terms: Terms, environment: Environment) -> None:
+        self.terms, self.layout, self.listing = terms, terms.layout, terms.consent.listing
+        self.hosts, self.store_of_domain = environment.extractor.hosts, environment.extractor.store_of_domain
+        self.keep_all = terms.options.sites  # a visit is told by the requests around it, to any host
+        self.labeler, self.sensitivity = environment.labeler, environment.sensitivity
+        self.pseudonyms = environment.pseudonyms.source
+        self._environment = environment
+
+    def label(self, records: pl.DataFrame) -> Labelled:
+        return run_stages(LOG_STAGES, records, self._environment)
+
+    def narrowed(self, first_listing: str) -> "Labelling":
+        """For records that an earlier run read under another consent list."""
+        consent = self._environment.consent.narrowed(first_listing)
+        return Labelling(self.terms, self._environment._replace(consent=consent))
+
+    @property
+    def meaning(self) -> str:
+        """If it differs from an earlier run's, the same records give other events."""
+        return _digest([self.layout, self._environment.holders is not None])
+
+    @property
+    def reach(self) -> frozenset[str]:
+        """If it holds something that an earlier run's did not, the same records may give more events."""
+        visits = self._environment.visits
+        stores, sites = self._environment.extractor.stores, [visits.fingerprint] if visits else []
+        return frozenset(map(_digest, [*stores, self.sensitivity.fingerprint, *sites]))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]

@@ -1,0 +1,90 @@
+"""The one batch that flows through the stages: the records that have no outcome yet, and the counts of the others."""
+
+import numpy as np
+import polars as pl
+
+from aislemap.ports.labeler import LABEL_SCHEMA
+from aislemap.privacy.withholding import VERDICT
+from extractor_svc.outcomes import Counts, Outcome, StoreCounts
+from extractor_svc.reading.batch import RECORD_SCHEMA
+
+FOUND = {"item_id": pl.String(), "kind": pl.String(), **LABEL_SCHEMA, VERDICT: pl.String()}
+"""What is known of a record once its item or site is found; all null until then."""
+
+BATCH_SCHEMA = pl.Schema(
+    {
+        **RECORD_SCHEMA,
+        **FOUND,
+        "store_number": pl.Int16(),  # in the extractor, or NO_STORE
+        "store": pl.String(),  # as the event will have it
+        # Only imported events have these:
+        "declined": pl.Boolean(),
+        "title": pl.String(),
+        "order_id": pl.String(),
+    }
+)
+"""Every column that a batch may have. Stages add those that they work out, and drop those that they are done with."""
+
+Mask = pl.Series | np.ndarray
+
+
+class Batch:
+    """A record is the rows with one `line`: one row, or a row an item once it is found to name several."""
+
+    def __init__(self, records: pl.DataFrame) -> None:
+        self.rows = records
+        self.counts = Counts()
+        self.rejects: dict[str, list[int]] = {}  # lines, by reason
+        self._has_several = False
+
+    def __getitem__(self, column: str) -> pl.Series:
+        return self.rows[column]
+
+    def __len__(self) -> int:
+        return self.rows["line"].n_unique() if self._has_several else self.rows.height
+
+    def check(self) -> None:
+        if wrong := {name: kind for name, kind in self.rows.schema.items() if BATCH_SCHEMA.get(name) != kind}:
+            raise TypeError(f"a batch cannot have the columns {wrong}")
+
+    def end(self, outcome: Outcome, which: Mask) -> pl.DataFrame:
+        """Takes rows out. A record has its outcome when its last row goes."""
+        if not which.any():
+            return self.rows.clear()
+        before, ended = len(self), self.rows.select("line").filter(which)
+        self.rows = self.rows.filter(~which)
+        self.counts.outcomes[outcome.name.lower()] += before - len(self)
+        return ended
+
+    def reject(self, reason: str, which: Mask) -> None:
+        if lines := self.end(Outcome.MALFORMED, which)["line"].to_list():
+            self.rejects.setdefault(reason, []).extend(lines)
+
+    def set(self, **columns: pl.Series) -> None:
+        self.rows = self.rows.with_columns(**columns)
+
+    def drop(self, *columns: str) -> None:
+        self.rows = self.rows.drop(columns, strict=False)
+
+    def fill(self, found: pl.DataFrame) -> None:
+        """Sets columns at the positions in `found`'s `row`. A position that it has twice gets a second row."""
+        rows, positions = found["row"].to_numpy(), np.arange(found.height)
+        source = np.full(self.rows.height, -1)
+        source[rows] = positions
+        if len(further := positions[source[rows] != positions]):
+            self.rows = pl.concat([self.rows, self.rows[rows[further]]], rechunk=True)
+            source, self._has_several = np.concatenate([source, further]), True
+        is_found = pl.Series(source >= 0)
+        values = found.rechunk().select(pl.exclude("row").gather(pl.Series(source).set(~is_found, None)))
+        self.rows = self.rows.with_columns(
+            column.zip_with(is_found, self.rows[column.name]) if column.name in self.rows.columns else column
+            for column in values
+        )
+
+    def count_by_store(self, field: str, names: list[str], which: Mask | None = None) -> None:
+        """Adds the rows of each store to a field of its StoreCounts."""
+        numbers = self["store_number"] if which is None else self["store_number"].filter(which)
+        for name, count in zip(names, np.bincount(numbers.to_numpy() + 1)[1:].tolist(), strict=False):
+            if count:
+                counts = self.counts.stores.setdefault(name, StoreCounts())
+                setattr(counts, field, getattr(counts, field) + count)

@@ -1,0 +1,39 @@
+"""Stages that settle whose record it is, and whether it may be kept."""
+
+from aislemap.errors import RefusedError
+from aislemap.privacy.identifiers import canonical_ids
+from extractor_svc.outcomes import Outcome
+from extractor_svc.stages.batch import Batch
+from extractor_svc.stages.environment import Environment
+
+
+def subscribers(batch: Batch, environment: Environment) -> None:
+    batch.set(subscriber=canonical_ids(batch["subscriber"]))
+    batch.reject("no subscriber", batch["subscriber"] == "")
+
+
+def leases(batch: Batch, environment: Environment) -> None:
+    rows = batch["is_address"].arg_true()
+    batch.drop("is_address")
+    if rows.is_empty() or environment.fixed_addresses:
+        return
+    if environment.holders:
+        holders = environment.holders.at(batch["subscriber"].gather(rows), batch["start"].gather(rows))
+        batch.fill(holders.to_frame("subscriber").with_columns(row=rows))
+        batch.end(Outcome.NO_HOLDER, batch["subscriber"].is_null())
+    elif not environment.consent.terms.is_everyone:
+        raise RefusedError(
+            "the log's subscribers are IP addresses, which change hands, so a consent list cannot be matched against"
+            " them. Give --leases FILE to say who held each address when, --user if the log names the user, or"
+            " --leases fixed if addresses never change hands"
+        )
+
+
+def consent(batch: Batch, environment: Environment) -> None:
+    ids, terms = batch["subscriber"], environment.consent
+    hashed = environment.pseudonyms.of(ids)
+    batch.end(Outcome.NO_CONSENT, ~terms.allows(ids, hashed, batch["start"]))
+
+
+def pseudonyms(batch: Batch, environment: Environment) -> None:
+    batch.set(subscriber=environment.pseudonyms.of(batch["subscriber"]))
