@@ -132,6 +132,23 @@ class Cohort:
             chosen &= shown >= max(min_views, 1)
         return chosen
 
+    def pseudonyms(self, members: Mask) -> pl.Series:
+        return self.subscribers.filter(members)
+
+    def among(self, pseudonyms: pl.Series) -> Mask:
+        own = pseudonyms.to_frame("subscriber").filter(self._in_range).to_series()
+        listed: Mask = self.present & self.subscribers.is_in(own.implode()).fill_null(False).to_numpy()
+        return listed
+
+    def acted(self, actions: pl.DataFrame, times: int) -> Mask:
+        """Who has that many of these (subscriber, label, count), hidden categories aside. A label may be null."""
+        own = actions.filter(self._in_range).join(self._roster(), on="subscriber")
+        member, labelled = own["member"].to_numpy(), own["label"].is_not_null().to_numpy()
+        label = own["label"].drop_nulls().to_numpy()
+        counts = ~labelled
+        counts[labelled] = self.tree.shown[label] & self._allowed(member[labelled], label)
+        return self.present & (np.bincount(member, own["count"].to_numpy() * counts, self.size) >= times)
+
     def evidence_by_label(self, fading: Column, members: Mask) -> Column:
         totals = np.zeros(self.tree.size)
         for block in self.facts(None if members.all() else lambda block: members.take(block.member)):
@@ -146,9 +163,22 @@ class Cohort:
         pairs = np.sort(_pairs(facts.member[rows], nodes))
         return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % MAX_LABELS, minlength=self.tree.size)
 
+    def activity(self) -> Column:
+        """By day, the interests that were shown: one for each member and category."""
+        totals = np.zeros(DAYS)
+        for block in self.facts():
+            totals += np.bincount(block.day, (block.score > 0) & self.present[block.member], DAYS)
+        return totals
+
     def hides(self, member: int) -> Mask:
         """By label, what this member asked never to see."""
         return ~self._allowed(np.full(self.tree.size, member), np.arange(self.tree.size))
+
+    @cached_property
+    def _in_range(self) -> pl.Expr:
+        """A cheap test that rules out the pseudonyms of other partitions."""
+        first, last = (pl.lit(end, pl.String) for end in (self.subscribers.min(), self.subscribers.max()))
+        return pl.col("subscriber").is_between(first, last)
 
     def _allowed(self, member: Column, label: Column) -> Mask:
         allowed = np.ones(len(member), bool)
