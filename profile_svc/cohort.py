@@ -1,9 +1,10 @@
 """Some subscribers' history, live behaviour and declared interests, merged, and the weights that follow from them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,12 +12,11 @@ import polars as pl
 
 from profile_svc import evidence
 from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask
+from profile_svc.roster import DIGEST, Roster, digests_of, pseudonyms_of
 from profile_svc.tree import Tree
 
 T = TypeVar("T")
 R = TypeVar("R")
-Roster = Callable[[], pl.DataFrame]
-"""Gives the subscribers and their member numbers, which few reads need."""
 
 
 class Declared(NamedTuple):
@@ -44,13 +44,21 @@ class Cohort:
     """One subscriber, or one partition. `present` marks the member numbers that stand for someone who may be shown."""
 
     def __init__(
-        self, tree: Tree, present: Mask, history: Sequence[Facts], live: Facts, declared: Declared, roster: Roster
+        self,
+        tree: Tree,
+        present: Mask,
+        history: Iterable[Facts],
+        live: Facts,
+        declared: Declared,
+        roster: Callable[[], Roster],
     ) -> None:
+        """`history` and `roster` are read anew at each use, so that they take no memory in between."""
         self.tree = tree
         self.present = present
         self.size = len(present)
         self._roster = roster
-        self._blocks = [*history, _beyond(live, history, self.size)] if live.rows else history
+        self._history = history
+        self._live = [_beyond(live, history, self.size)] if live.rows else []
         hidden = declared.take(declared.weight == 0)
         self._hidden = _pairs(hidden.member, hidden.label)
         self.declared = declared.take(
@@ -61,19 +69,26 @@ class Cohort:
     def subscribers(self) -> pl.Series:
         """By member number, null in the gaps."""
         roster = self._roster()
-        positions = np.full(self.size, -1)
-        positions[roster["member"].to_numpy()] = np.arange(roster.height)
-        return roster["subscriber"].gather(pl.Series(positions).cast(pl.UInt32, strict=False))
+        digests = np.zeros(self.size, DIGEST)
+        digests[roster.member] = roster.digest
+        return pseudonyms_of(digests).set(pl.Series(~roster.present()), None)
 
     @cached_property
     def hashes(self) -> Column:
         """By member number, a number that depends only on the pseudonym."""
-        return self.subscribers.hash().to_numpy()
+        roster, hashes = self._roster(), np.zeros(self.size, np.uint64)
+        hashes[roster.member] = roster.prefix
+        return hashes
+
+    def pseudonyms(self, members: Mask) -> pl.Series:
+        """Sorted."""
+        roster = self._roster()
+        return pseudonyms_of(roster.digest[members[roster.member]])
 
     def facts(self, wanted: Callable[[Facts], Mask] | None = None) -> Iterator[Facts]:
         """In blocks, without sensitive and hidden categories. Members who are not `present` are still in them."""
         all_shown = self.tree.shown.all()
-        for block in self._blocks:
+        for block in chain(self._history, self._live):
             if wanted:
                 block = block.take(np.flatnonzero(wanted(block)))
             if not all_shown and not (shown := self.tree.shown.take(block.label)).all():
@@ -132,17 +147,14 @@ class Cohort:
             chosen &= shown >= max(min_views, 1)
         return chosen
 
-    def pseudonyms(self, members: Mask) -> pl.Series:
-        return self.subscribers.filter(members)
-
     def among(self, pseudonyms: pl.Series) -> Mask:
-        own = pseudonyms.to_frame("subscriber").filter(self._in_range).to_series()
-        listed: Mask = self.present & self.subscribers.is_in(own.implode()).fill_null(False).to_numpy()
-        return listed
+        listed = np.zeros(self.size, bool)
+        listed[self._own(pseudonyms.to_frame("subscriber"))["member"].to_numpy()] = True
+        return listed & self.present
 
     def acted(self, actions: pl.DataFrame, times: int) -> Mask:
         """Who has that many of these (subscriber, label, count), hidden categories aside. A label may be null."""
-        own = actions.filter(self._in_range).join(self._roster(), on="subscriber")
+        own = self._own(actions)
         member, labelled = own["member"].to_numpy(), own["label"].is_not_null().to_numpy()
         label = own["label"].drop_nulls().to_numpy()
         counts = ~labelled
@@ -174,11 +186,13 @@ class Cohort:
         """By label, what this member asked never to see."""
         return ~self._allowed(np.full(self.tree.size, member), np.arange(self.tree.size))
 
-    @cached_property
-    def _in_range(self) -> pl.Expr:
-        """A cheap test that rules out the pseudonyms of other partitions."""
-        first, last = (pl.lit(end, pl.String) for end in (self.subscribers.min(), self.subscribers.max()))
-        return pl.col("subscriber").is_between(first, last)
+    def _own(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows whose `subscriber` is in the roster, with their `member`."""
+        roster = self._roster()
+        ends = pseudonyms_of(np.concatenate([roster.digest[:1], roster.digest[-1:]]))
+        # A cheap test that rules out the pseudonyms of other partitions.
+        rows = rows.filter(pl.col("subscriber").is_between(*map(pl.lit, ends))) if len(ends) else rows.clear()
+        return rows.with_columns(member=roster.members_of(digests_of(rows["subscriber"]))).filter(pl.col("member") >= 0)
 
     def _allowed(self, member: Column, label: Column) -> Mask:
         allowed = np.ones(len(member), bool)
@@ -212,7 +226,7 @@ def _with_declared(weight: Column, at: Column, declared: Column, exact: Mask) ->
     return weight
 
 
-def _beyond(live: Facts, history: Sequence[Facts], size: int) -> Facts:
+def _beyond(live: Facts, history: Iterable[Facts], size: int) -> Facts:
     """Live facts, less the views that the logs hold too: on one day, in one category, the larger count stands."""
     live = live.summed()
     is_live, live_days = np.zeros(size, bool), np.zeros(DAYS, bool)

@@ -13,8 +13,18 @@ from profile_svc.facts import DAYS, Column
 VIEW = 1.0
 SITE_VISIT = 0.5
 CART = 3.0
+PURCHASE = 5.0
 FEEDBACK = 3.0
-LIVE_ACTIONS = {"view": VIEW, "search": 1.0, "copy": 1.0, "print": 1.0, "save": 2.0, "favourite": 3.0}
+LIVE_ACTIONS = {
+    "view": VIEW,
+    "search": 1.0,
+    "copy": 1.0,
+    "print": 1.0,
+    "save": 2.0,
+    "favourite": 3.0,
+    "cart": CART,
+    "purchase": PURCHASE,
+}
 HALF_WEIGHT = 3.0
 """The evidence at which a weight is one half."""
 REPEAT_MICROSECONDS = 5_000_000

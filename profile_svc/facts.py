@@ -15,7 +15,7 @@ MICROSECONDS_A_DAY = 86_400_000_000
 DAYS = 1 << 16
 MAX_LABELS = 1 << 20
 _EPOCH = date(1970, 1, 1)
-_TYPES = ("<u4", "<u4", "<u2", "<u4", "<f4", "<f4")
+TYPES = ("<u4", "<u4", "<u2", "<u4", "<f4", "<f4")
 
 
 class Facts(NamedTuple):
@@ -28,7 +28,7 @@ class Facts(NamedTuple):
 
     @classmethod
     def of(cls, *columns: Any) -> "Facts":
-        return cls(*(np.asarray(column, dtype) for column, dtype in zip(columns, _TYPES, strict=True)))
+        return cls(*(np.asarray(column, dtype) for column, dtype in zip(columns, TYPES, strict=True)))
 
     @classmethod
     def joined(cls, blocks: Sequence["Facts"]) -> "Facts":
@@ -47,15 +47,29 @@ class Facts(NamedTuple):
 
     def summed(self) -> "Facts":
         """One row for each key, in the keys' order."""
-        keys, group = np.unique(self.keys(), return_inverse=True)
-        pair, day = np.divmod(keys, DAYS)
-        totals = (np.bincount(group, column, len(keys)) for column in (self.views, self.dwell, self.score))
-        return Facts.of(*np.divmod(pair, MAX_LABELS), day, *totals)
+        keys = self.keys()
+        order = keys.argsort(kind="stable")  # quick on rows that are nearly in order
+        is_first = changes(keys[order])
+        firsts, group = order[is_first], np.cumsum(is_first) - 1
+        totals = (np.bincount(group, column[order], len(firsts)) for column in (self.views, self.dwell, self.score))
+        return Facts.of(self.member[firsts], self.label[firsts], self.day[firsts], *totals)
 
 
-NO_FACTS = Facts.of(*[()] * len(_TYPES))
-RECORD = np.dtype(list(zip(Facts._fields, _TYPES, strict=True))[1:])
-"""One subscriber's fact as bytes."""
+NO_FACTS = Facts.of(*[()] * len(TYPES))
+
+
+def changes(values: Column) -> Mask:
+    """Where a value is not the one before it."""
+    changed = np.ones(len(values), bool)
+    changed[1:] = values[1:] != values[:-1]
+    return changed
+
+
+def stable_order(members: Column) -> Column:
+    """As a stable `argsort`, which is several times slower than sorting the row numbers along."""
+    keys = members.astype(np.int64) << 32 | np.arange(len(members))
+    keys.sort()
+    return keys & 0xFFFFFFFF
 
 
 def day_number(day: date) -> int:
@@ -71,10 +85,14 @@ class Partitions:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._bounds = ["", *(f"{256 * number // count:02x}" for number in range(1, count)), "\U0010ffff"]
+        self._bounds = ["", *(f"{self.first_byte(number):02x}" for number in range(1, count)), "\U0010ffff"]
 
     def of(self, pseudonym: str) -> int:
         return bisect_right(self._bounds, pseudonym) - 1
+
+    def first_byte(self, partition: int) -> int:
+        """Of the partition's digests; 256 past the last partition."""
+        return 256 * partition // self.count
 
     def start(self, partition: int) -> str:
         """The partition's lowest pseudonym, which also ends the partition before it."""

@@ -1,94 +1,151 @@
-"""Facts in HBase: a row for each pseudonym, and in it a cell for each segment."""
+"""Facts in HBase: a row for each first four digits of a pseudonym, and in it an encrypted cell for each segment.
 
+HBase keeps a deleted cell in its files and logs for hours or days, and Thrift cannot hurry that. So each segment has a
+key of its own in the database, and dropping the segment destroys the key.
+"""
+
+import io
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from aislemap.storage import filesystem
+from aislemap.batching import grouped
+from aislemap.settings import Settings
+from aislemap.storage.database import open_database
 from aislemap.storage.hbase import Cells, HBase
-from profile_svc.facts import RECORD, Facts, Partitions
-from profile_svc.store import FORMAT, Shard, empty_roster, enrolled
+from profile_svc.blocks import FORMAT, Block, LostFactsError, Shard, Spill, write_block
+from profile_svc.database import KEYS_TABLE, SCHEMA
+from profile_svc.facts import TYPES, Column, Facts, Partitions
+from profile_svc.roster import DIGEST, NOBODY, Roster, distinct, prefixes
+from profile_svc.store import Edition, PartitionWriter
 
-TABLE = "profiles"
-_ABOUT_ROW = b"~about"
-_IDENTITY, _FORMAT = b"m:identity", b"m:format"
+TABLE = "facts"
+_RECORD = np.dtype([("digest", DIGEST), *zip(Facts._fields[1:], TYPES[1:], strict=True)])
+_WRITTEN_ROW = b"~written"  # has a cell for each segment, so that a table that lost some is noticed
+_NONCE_BYTES = 12
+_VERSION = b"%d" % FORMAT
+_BLOCK_ROWS = 500_000
 
 
 class HBaseStore:
-    def __init__(self, hbase: HBase, partitions: Partitions) -> None:
-        self._hbase = hbase
-        self._partitions = partitions
-        self._open: dict[int, tuple[tuple[str, ...], Shard]] = {}
+    def __init__(self, settings: Settings, hbase: HBase, partitions: Partitions) -> None:
+        self._settings, self._hbase, self._partitions = settings, hbase, partitions
+        self._database = open_database(settings, SCHEMA)
+        self._open: tuple[Edition, dict[bytes, AESGCM], dict[int, Shard]] = Edition(), {}, {}
 
-    def identity(self) -> str:
-        self._hbase.ensure_table(TABLE, {"f": {}, "m": {}})
-        about = self._hbase.rows(TABLE, [_ABOUT_ROW]).get(_ABOUT_ROW)
-        if about is None:
-            about = {_IDENTITY: os.urandom(8).hex().encode(), _FORMAT: b"%d" % FORMAT}
-            self._hbase.put(TABLE, [(_ABOUT_ROW, about)])
-        filesystem.check_format(f"the table {TABLE} of {self._hbase}", int(about[_FORMAT]), FORMAT)
-        return about[_IDENTITY].decode()
+    @property
+    def name(self) -> str:
+        return f"hbase {self._hbase.settings.table_prefix}"
 
-    def write(self, partition: int, segment: str, subscribers: pl.Series, facts: Facts) -> None:
-        packed = np.rec.fromarrays(list(facts[1:]), dtype=RECORD).tobytes()
-        offsets = facts.member.searchsorted(np.arange(len(subscribers) + 1)) * RECORD.itemsize
-        rows = zip(subscribers.cast(pl.Binary), pairwise(offsets.tolist()), strict=True)
-        self._hbase.put(TABLE, ((key, {_column(segment): packed[start:end]}) for key, (start, end) in rows))
+    def writer(self, partition: int, before: Edition) -> PartitionWriter:
+        self._hbase.ensure_table(TABLE, {"f": {}})
+        return self
 
-    def read(self, partition: int, segments: tuple[str, ...]) -> Shard:
-        opened = self._open.get(partition)
-        if opened is None or opened[0] != segments:
-            rows = list(self._scan(partition, segments))
-            roster, _ = enrolled(empty_roster(), pl.Series([key.decode() for key, _ in rows], dtype=pl.String))
-            opened = self._open[partition] = segments, Shard(roster, [_unpacked([packed for _, packed in rows])])
-        return opened[1]
+    def write(self, segment: str, digests: Column, facts: Facts) -> None:
+        self._database.execute(
+            f"INSERT INTO {KEYS_TABLE} VALUES (?, ?) ON CONFLICT DO NOTHING", segment, os.urandom(32)
+        )
+        cipher = AESGCM(self._database.value(f"SELECT secret FROM {KEYS_TABLE} WHERE segment = ?", segment))
+        records = np.rec.fromarrays([digests[facts.member], *facts[1:]], dtype=_RECORD).view(np.ndarray)
+        buckets, starts = np.unique(prefixes(digests)[facts.member] >> 48, return_index=True)
 
-    def read_one(self, partition: int, segments: tuple[str, ...], subscriber: str) -> Facts:
-        cells = self._hbase.rows(TABLE, [subscriber.encode()]).get(subscriber.encode(), {})
-        return _unpacked([_packed(cells, map(_column, segments))])
+        def rows() -> Iterator[tuple[bytes, Cells]]:
+            yield _WRITTEN_ROW, {_column(segment): _VERSION}
+            for bucket, (start, end) in zip(buckets.tolist(), pairwise([*starts.tolist(), facts.rows]), strict=True):
+                nonce = os.urandom(_NONCE_BYTES)
+                sealed = nonce + cipher.encrypt(nonce, records[start:end].tobytes(), _VERSION)
+                yield b"%04x" % bucket, {_column(segment): sealed}
 
-    def drop(self, segments: Collection[str]) -> None:
-        if columns := [_column(segment) for segment in segments]:
-            for page in self._hbase.scan(TABLE, columns):
-                self._delete((key, tuple(cells)) for key, cells in page)
+        self._hbase.put(TABLE, rows())
 
-    def scrub(self, segments: Collection[str]) -> None:
-        self._open.clear()
-        kept = set(map(_column, segments))
-        for page in self._hbase.scan(TABLE, [b"f"]):
-            self._delete((key, tuple(sorted(cells.keys() - kept))) for key, cells in page)
-        # A delete only hides a cell: a major compaction takes it out of HBase's files.
-        self._hbase.call(lambda connection: connection.compact_table(TABLE, major=True))
+    def finish(self, edition: Edition) -> None:
+        """The cells name their subscribers, so there is no roster to write."""
 
-    def _scan(self, partition: int, segments: tuple[str, ...]) -> Iterator[tuple[bytes, bytes]]:
-        columns = [_column(segment) for segment in segments]
-        prefixes = (f"{first:02x}" for first in range(256 if columns else 0))
-        for prefix in (prefix for prefix in prefixes if self._partitions.of(prefix) == partition):
-            for page in self._hbase.scan(TABLE, columns, prefix.encode()):
-                yield from ((key, _packed(cells, columns)) for key, cells in page)
+    def read(self, partition: int, edition: Edition) -> Shard:
+        ciphers, shards = self._opened(edition)
+        if partition not in shards:
+            shards[partition] = self._copied(partition, ciphers)
+        return shards[partition]
 
-    def _delete(self, cells: Iterable[tuple[bytes, tuple[bytes, ...]]]) -> None:
-        keys_by_columns = defaultdict(list)
-        for key, columns in cells:
-            for column in columns:
-                keys_by_columns[column].append(key)
-        for column, keys in keys_by_columns.items():
-            self._hbase.delete(TABLE, keys, [column])
+    def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts:
+        key = digest.tobytes()[:2].hex().encode()
+        ciphers, _ = self._opened(edition)
+        records = np.frombuffer(_decrypted(self._hbase.rows(TABLE, [key]).get(key, {}), ciphers), _RECORD)
+        own = records[records["digest"] == digest]
+        return _facts(np.zeros(len(own)), own)
+
+    def keep_only(self, edition: Edition) -> None:
+        self._open = Edition(), {}, {}
+        stored = {segment for (segment,) in self._database.rows(f"SELECT segment FROM {KEYS_TABLE}")}
+        self._database.execute_many(f"DELETE FROM {KEYS_TABLE} WHERE segment = ?", zip(stored - {*edition.segments}))
+        if dropped := sorted(self._written() - set(map(_column, edition.segments))):
+            for digit in b"0123456789abcdef~":
+                for column, keys in self._keys_by_column(dropped, bytes([digit])).items():
+                    self._hbase.delete(TABLE, keys, [column])
+
+    def _written(self) -> set[bytes]:
+        return set(
+            self._hbase.rows(TABLE, [_WRITTEN_ROW]).get(_WRITTEN_ROW, ()) if self._hbase.has_table(TABLE) else ()
+        )
+
+    def _keys_by_column(self, columns: list[bytes], prefix: bytes) -> dict[bytes, list[bytes]]:
+        options = {"row_prefix": prefix, "columns": columns, "filter": b"KeyOnlyFilter()"}
+        keys = defaultdict(list)
+        for key, cells in self._hbase.call(lambda connection: list(connection.table(TABLE).scan(**options))):
+            for column in cells:
+                keys[column].append(key)
+        return keys
+
+    def _opened(self, edition: Edition) -> tuple[dict[bytes, AESGCM], dict[int, Shard]]:
+        opened = self._open
+        if opened[0] != edition:
+            rows = self._database.rows(f"SELECT segment, secret FROM {KEYS_TABLE}")
+            ciphers = {_column(segment): AESGCM(secret) for segment, secret in rows if segment in edition.segments}
+            if len(ciphers.keys() & self._written()) < len(edition.segments):
+                raise LostFactsError(f"the table {TABLE} of {self._hbase} lacks some facts")
+            opened = self._open = edition, ciphers, {}
+        return opened[1:]
+
+    def _copied(self, partition: int, ciphers: Mapping[bytes, AESGCM]) -> Shard:
+        spill = Spill(self._settings.folder("scratch"))
+
+        def spilled(columns: Facts | Roster) -> Block:
+            write_block(content := io.BytesIO(), columns._asdict())
+            return spill.add(content.getvalue())
+
+        subscribers, blocks = [NOBODY.digest], []
+        for rows in grouped(self._scan(partition, ciphers), len, _BLOCK_ROWS * _RECORD.itemsize):
+            records = np.frombuffer(b"".join(rows), _RECORD)
+            digests, members = distinct(records["digest"])
+            blocks.append(spilled(_facts(members + sum(map(len, subscribers)), records)))
+            subscribers.append(digests)
+        return Shard(spilled(Roster.of(np.concatenate(subscribers))), blocks, spill)
+
+    def _scan(self, partition: int, ciphers: Mapping[bytes, AESGCM]) -> Iterator[bytes]:
+        for first in range(self._partitions.first_byte(partition), self._partitions.first_byte(partition + 1)):
+            for page in self._hbase.scan(TABLE, list(ciphers), b"%02x" % first):
+                yield from (_decrypted(cells, ciphers) for _, cells in page)
 
 
 def _column(segment: str) -> bytes:
     return b"f:" + segment.encode()
 
 
-def _packed(cells: Cells, columns: Iterable[bytes]) -> bytes:
-    return b"".join(cells.get(column, b"") for column in columns)
+def _decrypted(cells: Cells, ciphers: Mapping[bytes, AESGCM]) -> bytes:
+    try:
+        return b"".join(
+            ciphers[column].decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], _VERSION)
+            for column, sealed in cells.items()
+            if column in ciphers
+        )
+    except InvalidTag as error:
+        raise LostFactsError(f"a cell of the table {TABLE} is damaged") from error
 
 
-def _unpacked(rows: list[bytes]) -> Facts:
-    records = np.frombuffer(b"".join(rows), RECORD)
-    member = np.repeat(np.arange(len(rows)), np.array([len(row) // RECORD.itemsize for row in rows], np.int64))
-    return Facts.of(member, *(np.ascontiguousarray(records[name]) for name in Facts._fields[1:]))
+def _facts(members: Column, records: Column) -> Facts:
+    return Facts.of(members, *(np.ascontiguousarray(records[name]) for name in Facts._fields[1:]))

@@ -1,35 +1,42 @@
 """What reaches a profile from outside the logs: live actions, feedback and declared interests."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
 from aislemap.errors import LimitError
 from aislemap.ports.profile import CATEGORY
+from aislemap.privacy.consent import ConsentLedger
+from aislemap.privacy.instants import microseconds as microseconds
+from aislemap.privacy.ledger_schema import SUPPRESSED
 from aislemap.privacy.sensitive import Sensitivity
-from profile_svc.database import Counters, Database
+from aislemap.storage.database import Database
+from profile_svc.database import Counters
 from profile_svc.evidence import REPEAT_MICROSECONDS
 from profile_svc.facts import MAX_LABELS, MICROSECONDS_A_DAY
 from profile_svc.tree import Tree
 
 FEEDBACK = "feedback"
-_PAGE_ROWS = 50_000
+_PAGE_ROWS = 20_000
 # A note without a label still makes its subscriber one of the population.
 _LABEL = f"coalesce(label, {MAX_LABELS})"
-_EVIDENCE = f"id, subscriber, {_LABEL}, time / {MICROSECONDS_A_DAY}, action = 'view', dwell, score"
+_VIEWS = "CASE action WHEN 'view' THEN 1 ELSE 0 END"
+_EVIDENCE = f"id, subscriber, {_LABEL}, time / {MICROSECONDS_A_DAY}, {_VIEWS}, dwell, score"
 _EVIDENCE_SCHEMA = pl.Schema(
     {"id": pl.Int64(), "subscriber": pl.String(), "label": pl.UInt32(), "day": pl.UInt16(), "views": pl.UInt32()}
-    | {"dwell": pl.Float32(), "score": pl.Float32()}
+    | {"dwell": pl.Float32(), "score": pl.Float32(), "action": pl.String(), "store": pl.String(), "time": pl.Int64()}
 )
 _DECLARED_SCHEMA = pl.Schema({"subscriber": pl.String(), "label": pl.UInt32(), "weight": pl.Float64()})
 
 
 class Note(NamedTuple):
-    """A row of the table `actions`."""
+    """A row of the table `profile_actions`."""
 
     subscriber: str
     session: str | None
@@ -43,6 +50,7 @@ class Note(NamedTuple):
     value: str | None = None
     dwell: float = 0.0
     score: float = 0.0
+    page_key: str | None = None  # a keyed digest that tells pages apart
 
     def is_sensitive(self, tree: Tree, rules: Sensitivity) -> bool:
         """By today's rules, which may have grown since it was stored."""
@@ -60,93 +68,154 @@ class FeatureNotes(NamedTuple):
     declared: dict[tuple[str, str], float]
 
 
-def microseconds(time: datetime) -> int:
-    return round(time.timestamp() * 1e6)
+_NOTE = ", ".join(Note._fields)
+_SAME_THING = attrgetter("subscriber", "action", "page", "page_key", "label", "value")
+
+
+@dataclass(slots=True)
+class _Row:
+    id: int | None  # None until it is stored
+    note: Note
+    is_changed: bool = True
+
+
+def _merge(note: Note, alike: list[_Row]) -> bool:
+    """Adds the note to the rows about the same thing, unless it repeats one of them."""
+    repeated = [row for row in alike if abs(row.note.time - note.time) <= REPEAT_MICROSECONDS]
+    if note.action == FEEDBACK or not repeated:
+        alike.append(_Row(None, note))
+        return True
+    for row in repeated:
+        row.note = row.note._replace(dwell=max(row.note.dwell, note.dwell), score=max(row.note.score, note.score))
+        row.is_changed = True
+    return False
 
 
 def _whose(subscriber: str) -> str:
-    return "subscriber = ?" if subscriber else "? = ''"
+    return "subscriber = ?" if subscriber else "'' = ?"
 
 
 class Notes:
-    def __init__(self, database: Database, suppresses: Callable[[str], bool]) -> None:
+    def __init__(self, database: Database, ledger: ConsentLedger) -> None:
         self._database = database
         # Writers ask inside their transaction, so that nothing slips in behind a purge.
-        self._suppresses = suppresses
+        self._ledger = ledger
         self._evidence = (-1, 0, _EVIDENCE_SCHEMA.to_frame())
 
-    def add(self, notes: Iterable[Note]) -> list[bool | None]:
+    def add(self, notes: Sequence[Note]) -> list[bool | None]:
         """For each note: True if stored, False if it repeats one (whose dwell it may raise), None if suppressed."""
-        now = microseconds(datetime.now(UTC))
-        outcomes: list[bool | None] = []
-        with self._database.writing() as connection:
-            (change,) = connection.execute("UPDATE counters SET changes = changes + 1 RETURNING changes").fetchone()
-            newest = 0
+        if not notes:
+            return []
+        with self._database.transaction():
+            named = {one for note in notes for one in (note.subscriber, note.session) if one}
+            suppressed = self._ledger.suppressed_among(named)
+            rows, outcomes = self._neighbours(notes), list[bool | None]()
             for note in notes:
-                if self._suppresses(note.subscriber) or (note.session and self._suppresses(note.session)):
-                    outcomes.append(None)
-                    continue
-                repeats = note.action != FEEDBACK and connection.execute(
-                    """UPDATE actions SET dwell = max(dwell, ?), score = max(score, ?), change = ?
-                    WHERE subscriber = ? AND time BETWEEN ? AND ? AND action = ? AND page IS ? AND label IS ?
-                    AND value IS ?""",
-                    (note.dwell, note.score, change, note.subscriber, note.time - REPEAT_MICROSECONDS,
-                     note.time + REPEAT_MICROSECONDS, note.action, note.page, note.label, note.value),
-                ).rowcount  # fmt: skip
-                if not repeats:
-                    connection.execute(f"INSERT INTO actions VALUES (NULL{', ?' * 14})", (*note, now, change))
-                if note.action != FEEDBACK:
-                    newest = max(newest, note.time // MICROSECONDS_A_DAY)
-                outcomes.append(not repeats)
-            connection.execute("UPDATE counters SET newest_day = max(newest_day, ?)", [newest])
+                is_suppressed = note.subscriber in suppressed or note.session in suppressed
+                outcomes.append(None if is_suppressed else _merge(note, rows[_SAME_THING(note)]))
+            self._write([row for alike in rows.values() for row in alike if row.is_changed])
         return outcomes
+
+    def _neighbours(self, notes: Sequence[Note]) -> defaultdict[object, list[_Row]]:
+        """The stored notes that these may repeat."""
+        subscribers, times = {note.subscriber for note in notes}, [note.time for note in notes]
+        query = f"""SELECT id, {_NOTE} FROM profile_actions
+            WHERE subscriber IN ({", ".join("?" * len(subscribers))}) AND time BETWEEN ? AND ?"""
+        period = min(times) - REPEAT_MICROSECONDS, max(times) + REPEAT_MICROSECONDS
+        rows = defaultdict[object, list[_Row]](list)
+        for number, *columns in self._database.rows(query, *subscribers, *period):
+            rows[_SAME_THING(note := Note(*columns))].append(_Row(number, note, False))
+        return rows
+
+    def _write(self, rows: list[_Row]) -> None:
+        now, change = microseconds(datetime.now(UTC)), self._count_change()
+        new = sorted((row.note for row in rows if row.id is None), key=attrgetter("time"))
+        self._database.execute_many(
+            f"INSERT INTO profile_actions ({_NOTE}, stored, change) VALUES ({'?, ' * len(Note._fields)}?, ?)",
+            ((*note, now, change) for note in new),
+        )
+        self._database.execute_many(
+            "UPDATE profile_actions SET dwell = ?, score = ?, change = ? WHERE id = ?",
+            ((row.note.dwell, row.note.score, change, row.id) for row in rows if row.id is not None),
+        )
+        newest = max((note.time // MICROSECONDS_A_DAY for note in new if note.action != FEEDBACK), default=0)
+        self._database.execute("UPDATE profile_counters SET newest_day = ? WHERE newest_day < ?", newest, newest)
+
+    def _count_change(self) -> int:
+        return int(self._database.value("UPDATE profile_counters SET changes = changes + 1 RETURNING changes"))
 
     def declare(
         self, subscriber: str, attribute: str, value: str, label: int | None, weight: float | None, limit: int
     ) -> None:
-        key = (subscriber, attribute, value)
-        with self._database.writing() as connection:
-            connection.execute("DELETE FROM declared WHERE (subscriber, attribute, value) = (?, ?, ?)", key)
-            if weight is not None and not self._suppresses(subscriber):
+        key, database = (subscriber, attribute, value), self._database
+        with database.transaction():
+            database.execute("DELETE FROM profile_declared WHERE subscriber = ? AND attribute = ? AND value = ?", *key)
+            if weight is not None and not self._ledger.suppresses(subscriber):
                 if len(self.declarations(subscriber)) >= limit:
                     raise LimitError(f"a subscriber declares at most {limit} interests: clear one first")
-                row = (*key, label, weight, microseconds(datetime.now(UTC)))
-                connection.execute("INSERT INTO declared VALUES (?, ?, ?, ?, ?, ?)", row)
-            connection.execute("UPDATE counters SET changes = changes + 1")
+                database.execute(
+                    """INSERT INTO profile_declared (subscriber, attribute, value, label, weight, stored)
+                    VALUES (?, ?, ?, ?, ?, ?)""",
+                    *(*key, label, weight, microseconds(datetime.now(UTC))),
+                )
+            self._count_change()
+
+    def items(self) -> pl.DataFrame:
+        """(store, item_id, label) of the actions on items."""
+        rows = self._database.rows(
+            "SELECT DISTINCT store, item_id, label FROM profile_actions WHERE item_id IS NOT NULL"
+        )
+        return pl.DataFrame(rows, {"store": pl.String, "item_id": pl.String, "label": pl.Int64}, orient="row")
+
+    def relabel(self, labels: Mapping[tuple[str, str], int]) -> None:
+        """Gives the actions on each (store, item ID) this label."""
+        for page in self.pages() if labels else ():
+            moved = [(labels.get((note.store or "", note.item_id or "")), number) for number, note in page]
+            with self._database.transaction():
+                change = self._count_change()
+                self._database.execute_many(
+                    "UPDATE profile_actions SET label = ?, change = ? WHERE id = ?",
+                    ((label, change, number) for label, number in moved if label is not None),
+                )
 
     def evidence_of(self, subscriber: str) -> list[tuple[Any, ...]]:
         """Rows of (id, subscriber, label, day, views, dwell, score)."""
-        query = f"SELECT {_EVIDENCE} FROM actions WHERE subscriber = ? AND label IS NOT NULL"
-        return self._database.rows(query, [subscriber])
+        query = f"SELECT {_EVIDENCE} FROM profile_actions WHERE subscriber = ? AND label IS NOT NULL"
+        return self._database.rows(query, subscriber)
 
     def declared_by(self, subscriber: str) -> list[tuple[int, float]]:
-        query = "SELECT label, weight FROM declared WHERE subscriber = ? AND attribute = ?"
-        return self._database.rows(query, [subscriber, CATEGORY])
+        query = "SELECT label, weight FROM profile_declared WHERE subscriber = ? AND attribute = ?"
+        return self._database.rows(query, subscriber, CATEGORY)
 
     def evidence(self, counters: Counters) -> pl.DataFrame:
-        """Everyone's `evidence_of`. Only the rows that changed since the last call are read."""
+        """Everyone's `evidence_of`, with action, store and time. Only the rows that changed are read again."""
         purges, seen, frame = self._evidence
-        if purges != counters.purges:
+        if purges != counters.purges or seen > counters.changes:
             seen, frame = 0, frame.clear()
-        query = f"SELECT {_EVIDENCE} FROM actions WHERE change > ?"
-        if news := self._database.rows(query, [seen]):
-            changed = pl.DataFrame(news, _EVIDENCE_SCHEMA, orient="row")
+        query = f"""SELECT {_EVIDENCE}, action, store, time, change FROM profile_actions WHERE (change, id) > (?, ?)
+            ORDER BY change, id LIMIT {_PAGE_ROWS}"""
+        pages, after = [], (seen + 1, 0)
+        while rows := self._database.rows(query, *after):
+            pages.append(pl.DataFrame([row[:-1] for row in rows], _EVIDENCE_SCHEMA, orient="row"))
+            after = rows[-1][-1], rows[-1][0]
+        if pages:
+            changed = pl.concat(pages).unique("id", keep="last", maintain_order=True)
             frame = pl.concat([frame.join(changed, on="id", how="anti"), changed], rechunk=True)
         self._evidence = counters.purges, counters.changes, frame
         return frame
 
     def declared(self) -> pl.DataFrame:
-        rows = self._database.rows(f"SELECT subscriber, {_LABEL}, weight FROM declared")
+        rows = self._database.rows(f"SELECT subscriber, {_LABEL}, weight FROM profile_declared")
         return pl.DataFrame(rows, _DECLARED_SCHEMA, orient="row")
 
     def features(self, first: str, last: str) -> Iterator[tuple[str, FeatureNotes]]:
         """Of the subscribers from `first` to `last`."""
         rows = self._database.rows(
-            f"""SELECT subscriber, attribute, value, time / {MICROSECONDS_A_DAY}, score FROM actions
+            f"""SELECT subscriber, attribute, value, time / {MICROSECONDS_A_DAY}, score FROM profile_actions
             WHERE subscriber BETWEEN ? AND ? AND attribute IS NOT NULL UNION ALL
-            SELECT subscriber, attribute, value, NULL, weight FROM declared
+            SELECT subscriber, attribute, value, NULL, weight FROM profile_declared
             WHERE subscriber BETWEEN ? AND ? AND label IS NULL ORDER BY subscriber""",
-            [first, last] * 2,
+            *(first, last) * 2,
         )
         for subscriber, own in groupby(rows, lambda row: row[0]):
             notes = FeatureNotes(defaultdict(list), {})
@@ -159,26 +228,45 @@ class Notes:
 
     def pages(self, subscriber: str = "") -> Iterator[list[tuple[int, Note]]]:
         """One subscriber's notes or everyone's, with their IDs, a page at a time so that writers are not held up."""
-        query = f"""SELECT id, {", ".join(Note._fields)} FROM actions WHERE id > ? AND {_whose(subscriber)}
+        query = f"""SELECT id, {_NOTE} FROM profile_actions WHERE id > ? AND {_whose(subscriber)}
             ORDER BY id LIMIT {_PAGE_ROWS}"""
         after = 0
-        while rows := self._database.rows(query, [after, subscriber]):
+        while rows := self._database.rows(query, after, subscriber):
             yield [(row[0], Note(*row[1:])) for row in rows]
             after = rows[-1][0]
 
     def declarations(self, subscriber: str = "") -> list[tuple[int, str, str, int | None, float]]:
         """Rows of (ID, attribute, value, label, weight), one subscriber's or everyone's."""
-        query = f"SELECT rowid, attribute, value, label, weight FROM declared WHERE {_whose(subscriber)}"
-        return self._database.rows(query, [subscriber])
+        query = f"SELECT id, attribute, value, label, weight FROM profile_declared WHERE {_whose(subscriber)}"
+        return self._database.rows(query, subscriber)
 
     def knows(self, subscriber: str) -> bool:
-        query = "SELECT 1 FROM actions WHERE subscriber = ? UNION ALL SELECT 1 FROM declared WHERE subscriber = ?"
-        return bool(self._database.rows(f"{query} LIMIT 1", [subscriber] * 2))
+        query = """SELECT 1 FROM profile_actions WHERE subscriber = ?
+            UNION ALL SELECT 1 FROM profile_declared WHERE subscriber = ? LIMIT 1"""
+        return bool(self._database.rows(query, subscriber, subscriber))
 
-    def purge(self, table: str, subscribers: Iterable[str], before: datetime, ids: Iterable[int]) -> int:
-        with self._database.writing() as connection:
-            removed = connection.executemany(f"DELETE FROM {table} WHERE rowid = ?", zip(ids)).rowcount
-            removed += connection.executemany(f"DELETE FROM {table} WHERE subscriber = ?", zip(subscribers)).rowcount
-            removed += connection.execute(f"DELETE FROM {table} WHERE stored < ?", [microseconds(before)]).rowcount
-            connection.execute("UPDATE counters SET changes = changes + 1, purges = purges + 1")
+    def known_among(self, pseudonyms: pl.Series) -> pl.Series:
+        """Those with a note of their own, or of their session."""
+        found: list[tuple[str]] = []
+        for first in range(0, len(pseudonyms), _PAGE_ROWS):
+            some = pseudonyms[first : first + _PAGE_ROWS].to_list()
+            for table, column in (("actions", "subscriber"), ("actions", "session"), ("declared", "subscriber")):
+                query = (
+                    f"SELECT DISTINCT {column} FROM profile_{table} WHERE {column} IN ({', '.join('?' * len(some))})"
+                )
+                found += self._database.rows(query, *some)
+        return pl.Series([pseudonym for (pseudonym,) in found], dtype=pl.String)
+
+    def purge(self, table: Literal["actions", "declared"], before: datetime, ids: Iterable[int]) -> int:
+        """Removes these rows, those stored before this time, and those of suppressed subscribers."""
+        database, numbers = self._database, [(number,) for number in ids]
+        with database.transaction():
+            database.execute_many(f"DELETE FROM profile_{table} WHERE id = ?", numbers)
+            query = f"DELETE FROM profile_{table} WHERE stored < ? OR subscriber IN ({SUPPRESSED})"
+            removed = len(numbers) + database.execute(query, microseconds(before))
+            newest = database.value("SELECT max(time) FROM profile_actions WHERE action <> ?", FEEDBACK) or 0
+            database.execute(
+                "UPDATE profile_counters SET changes = changes + 1, purges = purges + 1, newest_day = ?",
+                newest // MICROSECONDS_A_DAY,
+            )
         return removed

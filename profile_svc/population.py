@@ -8,30 +8,30 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from aislemap.errors import BadInputError
 from aislemap.ports.taxonomy import Label
 from aislemap.privacy.audit import AuditLog
-from aislemap.privacy.consent import ConsentLedger
+from aislemap.privacy.identifiers import MAX_ID_CHARACTERS as MAX_ID_CHARACTERS
+from aislemap.privacy.identifiers import canonical_ids, checked_id
+from aislemap.privacy.ledger_copy import open_ledger
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
+from aislemap.storage.database import open_database
 from profile_svc.cohort import Cohort, Declared, side_by_side
-from profile_svc.database import Counters, Database
+from profile_svc.database import SCHEMA, Counters, read_counters
 from profile_svc.evidence import ProfileSettings, fading
 from profile_svc.facts import NO_FACTS, Column, Facts, day_number
-from profile_svc.fold import Folder, Folding, OpenEngine
+from profile_svc.fold import Fold, Manifest, OpenEngine
 from profile_svc.notes import Notes
-from profile_svc.store import enrolled, member_count, members_of
+from profile_svc.roster import DIGEST, NOBODY, Roster, digests_of, distinct
 from profile_svc.tree import Labels, Tree
 
 T = TypeVar("T")
-
-MAX_ID_CHARACTERS = 1024
 
 
 class Moment(NamedTuple):
     """The state that one read sees."""
 
-    folding: Folding
+    manifest: Manifest
     counters: Counters
     consents: object
     tree: Tree
@@ -41,7 +41,7 @@ class Moment(NamedTuple):
     @property
     def history(self) -> tuple[object, ...]:
         """Changes with anything but live actions and declared interests."""
-        return self.folding.stamp, self.counters.labels, self.counters.purges, self.consents, self.as_of
+        return self.manifest.stamp, self.counters.labels, self.counters.purges, self.consents, self.as_of
 
     @property
     def revision(self) -> tuple[object, ...]:
@@ -53,29 +53,32 @@ class Population:
         self.settings = settings
         self.options = settings.section("profile", ProfileSettings)
         self.pseudonyms = load_pseudonyms(settings)
-        self.ledger = ConsentLedger(settings)
+        self.ledger = open_ledger(settings)
         self.audit = AuditLog(settings)
-        self.database = Database(settings.folder("profile") / "notes.sqlite")
+        self.database = open_database(settings, SCHEMA)
         self.labels = Labels(settings, self.database, self._more_labels)
-        self.notes = Notes(self.database, self.ledger.suppresses)
-        self.folder = Folder(settings, self.database, self.labels, open_engine)
+        self.notes = Notes(self.database, self.ledger)
+        self.folder = Fold(settings, self.labels, open_engine)
         self._standard_labels = standard_labels
         self._kept: dict[str, tuple[object, Any]] = {}
 
     def pseudonym(self, subscriber: str) -> str:
-        return self.pseudonyms.of_many([_id_bytes(subscriber)])[0]
+        return self.pseudonyms.of(checked_id(subscriber))
 
-    def pseudonyms_of(self, subscribers: Sequence[str]) -> pl.Series:
-        """Each one once."""
-        return self.pseudonyms.of_column(pl.Series(map(_id_bytes, subscribers), dtype=pl.Binary)).unique()
+    def earlier(self, subscriber: str) -> list[str]:
+        """The other pseudonyms under which the first release may have stored this subscriber."""
+        if not self.pseudonyms.has_raw_ids:
+            return []
+        return self.pseudonyms.earlier(checked_ids([subscriber]))["pseudonym"].to_list()
 
     def read(self, work: Callable[[Moment], T]) -> T:
-        def at(folding: Folding) -> T:
-            counters = self.database.counters()
+        def at(manifest: Manifest) -> T:
+            counters = read_counters(self.database)
             today = day_number(datetime.now(UTC).date())
-            as_of = min(max(folding.manifest.newest_day, counters.newest_day) or today, today)
+            # A clock may be a day ahead; a later time is a mistake, which must not age everyone else.
+            as_of = min(max(manifest.newest_day(today + 1), counters.newest_day) or today, today)
             tree = self.labels.tree(counters)
-            return work(Moment(folding, counters, self.ledger.version(), tree, as_of, self.fading(as_of)))
+            return work(Moment(manifest, counters, self.ledger.version(), tree, as_of, self.fading(as_of)))
 
         return self.folder.read(at)
 
@@ -90,21 +93,26 @@ class Population:
         result: T = kept[1]
         return result
 
-    def one(self, moment: Moment, pseudonym: str) -> Cohort | None:
+    def one(self, moment: Moment, pseudonym: str, earlier: Sequence[str] = ()) -> Cohort | None:
         """None for a subscriber who is unknown or suppressed."""
-        if self.ledger.suppresses(pseudonym):
+        pseudonyms = [pseudonym, *earlier]
+        if self.ledger.suppressed_among(pseudonyms):
             return None
-        history = self.folder.store.read_one(self.folder.partitions.of(pseudonym), moment.folding.segments, pseudonym)
-        live, declared = NO_FACTS, np.zeros((0, 2))
-        if self.notes.knows(pseudonym):
-            if rows := self.notes.evidence_of(pseudonym):
-                live = Facts.of(np.zeros(len(rows)), *list(zip(*rows, strict=True))[2:])
-            declared = np.array(self.notes.declared_by(pseudonym)).reshape(-1, 2)
-        elif not history.rows:
+        history = Facts.joined([self._history(moment, one) for one in pseudonyms])
+        noted = [one for one in pseudonyms if self.notes.knows(one)]
+        if not noted and not history.rows:
             return None
-        roster = partial(pl.DataFrame, {"subscriber": [pseudonym], "member": [0]})
-        said = Declared(np.zeros(len(declared), np.uint32), declared[:, 0].astype(np.uint32), declared[:, 1])
-        return Cohort(moment.tree, np.ones(1, bool), [history], *_known(moment.tree, live, said), roster)
+        rows = [row for one in noted for row in self.notes.evidence_of(one)]
+        live = Facts.of(np.zeros(len(rows)), *list(zip(*rows, strict=True))[2:]) if rows else NO_FACTS
+        weights = dict(row for one in reversed(noted) for row in self.notes.declared_by(one))
+        labels = np.array(list(weights), np.uint32)
+        said = Declared(np.zeros_like(labels), labels, np.array(list(weights.values())))
+        blocks, roster = [history.summed() if earlier else history], partial(Roster.of, _digest(pseudonym))
+        return Cohort(moment.tree, np.ones(1, bool), blocks, *_known(moment.tree, live, said), roster)
+
+    def _history(self, moment: Moment, pseudonym: str) -> Facts:
+        edition, partition = moment.manifest.edition, self.folder.partitions.of(pseudonym)
+        return self.folder.store.read_one(partition, edition, _digest(pseudonym)) if edition.segments else NO_FACTS
 
     def everyone(self, moment: Moment) -> list[Cohort]:
         """A cohort for each partition."""
@@ -125,27 +133,31 @@ class Population:
                 frame.filter(pl.col("subscriber").is_between(first, end, closed="left"))
                 for frame in (all_live, all_declared, all_suppressed)
             )
-            roster, history = self.folder.store.read(partition, moment.folding.segments)
-            roster, _ = enrolled(roster, pl.concat([live["subscriber"], declared["subscriber"]]).unique().sort())
-            present = np.zeros(member_count(roster), bool)
-            present[roster["member"].to_numpy()] = True
-            hidden = members_of(roster, suppressed["subscriber"])
+            edition = moment.manifest.edition
+            shard = self.folder.store.read(partition, edition) if edition.segments else None
+            in_live, in_declared = digests_of(live["subscriber"]), digests_of(declared["subscriber"])
+            noted, _ = distinct(np.concatenate([in_live, in_declared]))
+
+            def make_roster() -> Roster:
+                return (shard.roster() if shard else NOBODY).enrolled(noted)[0]
+
+            roster = make_roster()
+            present, hidden = roster.present(), roster.members_of(digests_of(suppressed["subscriber"]))
             present[hidden[hidden >= 0]] = False
-            noted = Facts.of(members_of(roster, live["subscriber"]), *(live[name] for name in Facts._fields[1:]))
-            members = members_of(roster, declared["subscriber"])
-            said = Declared(members, declared["label"].to_numpy(), declared["weight"].to_numpy())
-            return Cohort(moment.tree, present, history, *_known(moment.tree, noted, said), roster.clone)
+            facts = Facts.of(roster.members_of(in_live), *(live[name] for name in Facts._fields[1:]))
+            said = Declared(roster.members_of(in_declared), declared["label"].to_numpy(), declared["weight"].to_numpy())
+            return Cohort(moment.tree, present, shard or (), *_known(moment.tree, facts, said), make_roster)
 
         return side_by_side(cohort, range(partitions.count))
 
 
-def _id_bytes(subscriber: str) -> bytes:
-    if not 0 < len(subscriber := subscriber.strip()) <= MAX_ID_CHARACTERS:
-        raise BadInputError(f"a subscriber's ID has from 1 to {MAX_ID_CHARACTERS} characters")
-    try:
-        return subscriber.encode()
-    except UnicodeEncodeError:
-        raise BadInputError("a subscriber's ID must be UTF-8 text") from None
+def checked_ids(subscribers: Sequence[str]) -> pl.Series:
+    """The operator's IDs in their one form, in order."""
+    return canonical_ids(pl.Series("id", map(checked_id, subscribers), pl.String))
+
+
+def _digest(pseudonym: str) -> Column:
+    return np.frombuffer(bytes.fromhex(pseudonym), DIGEST)
 
 
 def _known(tree: Tree, live: Facts, declared: Declared) -> tuple[Facts, Declared]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import TypeVar
 
 import msgspec
 
 from aislemap.errors import LimitError
-from aislemap.ports.privacy import Privacy
+from aislemap.ports.privacy import Grant, Privacy
 from aislemap.rpc import access
 from aislemap.rpc.calls import Context
 from aislemap.rpc.frames import CHUNK_BYTES
@@ -16,7 +17,9 @@ from aislemap.v1 import privacy_pb2 as privacy
 from aislemap.v1.common_pb2 import ROLE_ADMIN
 from aislemap.v1.privacy_pb2_grpc import PrivacyServiceServicer
 
+T = TypeVar("T")
 MAX_CONSENTS = 50_000_000
+_RECEIPT_BYTES = 64
 
 
 class PrivacyServer(PrivacyServiceServicer):
@@ -27,10 +30,15 @@ class PrivacyServer(PrivacyServiceServicer):
     def GrantConsent(
         self, requests: Iterator[privacy.GrantConsentRequest], context: Context
     ) -> privacy.GrantConsentResponse:
-        subscribers: list[str] = []
+        subscribers: list[Grant] = []
         renew = False
         for request in requests:
-            _extend(subscribers, request.subscribers)
+            said = from_message(request, _Grants)
+            _extend(subscribers, (Grant(one, said.since, said.until) for one in said.subscribers))
+            _extend(
+                subscribers,
+                (Grant(one.subscriber, one.since or said.since, one.until or said.until) for one in said.grants),
+            )
             renew |= request.renew
         if renew:
             access.require(ROLE_ADMIN)
@@ -40,9 +48,13 @@ class PrivacyServer(PrivacyServiceServicer):
         self, requests: Iterator[privacy.WithdrawConsentRequest], context: Context
     ) -> privacy.WithdrawConsentResponse:
         subscribers: list[str] = []
+        count_data = True
         for request in requests:
             _extend(subscribers, request.subscribers)
-        return to_message({"consents": self._privacy.withdraw(subscribers)}, privacy.WithdrawConsentResponse)
+            count_data &= not request.skip_count
+        return to_message(
+            {"consents": self._privacy.withdraw(subscribers, count_data)}, privacy.WithdrawConsentResponse
+        )
 
     def ExportSubscriber(
         self, request: privacy.ExportSubscriberRequest, context: Context
@@ -55,6 +67,16 @@ class PrivacyServer(PrivacyServiceServicer):
         self, request: privacy.EraseSubscriberRequest, context: Context
     ) -> privacy.EraseSubscriberResponse:
         return to_message({"receipt": self._privacy.erase(request.subscriber)}, privacy.EraseSubscriberResponse)
+
+    def EraseSubscribers(
+        self, requests: Iterator[privacy.EraseSubscribersRequest], context: Context
+    ) -> Iterator[privacy.EraseSubscribersResponse]:
+        subscribers: list[str] = []
+        for request in requests:
+            _extend(subscribers, request.subscribers)
+        erased = self._privacy.erase_many(subscribers)
+        for receipts in batches(erased.receipts, lambda receipt: _RECEIPT_BYTES):
+            yield to_message({"receipts": receipts, "with_data": erased.with_data}, privacy.EraseSubscribersResponse)
 
     def GetReceipt(self, request: privacy.GetReceiptRequest, context: Context) -> privacy.GetReceiptResponse:
         return to_message({"receipt": self._privacy.receipt(request.receipt)}, privacy.GetReceiptResponse)
@@ -75,12 +97,19 @@ class PrivacyServer(PrivacyServiceServicer):
         return (to_message({"entries": batch}, privacy.ListAuditEntriesResponse) for batch in entries)
 
 
+class _Grants(msgspec.Struct):
+    subscribers: list[str] = []
+    grants: list[Grant] = []
+    since: datetime | None = None
+    until: datetime | None = None
+
+
 class _AuditQuery(msgspec.Struct):
     since: datetime | None = None
     subscriber: str = ""
 
 
-def _extend(subscribers: list[str], more: Iterable[str]) -> None:
+def _extend(subscribers: list[T], more: Iterable[T]) -> None:
     subscribers.extend(more)
     if len(subscribers) > MAX_CONSENTS:
         raise LimitError(f"one call may name {MAX_CONSENTS:,} subscribers: split the list")

@@ -1,167 +1,123 @@
 """Where facts live. A segment holds the facts of some days; it is written once, and later dropped whole."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Annotated, Protocol
 
+import msgspec
 import numpy as np
-import polars as pl
-import pyarrow as pa
 
-from aislemap.errors import StateError
+from aislemap.settings import Settings
 from aislemap.storage import filesystem
-from profile_svc.facts import Column, Facts
+from profile_svc.blocks import Block, LostFactsError, Shard, Spill, write_block
+from profile_svc.facts import Column, Facts, stable_order
+from profile_svc.roster import NOBODY
 
-FORMAT = 1
-_FORMAT_KEY = b"aislemap.format"
-_ROSTER = "roster"
-_ROSTER_SCHEMA = pl.Schema({"subscriber": pl.String(), "member": pl.UInt32()})
+Name = Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{12})?\Z")]
 
 
-class Shard(NamedTuple):
-    """One partition's facts."""
+def new_name() -> str:
+    return os.urandom(6).hex()
 
-    roster: pl.DataFrame  # subscriber and member, sorted by subscriber
-    blocks: list[Facts]
+
+class Edition(msgspec.Struct, frozen=True):
+    """The segments that one fold left in force."""
+
+    name: Name = ""  # empty before the first fold
+    segments: tuple[Name, ...] = ()
+
+
+class PartitionWriter(Protocol):
+    def write(self, segment: str, digests: Column, facts: Facts) -> None:
+        """`facts` are sorted by member, which counts through the sorted `digests`."""
+
+    def finish(self, edition: Edition) -> None: ...
 
 
 class FactStore(Protocol):
-    def identity(self) -> str:
-        """Tells this store from any other, and from itself once emptied."""
+    @property
+    def name(self) -> str:
+        """Tells this store from any other."""
 
-    def write(self, partition: int, segment: str, subscribers: pl.Series, facts: Facts) -> None:
-        """`facts` are sorted by member, which counts through the sorted `subscribers`."""
+    def writer(self, partition: int, before: Edition) -> PartitionWriter:
+        """For an edition that keeps some segments of this one. Writing it again gives the same."""
 
-    def read(self, partition: int, segments: tuple[str, ...]) -> Shard: ...
+    def read(self, partition: int, edition: Edition) -> Shard: ...
 
-    def read_one(self, partition: int, segments: tuple[str, ...], subscriber: str) -> Facts: ...
+    def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts: ...
 
-    def drop(self, segments: Collection[str]) -> None: ...
-
-    def scrub(self, segments: Collection[str]) -> None:
-        """Removes every trace of all but these segments, and of subscribers who have no fact in them."""
-
-
-def members_of(roster: pl.DataFrame, subscribers: pl.Series) -> Column:
-    """Each subscriber's number in the roster, or -1."""
-    if roster.is_empty() or subscribers.is_empty():
-        return np.full(len(subscribers), -1)
-    at = np.minimum(roster["subscriber"].search_sorted(subscribers).to_numpy(), roster.height - 1)
-    found = (roster["subscriber"].gather(at) == subscribers).to_numpy()
-    return np.where(found, roster["member"].to_numpy()[at].astype(np.int64), -1)
-
-
-def member_count(roster: pl.DataFrame) -> int:
-    """Purges leave gaps among the numbers, so this can exceed the roster's height."""
-    return int(roster["member"].to_numpy().max()) + 1 if roster.height else 0
-
-
-def enrolled(roster: pl.DataFrame, subscribers: pl.Series) -> tuple[pl.DataFrame, Column]:
-    """The roster with the newcomers among these sorted subscribers, and each one's number."""
-    members = members_of(roster, subscribers)
-    new = members < 0
-    if not new.any():
-        return roster, members
-    members[new] = member_count(roster) + np.arange(new.sum())
-    newcomers = pl.DataFrame({"subscriber": subscribers.filter(new), "member": members[new]}).cast(_ROSTER_SCHEMA)
-    return roster.merge_sorted(newcomers, "subscriber").rechunk(), members
-
-
-def empty_roster() -> pl.DataFrame:
-    return _ROSTER_SCHEMA.to_frame()
+    def keep_only(self, edition: Edition) -> None:
+        """Leaves nothing readable of any other segment, or of subscribers who have no fact in these."""
 
 
 class FileStore:
-    """A folder for each partition, with a roster and an Arrow file for each segment, which reads map into memory."""
+    """In the file store: a folder for each partition, with an Arrow file for each segment and the edition's roster."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._open: dict[int, tuple[tuple[str, ...], Shard]] = {}
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._folder = filesystem.data_root(settings) / "facts"
+        self._open: tuple[Edition, dict[int, Shard]] = Edition(), {}
 
-    def identity(self) -> str:
-        path = self._folder / "identity.json"
-        if not path.exists():
-            filesystem.write_json(path, os.urandom(8).hex(), FORMAT)
-        return filesystem.read_json(path, str, FORMAT)
+    @property
+    def name(self) -> str:
+        return "files"
 
-    def write(self, partition: int, segment: str, subscribers: pl.Series, facts: Facts) -> None:
-        before = self._roster(partition)
-        roster, members = enrolled(before, subscribers)
-        if roster is not before:
-            self._write_roster(partition, roster)
-        facts = facts._replace(member=members.astype(np.uint32)[facts.member])
-        facts = facts.take(np.argsort(facts.member, kind="stable"))
-        _write(self._path(partition, segment), pl.DataFrame(facts._asdict()).to_arrow())
+    def writer(self, partition: int, before: Edition) -> PartitionWriter:
+        return _FileWriter(self, partition, before)
 
-    def read(self, partition: int, segments: tuple[str, ...]) -> Shard:
-        opened = self._open.get(partition)
-        if opened is None or opened[0] != segments:
-            shard = Shard(self._roster(partition), [_facts(self._path(partition, name)) for name in segments])
-            opened = self._open[partition] = segments, shard
-        return opened[1]
+    def read(self, partition: int, edition: Edition) -> Shard:
+        opened = self._open
+        if opened[0] != edition:
+            opened = self._open = edition, {}
+        if partition not in opened[1]:
+            opened[1][partition] = self.shard(partition, edition)
+        return opened[1][partition]
 
-    def read_one(self, partition: int, segments: tuple[str, ...], subscriber: str) -> Facts:
-        roster, blocks = self.read(partition, segments)
-        member = members_of(roster, pl.Series([subscriber]))[0]
-        # Of the column's own type, or NumPy would convert the whole column for each search.
-        bounds = np.array([max(member, 0), member + 1], np.uint32)
-        spans = ((block, *block.member.searchsorted(bounds).tolist()) for block in blocks)
-        facts = Facts.joined([block.take(slice(start, end)) for block, start, end in spans if start < end])
-        return facts._replace(member=np.zeros(facts.rows, np.uint32))
+    def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts:
+        return self.read(partition, edition).facts_of(digest)
 
-    def drop(self, segments: Collection[str]) -> None:
-        for segment in segments:
-            for path in self._folder.glob(f"*/{segment}.arrow"):
-                path.unlink()
+    def keep_only(self, edition: Edition) -> None:
+        self._open = Edition(), {}
+        kept = {edition.name, *edition.segments}
+        for path in list(self._folder.glob("*/*")):
+            if path.stem not in kept:
+                path.unlink(missing_ok=True)
 
-    def scrub(self, segments: Collection[str]) -> None:
-        self._open.clear()
-        for folder in self._folder.glob("[0-9]*"):
-            if not segments:
-                filesystem.remove_tree(folder)
-                continue
-            roster = self._roster(int(folder.name))
-            has_facts = np.zeros(member_count(roster), bool)
-            for path in folder.iterdir():
-                if path.stem in segments:
-                    has_facts[_facts(path).member] = True
-                elif path.stem != _ROSTER:
-                    path.unlink()
-            kept = roster.filter(has_facts[roster["member"].to_numpy()])
-            if kept.height < roster.height:
-                self._write_roster(int(folder.name), kept)
+    def shard(self, partition: int, edition: Edition) -> Shard:
+        paths = [self._path(partition, name) for name in (edition.name, *edition.segments)]
+        if filesystem.is_local(self._folder):
+            return Shard(Block(str(paths[0])), [Block(str(path)) for path in paths[1:]])
+        spill = Spill(self._settings.folder("scratch"))
+        try:
+            roster, *blocks = (spill.add(path.read_bytes()) for path in paths)
+        except FileNotFoundError as error:
+            raise LostFactsError(f"a file is missing from {self._folder}") from error
+        return Shard(roster, blocks, spill)
+
+    def put(self, partition: int, name: str, columns: Mapping[str, Column]) -> None:
+        with filesystem.writing(self._path(partition, name)) as file:
+            write_block(file, columns)
 
     def _path(self, partition: int, name: str) -> Path:
         return self._folder / f"{partition:03d}" / f"{name}.arrow"
 
-    def _roster(self, partition: int) -> pl.DataFrame:
-        path = self._path(partition, _ROSTER)
-        return pl.DataFrame(_read(path)).rechunk() if path.exists() else empty_roster()
 
-    def _write_roster(self, partition: int, roster: pl.DataFrame) -> None:
-        # Plain strings, since Polars' own string views would carry along the bytes of rows that were filtered out.
-        _write(self._path(partition, _ROSTER), roster.to_arrow(compat_level=pl.CompatLevel.oldest()))
+class _FileWriter:
+    def __init__(self, store: FileStore, partition: int, before: Edition) -> None:
+        self._store, self._partition, self._before = store, partition, before
+        self._roster = store.shard(partition, Edition(before.name)).roster() if before.segments else NOBODY
 
+    def write(self, segment: str, digests: Column, facts: Facts) -> None:
+        self._roster, members = self._roster.enrolled(digests)
+        facts = facts._replace(member=members.astype(np.uint32)[facts.member])
+        self._store.put(self._partition, segment, facts.take(stable_order(facts.member))._asdict())
 
-def _write(path: Path, table: pa.Table) -> None:
-    table = table.replace_schema_metadata({_FORMAT_KEY: str(FORMAT)})
-    with filesystem.writing(path) as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
-
-
-def _read(path: Path) -> pa.Table:
-    # The mapping outlives the file's descriptor, so thousands of segments can be open at once.
-    try:
-        with pa.memory_map(str(path)) as file:
-            table = pa.ipc.open_file(file).read_all()
-    except pa.ArrowInvalid as error:
-        raise StateError(f"{path} is damaged: run `aislemap profile fold --rebuild`") from error
-    filesystem.check_format(path, int((table.schema.metadata or {}).get(_FORMAT_KEY, 0)), FORMAT)
-    return table
-
-
-def _facts(path: Path) -> Facts:
-    # DLPack, because `to_numpy` would import pandas wherever that is installed.
-    blocks = [Facts(*map(np.from_dlpack, batch.columns)) for batch in _read(path).to_batches()]
-    return blocks[0] if len(blocks) == 1 else Facts.joined(blocks)
+    def finish(self, edition: Edition) -> None:
+        roster = self._roster
+        if set(self._before.segments) - set(edition.segments):
+            has_facts = np.zeros(roster.size, bool)
+            for facts in self._store.shard(self._partition, Edition(self._before.name, edition.segments)):
+                has_facts[facts.member] = True
+            roster = roster.take(has_facts[roster.member])
+        self._store.put(self._partition, edition.name, roster._asdict())

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import polars as pl
 
 from aislemap.errors import LimitError, NotFoundError, RefusedError
 from aislemap.formats.categories import ID_DIGITS, join_path, lineage, split_path
 from aislemap.ports.taxonomy import Label
-from aislemap.privacy.sensitive import FILE_NAME, Sensitivity
+from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
 from aislemap.settings import Settings
-from profile_svc.database import Counters, Database
+from aislemap.storage.database import Database
+from profile_svc.database import Counters, read_counters
 from profile_svc.facts import MAX_LABELS, Column, Mask
 
 
@@ -51,25 +53,20 @@ class Labels:
     def __init__(self, settings: Settings, database: Database, standard: Callable[[], list[Label]]) -> None:
         self._settings = settings
         self._database = database
-        self._standard = standard
+        self.standard = standard
         self._tree = (-1, Tree([]))
-        self._rules: tuple[object, Sensitivity] | None = None
 
     def sensitivity(self) -> Sensitivity:
-        own = self._settings.home / FILE_NAME
-        version = own.read_bytes() if own.exists() else None
-        if self._rules is None or self._rules[0] != version:
-            self._rules = version, Sensitivity(self._settings)
-        return self._rules[1]
+        return current_sensitivity(self._settings)
 
     def tree(self, counters: Counters | None = None) -> Tree:
-        counters = counters or self._database.counters()
+        counters = counters or read_counters(self._database)
         if counters.rules != self.sensitivity().fingerprint:
             self._judge_again()
-            counters = self._database.counters()
+            counters = read_counters(self._database)
         cached = self._tree
         if cached[0] != counters.labels:
-            rows = self._database.rows("SELECT label_id, label, version, sensitive FROM labels ORDER BY code")
+            rows = self._database.rows("SELECT label_id, label, version, sensitive FROM profile_labels ORDER BY code")
             cached = self._tree = counters.labels, Tree(rows)
         return cached[1]
 
@@ -89,17 +86,21 @@ class Labels:
             return tree
         if tree.size + len(news) > MAX_LABELS:
             raise LimitError(f"profiles hold at most {MAX_LABELS:,} categories")
-        rules = self.sensitivity()
-        rows = [(node, name, version, rules.is_sensitive(name)) for node, (version, name) in sorted(news.items())]
-        with self._database.writing() as connection:
-            connection.executemany(
-                """INSERT INTO labels VALUES ((SELECT coalesce(max(code) + 1, 0) FROM labels), ?, ?, ?, ?)
+        topics = self.sensitivity().topics_of_paths(pl.Series([name for _, name in news.values()]))
+        rows = [
+            (node, name, version, int(bool(topic)))
+            for (node, (version, name)), topic in zip(news.items(), topics, strict=True)
+        ]
+        with self._database.transaction():
+            self._database.execute_many(
+                """INSERT INTO profile_labels
+                VALUES ((SELECT coalesce(max(code) + 1, 0) FROM profile_labels), ?, ?, ?, ?)
                 ON CONFLICT (label_id) DO UPDATE
                 SET label = excluded.label, version = excluded.version, sensitive = excluded.sensitive
-                WHERE excluded.version > version""",
-                rows,
+                WHERE excluded.version > profile_labels.version""",
+                sorted(rows),
             )
-            connection.execute("UPDATE counters SET labels = labels + 1")
+            self._database.execute("UPDATE profile_counters SET labels = labels + 1")
         return self.tree()
 
     def resolve(self, categories: Iterable[str]) -> dict[str, int]:
@@ -108,7 +109,7 @@ class Labels:
         codes = {category: tree.find(category) for category in set(categories)}
         if missing := [category for category, code in codes.items() if code is None]:
             spellings = {join_path(split_path(category)) for category in missing}
-            standard = self._standard()
+            standard = self.standard()
             tree = self.add((one.label_id, one.label, 0) for one in standard if spellings & {one.label_id, one.label})
             codes.update((category, tree.find(category)) for category in missing)
         return {category: code for category, code in codes.items() if code is not None}
@@ -124,8 +125,9 @@ class Labels:
 
     def _judge_again(self) -> None:
         rules = self.sensitivity()
-        with self._database.writing() as connection:
-            rows = connection.execute("SELECT label, code FROM labels").fetchall()
-            verdicts = [(rules.is_sensitive(label), code) for label, code in rows]
-            connection.executemany("UPDATE labels SET sensitive = ? WHERE code = ?", verdicts)
-            connection.execute("UPDATE counters SET labels = labels + 1, rules = ?", [rules.fingerprint])
+        with self._database.transaction():
+            labels = [label for (label,) in self._database.rows("SELECT label FROM profile_labels ORDER BY code")]
+            topics = rules.topics_of_paths(pl.Series(labels, dtype=pl.String)) if labels else ()
+            verdicts = [(int(bool(topic)), code) for code, topic in enumerate(topics)]
+            self._database.execute_many("UPDATE profile_labels SET sensitive = ? WHERE code = ?", verdicts)
+            self._database.execute("UPDATE profile_counters SET labels = labels + 1, rules = ?", rules.fingerprint)

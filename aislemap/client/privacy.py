@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from aislemap.ports.privacy import Consents, Purged, Receipt
+from aislemap.ports.privacy import Consents, Erased, Grant, Purged, Receipt, Subscribers, listed
 from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
@@ -22,14 +22,25 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, "profile", PrivacyServiceStub)
 
-    def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
-        lists = batches(subscribers, len)
-        requests = (to_message({"subscribers": batch, "renew": renew}, privacy.GrantConsentRequest) for batch in lists)
+    def grant(
+        self,
+        subscribers: Sequence[str | Grant],
+        renew: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Consents:
+        everyone, terms = listed(subscribers), {"renew": renew, "since": since, "until": until}
+        plain = batches((one for one in everyone if not isinstance(one, Grant)), len)
+        dated = batches((one for one in everyone if isinstance(one, Grant)), lambda one: len(one.subscriber) + 32)
+        fields = [*({"subscribers": batch} for batch in plain), *({"grants": batch} for batch in dated)]
+        requests = (to_message(terms | own, privacy.GrantConsentRequest) for own in fields)
         return from_message(self._stub.GrantConsent(requests, timeout=_BULK_SECONDS).consents, Consents)
 
-    def withdraw(self, subscribers: Sequence[str]) -> Consents:
-        lists = batches(subscribers, len)
-        requests = (to_message({"subscribers": batch}, privacy.WithdrawConsentRequest) for batch in lists)
+    def withdraw(self, subscribers: Subscribers, count_data: bool = True) -> Consents:
+        requests = (
+            to_message({"subscribers": batch, "skip_count": not count_data}, privacy.WithdrawConsentRequest)
+            for batch in batches(listed(subscribers), len)
+        )
         return from_message(self._stub.WithdrawConsent(requests, timeout=_BULK_SECONDS).consents, Consents)
 
     def export_subscriber(self, subscriber: str) -> dict[str, Any]:
@@ -39,6 +50,12 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
     def erase(self, subscriber: str) -> Receipt:
         request = to_message({"subscriber": subscriber}, privacy.EraseSubscriberRequest)
         return from_message(self._stub.EraseSubscriber(request).receipt, Receipt)
+
+    def erase_many(self, subscribers: Subscribers) -> Erased:
+        lists = batches(listed(subscribers), len)
+        requests = (to_message({"subscribers": batch}, privacy.EraseSubscribersRequest) for batch in lists)
+        pages = from_messages(self._stub.EraseSubscribers(requests, timeout=_BULK_SECONDS), Erased)
+        return Erased([receipt for page in pages for receipt in page.receipts], pages[0].with_data if pages else 0)
 
     def receipt(self, receipt: str) -> Receipt:
         request = to_message({"receipt": receipt}, privacy.GetReceiptRequest)

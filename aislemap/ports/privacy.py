@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
+from aislemap.errors import BadInputError
 from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
+
+if TYPE_CHECKING:
+    import polars as pl
+
+T = TypeVar("T")
+Subscribers: TypeAlias = "Sequence[str] | pl.Series"
 
 ALL = "all"
 """In place of a list: the operator's statement that the input holds no one without consent."""
@@ -24,10 +31,17 @@ class ConsentSource(msgspec.Struct, frozen=True):
     encoding: str = "utf-8"
 
 
+class Grant(msgspec.Struct, frozen=True):
+    subscriber: str
+    since: datetime | None = None
+    until: datetime | None = None
+
+
 class Consents(msgspec.Struct, frozen=True):
     changed: int = 0
     unchanged: int = 0
     refused: int = 0  # grants that a withdrawal or an erasure outranks
+    with_data: int | None = None  # of those who withdraw, how many had events, waiting records or notes
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -36,24 +50,47 @@ class Receipt(msgspec.Struct, frozen=True):
     purged_at: datetime | None = None  # None until a purge has removed the bytes
 
 
+class Erased(msgspec.Struct, frozen=True):
+    receipts: list[Receipt]  # in the order of the IDs
+    with_data: int
+
+
 class Purged(msgspec.Struct, frozen=True):
     cut_off: datetime
     removed: dict[str, int]  # rows, by the place that held them
 
 
 class Privacy(Protocol):
-    def grant(self, subscribers: Sequence[str], renew: bool = False) -> Consents:
-        """With `renew`, which takes one subscriber, it also lifts a withdrawal. Nothing lifts an erasure."""
+    def grant(
+        self,
+        subscribers: Sequence[str | Grant],
+        renew: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Consents:
+        """From now on, or for the period that a Grant or the call states.
 
-    def withdraw(self, subscribers: Sequence[str]) -> Consents: ...
+        With `renew`, which takes one subscriber, it also lifts a withdrawal. Nothing lifts an erasure.
+        """
+
+    def withdraw(self, subscribers: Subscribers, count_data: bool = True) -> Consents:
+        """Counting who had data takes a pass over the events."""
 
     def export_subscriber(self, subscriber: str) -> dict[str, Any]:
         """All that is held about one subscriber, as JSON values. Audited."""
 
     def erase(self, subscriber: str) -> Receipt: ...
 
+    def erase_many(self, subscribers: Subscribers) -> Erased: ...
+
     def receipt(self, receipt: str) -> Receipt: ...
 
     def purge(self, progress: Progress = unwatched) -> Purged: ...
 
     def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]: ...
+
+
+def listed(subscribers: "Sequence[T] | pl.Series") -> list[T]:
+    if isinstance(subscribers, str | bytes):
+        raise BadInputError("give the subscribers as a list, even if there is only one")
+    return list(subscribers)

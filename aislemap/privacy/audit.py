@@ -64,11 +64,10 @@ class AuditLog:
     def purge(self, before: datetime) -> int:
         """Drops old entries, blanks the suppressed in the rest, and counts both."""
         dropped = self._database.execute("DELETE FROM audit WHERE time < ?", microseconds(before))
-        suppressed = "SELECT subscriber FROM consents WHERE state <> 'granted'"
-        query = f"UPDATE audit SET subscriber = ? WHERE subscriber IN ({suppressed})"
+        query = f"UPDATE audit SET subscriber = ? WHERE subscriber IN ({ledger_schema.SUPPRESSED})"
         return dropped + self._database.execute(query, REMOVED)
 
 
 def _shown(pseudonym: str) -> str:
-    is_suppressed = f"EXISTS (SELECT 1 FROM consents WHERE consents.subscriber = {pseudonym} AND state <> 'granted')"
+    is_suppressed = f"EXISTS ({ledger_schema.SUPPRESSED} AND consents.subscriber = {pseudonym})"
     return f"CASE WHEN {is_suppressed} THEN '{REMOVED}' ELSE {pseudonym} END"

@@ -1,6 +1,6 @@
 """The ledger: what subscribers have said about their data, kept by pseudonym. It outlasts any consent list."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from aislemap.privacy.instants import from_microseconds, microseconds
-from aislemap.privacy.ledger_schema import SCHEMA
+from aislemap.privacy.ledger_schema import SCHEMA, SUPPRESSED
 from aislemap.privacy.receipts import receipt_number
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
@@ -81,6 +81,11 @@ class ConsentLedger:
         """The pseudonyms that nothing may be stored about, or shown of."""
         return self.suppressions()["subscriber"]
 
+    def suppressed_among(self, pseudonyms: Collection[str]) -> set[str]:
+        """For a few thousand."""
+        query = f"{SUPPRESSED} AND subscriber IN ({', '.join('?' * len(pseudonyms))})"
+        return {pseudonym for (pseudonym,) in self.database.rows(query, *pseudonyms)} if pseudonyms else set()
+
     def without_suppressed(self, pseudonyms: pl.Series) -> pl.Series:
         return pseudonyms.filter(~pseudonyms.is_in(self.suppressed().implode()))
 
@@ -140,6 +145,11 @@ class ConsentLedger:
             rows = self._beside_entries(strongest).filter(pl.col("state_old").is_null() | is_news | outranks)
             changed = pl.col("changed").fill_null(microseconds(datetime.now(UTC)))
             return self._store(rows.with_columns(changed, since=None, until=None))
+
+    def reopen(self, pseudonyms: pl.Series) -> None:
+        """More of their data has come to light, so no purge so far covers them."""
+        with self.database.transaction():
+            self._store(self._beside_entries(pseudonyms.to_frame("subscriber")))
 
     def _beside_entries(self, rows: pl.DataFrame) -> pl.DataFrame:
         if rows.height > _LOOKED_UP_ROWS:

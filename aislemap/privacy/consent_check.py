@@ -11,11 +11,12 @@ from aislemap.errors import StateError
 from aislemap.ports.privacy import ALL, ConsentSource
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.consent import IS_SUPPRESSED
-from aislemap.privacy.consent_index import EARLIEST, LATEST, Column, ListHasher, ListIndex, StoredLists, positions
+from aislemap.privacy.consent_index import EARLIEST, LATEST, Column, ListHasher, ListIndex, StoredLists
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy, open_ledger
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
+from aislemap.sorted_search import positions
 
 
 class ConsentTerms(msgspec.Struct, frozen=True):
@@ -36,8 +37,8 @@ class Consent:
         self.terms = terms
         self._settings, self._pseudonyms, self._hasher = settings, pseudonyms, ListHasher(pseudonyms)
         self._index = index
-        self._first_index: ListIndex | None = None
-        self._narrowed: dict[str, Consent] = {"": self, terms.listing: self}
+        self._first_lists: tuple[tuple[ListIndex, int, int], ...] = ()
+        self._earlier_indexes: dict[str, ListIndex] = {}
         self._ledger = open_ledger(settings)
         self._has_other_spellings = self._ledger.has_first_release_entries()
         granted, entries = ~IS_SUPPRESSED, self._ledger.entries()
@@ -49,14 +50,19 @@ class Consent:
         ).sort("prefix")
         self._has_grants = bool((entries["state"] == "granted").any())
 
-    def allows(self, ids: pl.Series, pseudonyms: pl.Series, times: pl.Series) -> Column:
+    @property
+    def needs_pseudonyms(self) -> bool:
+        return bool(self._entries.height)
+
+    def allows(self, ids: pl.Series, pseudonyms: pl.Series | None, times: pl.Series) -> Column:
         """For each record, given by its subscriber's canonical ID and pseudonym, and its time."""
         at = times.dt.epoch("us").to_numpy()
-        if self._index is None and self._first_index is None:
+        if self._index is None and not self._first_lists:
             yes, no = at >= self.terms.since, np.zeros(len(at), bool)
         else:
             yes, no = self._listed(self._hasher.hashes(ids), at)
-        if self._entries.height:
+        if self.needs_pseudonyms:
+            pseudonyms = self._pseudonyms.of_column(ids) if pseudonyms is None else pseudonyms
             self._apply_ledger(yes, no, np.arange(len(at)), pseudonyms, at)
         if self._has_other_spellings:
             distinct = ids.unique()
@@ -74,20 +80,24 @@ class Consent:
             return np.ones(len(ids), bool)
         return positions(self._index.yes, self._hasher.hashes(ids)) >= 0
 
-    def narrowed(self, first_listing: str) -> "Consent":
-        """For records that were read before, under another list: a wider one does not reach into them."""
-        if first_listing not in self._narrowed:
-            narrowed = copy.copy(self)
-            narrowed._first_index = StoredLists(self._settings).earlier(first_listing, self._hasher.variant)
-            self._narrowed[first_listing] = narrowed
-        return self._narrowed[first_listing]
+    def narrowed(self, first_listing: str, since: int = EARLIEST, until: int = LATEST) -> "Consent":
+        """For records from `since` to `until` that were read under another list, which a wider one must not reach."""
+        if first_listing in ("", self.terms.listing):
+            return self
+        if first_listing not in self._earlier_indexes:
+            index = StoredLists(self._settings).earlier(first_listing, self._hasher.variant)
+            self._earlier_indexes[first_listing] = index
+        narrowed = copy.copy(self)
+        narrowed._first_lists += ((self._earlier_indexes[first_listing], since, until),)
+        return narrowed
 
     def _listed(self, hashes: Column, times: Column) -> tuple[Column, Column]:
         yes, no = times >= self.terms.since, np.zeros(len(times), bool)
         if self._index is not None:
             yes, no = self._index.covers(hashes, times, self.terms.since), positions(self._index.no, hashes) >= 0
-        if self._first_index is not None:
-            yes &= self._first_index.covers(hashes, times, EARLIEST) & (positions(self._first_index.no, hashes) < 0)
+        for index, since, until in self._first_lists:
+            rows = np.flatnonzero(yes & (times >= since) & (times <= until))
+            yes[rows] = index.covers(hashes[rows], times[rows], EARLIEST) & (positions(index.no, hashes[rows]) < 0)
         return yes, no
 
     def _apply_ledger(self, yes: Column, no: Column, rows: Column, pseudonyms: pl.Series, times: Column) -> None:

@@ -19,6 +19,7 @@ from aislemap.privacy.consent_lists import dated, read_answers
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
+from aislemap.sorted_search import positions
 from aislemap.storage import filesystem
 from aislemap.storage.database import Schema, open_database
 
@@ -53,16 +54,6 @@ class ListIndex(NamedTuple):
 NOBODY = ListIndex(*[np.zeros(0, np.uint64)] * len(ListIndex._fields))
 
 
-def positions(ordered: Column, hashes: Column) -> Column:
-    """Where each hash first stands, or -1."""
-    at = np.full(len(hashes), -1)
-    if len(ordered):
-        order = hashes.argsort()  # searches in order stay in the cache
-        at[order] = ordered.searchsorted(hashes[order])
-        at[ordered.take(at, mode="clip") != hashes] = -1
-    return at
-
-
 class ListHasher:
     def __init__(self, pseudonyms: Pseudonyms) -> None:
         self._key = pseudonyms.derive("consent list")
@@ -92,7 +83,7 @@ class ListHasher:
     def indexed(self, source: ConsentSource) -> tuple[ListIndex, pl.Series]:
         """The index, and the IDs that say no."""
         batches, refusals = [pl.DataFrame(schema={"subscriber": pl.UInt64})], [pl.Series(dtype=pl.String)]
-        for yes, no in read_answers(source):
+        for yes, no, _ in read_answers(source):
             batches.append(yes.with_columns(subscriber=self.hashes(yes["subscriber"])))
             refusals.append(no)
         rows, refusing = pl.concat(batches, how="diagonal"), pl.concat(refusals)
@@ -113,9 +104,8 @@ class StoredLists:
 
     def get(self, listing: str, variant: str) -> ListIndex | None:
         try:
-            with self._path(listing, variant).open("rb") as file:
-                return ListIndex(*(np.load(file) for _ in ListIndex._fields))
-        except (FileNotFoundError, EOFError, ValueError):
+            return _mapped(self._path(listing, variant))
+        except (FileNotFoundError, ValueError):
             return None
 
     def earlier(self, listing: str, variant: str) -> ListIndex:
@@ -131,8 +121,8 @@ class StoredLists:
 
     def put(self, listing: str, variant: str, index: ListIndex) -> None:
         with filesystem.writing(self._path(listing, variant)) as file:
-            for column in index:
-                np.save(file, column)
+            for column in (np.array([len(column) for column in index]), *index):
+                file.write(column.data)
 
     def note_use(self, listing: str) -> None:
         self._database.execute(
@@ -150,3 +140,13 @@ class StoredLists:
 
     def _path(self, listing: str, variant: str) -> Path:
         return self._folder / f"{listing}-{variant}.index"
+
+
+def _mapped(path: Path) -> ListIndex:
+    """The file is 64-bit words: the length of each column, and then the columns."""
+    words = np.memmap(path, np.int64, "r") if filesystem.is_local(path) else np.frombuffer(path.read_bytes(), np.int64)
+    lengths, columns = np.split(np.asarray(words), [len(ListIndex._fields)])
+    if len(lengths) < len(ListIndex._fields) or lengths.sum() != len(columns):
+        raise ValueError("cut short")
+    yes, since, until, no = np.split(columns, lengths.cumsum()[:-1])
+    return ListIndex(yes.view(np.uint64), since, until, no.view(np.uint64))

@@ -11,6 +11,8 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats import tables
 from aislemap.formats.compression import open_text
+from aislemap.formats.headers import column_name
+from aislemap.formats.table_options import TableOptions
 from aislemap.formats.times import read_times
 from aislemap.ports.privacy import ConsentSource
 from aislemap.privacy.identifiers import canonical_ids
@@ -43,10 +45,11 @@ _CHUNK_CHARACTERS = 1 << 20  # larger chunks leave the cache, and take twice as 
 
 
 class Answers(NamedTuple):
-    """Canonical IDs. A row with an empty answer is in neither."""
+    """Canonical IDs."""
 
     yes: pl.DataFrame  # subscriber; from a table also since and until, in microseconds, null where it has none
     no: pl.Series
+    silent: pl.Series  # whose answer is empty
 
 
 def read_answers(source: ConsentSource) -> Iterator[Answers]:
@@ -73,7 +76,7 @@ def _is_table(path: Path, encoding: str) -> bool:
         return True
     with open_text(path, encoding) as text:
         lines = [line for line in text.read(4096).splitlines() if not line.startswith("#")]
-    rows = [[tables.column_name(cell) for cell in re.findall(_CELL, line) if cell.strip()] for line in lines]
+    rows = [[column_name(cell) for cell in re.findall(_CELL, line) if cell.strip()] for line in lines]
     has_header = any(len(row) > 1 and set(row) & set(ROLES["subscriber"]) for row in rows)
     return has_header or sum(len(row) > 1 for row in rows) * 2 > sum(map(bool, rows))
 
@@ -88,14 +91,14 @@ def _line_answers(path: Path, encoding: str) -> Iterator[Answers]:
             if any(map(chunk.__contains__, _TRIMMED)):
                 lines = lines.str.strip_chars(_TRIMMED)
             lines = lines.filter((lines != "") & ~lines.str.starts_with("#") if "#" in chunk else lines != "")
-            if is_first and len(lines) and tables.column_name(lines[0]) in ROLES["subscriber"]:
+            if is_first and len(lines) and column_name(lines[0]) in ROLES["subscriber"]:
                 lines = lines.slice(1)
             is_first = False
-            yield Answers(canonical_ids(lines).to_frame("subscriber"), lines.clear())
+            yield Answers(canonical_ids(lines).to_frame("subscriber"), lines.clear(), lines.clear())
 
 
 def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
-    for batch in tables.read_batches(path, encoding=source.encoding):
+    for batch in tables.read_batches(path, (), TableOptions(source.encoding)):
         columns = _meanings(path, [name for name in batch.columns if name != tables.ROW], source)
         batch = batch.drop_nulls(columns["subscriber"])
         rows = canonical_ids(batch[columns["subscriber"]]).to_frame("subscriber")
@@ -103,19 +106,19 @@ def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
             if role in columns:
                 times = read_times(batch[columns[role]], f"{path}, column {columns[role]}")
                 rows = rows.with_columns(times.dt.epoch("us").alias(role))
+        agrees = pl.repeat(True, rows.height, eager=True)
         if "consent" in columns:
             agrees = _agreement(path, batch, columns["consent"], source.yes)
-            yield Answers(rows.filter(agrees), rows["subscriber"].filter(~agrees))
-        else:
-            yield Answers(rows, rows["subscriber"].clear())
+        ids = rows["subscriber"]
+        yield Answers(rows.filter(agrees), ids.filter(~agrees), ids.filter(agrees.is_null()))
 
 
 def _meanings(path: Path, names: list[str], source: ConsentSource) -> dict[str, str]:
     """The column for each role."""
-    columns = {role: tables.column_name(name) for role, name in source.columns.items()}
+    columns = {role: column_name(name) for role, name in source.columns.items()}
     if absent := [name for name in columns.values() if name not in names]:
         raise BadInputError(f"{path} has no column {', '.join(absent)}; it has {', '.join(names)}")
-    free = [name for name in names if name not in (*columns.values(), *map(tables.column_name, source.ignored))]
+    free = [name for name in names if name not in (*columns.values(), *map(column_name, source.ignored))]
     for role in ROLES.keys() - columns.keys():
         fitting = [name for name in free if name in ROLES[role]]
         if len(fitting) > 1:

@@ -12,6 +12,7 @@ from aislemap.privacy.receipts import receipt_number
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from aislemap.storage.database import Database
+from aislemap.storage.hbase import HBaseSettings
 
 LEDGER, PURGES, AUDIT = FILES = ("consent/ledger.parquet", "consent/purges.json", "audit")
 _FORMAT = 1
@@ -64,7 +65,10 @@ def move_purges(database: Database, settings: Settings) -> list[Path]:
     if not path.exists():
         return []
     purges = filesystem.read_json(path, list[tuple[datetime, datetime]], _FORMAT)
-    database.execute_many("INSERT INTO purges VALUES (?, ?)", (tuple(map(microseconds, purge)) for purge in purges))
+    # Its purges left facts in HBase's files, so with HBase no receipt is complete before the next one.
+    covered = not settings.section("hbase", HBaseSettings).host
+    rows = ((microseconds(started) * covered, microseconds(ended), microseconds(ended)) for started, ended in purges)
+    database.execute_many("INSERT INTO purges VALUES (?, ?, ?)", rows)
     return [path]
 
 

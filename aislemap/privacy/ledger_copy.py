@@ -111,8 +111,7 @@ class LedgerCopy:
 
     def _write(self, entries: pl.DataFrame) -> str:
         name = f"{os.urandom(8).hex()}.parquet"
-        packed = entries.select(_COLUMNS).with_columns(pl.col("subscriber").str.decode("hex"))
-        write_parquet(self.root / FOLDER / name, packed, _FORMAT)
+        write_parquet(self.root / FOLDER / name, entries.select(_COLUMNS), _FORMAT)
         self._database.execute("INSERT INTO consent_copies VALUES (?, ?)", name, entries["revision"].max() or 0)
         return name
 
@@ -125,4 +124,4 @@ def _copies(root: Path) -> list[Path]:
 
 
 def _read(path: Path) -> pl.DataFrame:
-    return scan_parquet(path, _FORMAT).with_columns(pl.col("subscriber").bin.encode("hex")).collect()
+    return scan_parquet(path, _FORMAT).collect()

@@ -8,6 +8,9 @@ from aislemap.privacy import first_release
 from aislemap.settings import Settings
 from aislemap.storage.database import Database, Schema
 
+SUPPRESSED = "SELECT subscriber FROM consents WHERE state <> 'granted'"
+"""For other parts' queries: the pseudonyms of those who withdrew or were erased."""
+
 
 def _name_ledger(database: Database, settings: Settings) -> Iterable[Path]:
     database.execute("INSERT INTO consent_ledger VALUES (?, 0)", os.urandom(8).hex())

@@ -51,16 +51,12 @@ class Pseudonyms:
 
     def of_column(self, subscribers: "pl.Series") -> "pl.Series":
         """For canonical IDs, or bytes, with no nulls. It makes no Python object for a pseudonym, and frees the GIL."""
-        import nanoarrow
         import polars as pl
 
         digests = bytearray(_DIGEST_BYTES * len(subscribers))
         if digests:
             stringzilla.hmac_sha256(self._key, subscribers.cast(pl.Binary).to_list(), out=digests)
-        column = nanoarrow.c_array_from_buffers(
-            nanoarrow.fixed_size_binary(_DIGEST_BYTES), len(subscribers), (None, digests), null_count=0
-        )
-        return pl.Series(column).bin.encode("hex").alias(subscribers.name)
+        return hex_column(digests).alias(subscribers.name)
 
     def derive(self, purpose: str) -> "Pseudonyms":
         """Pseudonyms under a key of their own, which cannot be linked to these."""
@@ -75,6 +71,15 @@ class Pseudonyms:
     def fingerprint(self) -> str:
         """Tells keys apart and reveals nothing of them."""
         return self.derive("fingerprint").of_many([b""])[0][:16]
+
+
+def hex_column(digests: bytes | bytearray) -> "pl.Series":
+    """The pseudonyms of digests that lie end to end."""
+    import nanoarrow
+    import polars as pl
+
+    kind, count = nanoarrow.fixed_size_binary(_DIGEST_BYTES), len(digests) // _DIGEST_BYTES
+    return pl.Series(nanoarrow.c_array_from_buffers(kind, count, (None, digests), null_count=0)).bin.encode("hex")
 
 
 class _KeyCheck(msgspec.Struct):

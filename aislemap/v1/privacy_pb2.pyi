@@ -29,26 +29,66 @@ class ConsentChanges(_message.Message):
     CHANGED_FIELD_NUMBER: _builtins.int
     UNCHANGED_FIELD_NUMBER: _builtins.int
     REFUSED_FIELD_NUMBER: _builtins.int
+    WITH_DATA_FIELD_NUMBER: _builtins.int
     changed: _builtins.int
     """Those whose state changed."""
     unchanged: _builtins.int
     """Those for whom it stood already."""
     refused: _builtins.int
     """Those whose withdrawal or erasure outranks the grant."""
+    with_data: _builtins.int
+    """Of those who withdraw, how many had events, waiting records, live actions or declared interests."""
     def __init__(
         self,
         *,
         changed: _builtins.int = ...,
         unchanged: _builtins.int = ...,
         refused: _builtins.int = ...,
+        with_data: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_with_data", b"_with_data", "with_data", b"with_data"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "refused", b"refused", "unchanged", b"unchanged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_with_data", b"_with_data", "changed", b"changed", "refused", b"refused", "unchanged", b"unchanged", "with_data", b"with_data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__with_data: _TypeAlias = _typing.Literal["with_data"]  # noqa: Y015
+    _WhichOneofArgType__with_data: _TypeAlias = _typing.Literal["_with_data", b"_with_data"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__with_data) -> _WhichOneofReturnType__with_data | None: ...
+
+Global___ConsentChanges: _TypeAlias = ConsentChanges  # noqa: Y015
+
+@_typing.final
+class ConsentGrant(_message.Message):
+    """One subscriber's consent, for a period of its own."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSCRIBER_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    subscriber: _builtins.str
+    """The operator's own ID, or "session:ID"."""
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """If set, when it began."""
+
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp:
+        """If set, when it ends."""
+
+    def __init__(
+        self,
+        *,
+        subscriber: _builtins.str = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "subscriber", b"subscriber", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ConsentChanges: _TypeAlias = ConsentChanges  # noqa: Y015
+Global___ConsentGrant: _TypeAlias = ConsentGrant  # noqa: Y015
 
 @_typing.final
 class ErasureReceipt(_message.Message):
@@ -204,21 +244,39 @@ class GrantConsentRequest(_message.Message):
 
     SUBSCRIBERS_FIELD_NUMBER: _builtins.int
     RENEW_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    GRANTS_FIELD_NUMBER: _builtins.int
     renew: _builtins.bool
     """Whether to lift a withdrawal. It takes a single subscriber, and the admin role."""
     @_builtins.property
     def subscribers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The operator's own IDs, or "session:ID"."""
 
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """When this request's grants began. Unset means now."""
+
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp:
+        """If set, when this request's grants end."""
+
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConsentGrant]:
+        """Further subscribers, whose own times come first."""
+
     def __init__(
         self,
         *,
         subscribers: _abc.Iterable[_builtins.str] | None = ...,
         renew: _builtins.bool = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
+        grants: _abc.Iterable[Global___ConsentGrant] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["renew", b"renew", "subscribers", b"subscribers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grants", b"grants", "renew", b"renew", "since", b"since", "subscribers", b"subscribers", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -255,6 +313,9 @@ class WithdrawConsentRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SUBSCRIBERS_FIELD_NUMBER: _builtins.int
+    SKIP_COUNT_FIELD_NUMBER: _builtins.int
+    skip_count: _builtins.bool
+    """Leaves out `with_data`, which takes a pass over the events."""
     @_builtins.property
     def subscribers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The operator's own IDs, or "session:ID"."""
@@ -263,10 +324,11 @@ class WithdrawConsentRequest(_message.Message):
         self,
         *,
         subscribers: _abc.Iterable[_builtins.str] | None = ...,
+        skip_count: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["subscribers", b"subscribers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["skip_count", b"skip_count", "subscribers", b"subscribers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -385,6 +447,58 @@ class EraseSubscriberResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EraseSubscriberResponse: _TypeAlias = EraseSubscriberResponse  # noqa: Y015
+
+@_typing.final
+class EraseSubscribersRequest(_message.Message):
+    """One request of EraseSubscribers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSCRIBERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subscribers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The operator's own IDs, or "session:ID"."""
+
+    def __init__(
+        self,
+        *,
+        subscribers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["subscribers", b"subscribers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseSubscribersRequest: _TypeAlias = EraseSubscribersRequest  # noqa: Y015
+
+@_typing.final
+class EraseSubscribersResponse(_message.Message):
+    """One response of EraseSubscribers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECEIPTS_FIELD_NUMBER: _builtins.int
+    WITH_DATA_FIELD_NUMBER: _builtins.int
+    with_data: _builtins.int
+    """How many of all the subscribers had events, waiting records, live actions or declared interests."""
+    @_builtins.property
+    def receipts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ErasureReceipt]:
+        """The next receipts."""
+
+    def __init__(
+        self,
+        *,
+        receipts: _abc.Iterable[Global___ErasureReceipt] | None = ...,
+        with_data: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipts", b"receipts", "with_data", b"with_data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseSubscribersResponse: _TypeAlias = EraseSubscribersResponse  # noqa: Y015
 
 @_typing.final
 class GetReceiptRequest(_message.Message):

@@ -55,6 +55,11 @@ class PrivacyServiceStub:
                 request_serializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscriberRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscriberResponse.FromString,
                 _registered_method=True)
+        self.EraseSubscribers = channel.stream_stream(
+                '/aislemap.v1.PrivacyService/EraseSubscribers',
+                request_serializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscribersRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscribersResponse.FromString,
+                _registered_method=True)
         self.GetReceipt = channel.unary_unary(
                 '/aislemap.v1.PrivacyService/GetReceipt',
                 request_serializer=aislemap_dot_v1_dot_privacy__pb2.GetReceiptRequest.SerializeToString,
@@ -104,6 +109,13 @@ class PrivacyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EraseSubscribers(self, request_iterator, context):
+        """Erases many, once the whole stream has arrived, and sends their receipts in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetReceipt(self, request, context):
         """Tells whether an erasure has been purged.
         """
@@ -148,6 +160,11 @@ def add_PrivacyServiceServicer_to_server(servicer, server):
                     servicer.EraseSubscriber,
                     request_deserializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscriberRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscriberResponse.SerializeToString,
+            ),
+            'EraseSubscribers': grpc.stream_stream_rpc_method_handler(
+                    servicer.EraseSubscribers,
+                    request_deserializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscribersRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_privacy__pb2.EraseSubscribersResponse.SerializeToString,
             ),
             'GetReceipt': grpc.unary_unary_rpc_method_handler(
                     servicer.GetReceipt,
@@ -274,6 +291,33 @@ class PrivacyService:
             '/aislemap.v1.PrivacyService/EraseSubscriber',
             aislemap_dot_v1_dot_privacy__pb2.EraseSubscriberRequest.SerializeToString,
             aislemap_dot_v1_dot_privacy__pb2.EraseSubscriberResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseSubscribers(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/aislemap.v1.PrivacyService/EraseSubscribers',
+            aislemap_dot_v1_dot_privacy__pb2.EraseSubscribersRequest.SerializeToString,
+            aislemap_dot_v1_dot_privacy__pb2.EraseSubscribersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,6 +24,8 @@ class PrivacyServiceStub:
     """Sends all that is held about one subscriber, as one JSON document. Audited."""
     EraseSubscriber: _grpc.UnaryUnaryMultiCallable[_privacy_pb2.EraseSubscriberRequest, _privacy_pb2.EraseSubscriberResponse]
     """Hides a subscriber at once and for good. The next purge removes their data."""
+    EraseSubscribers: _grpc.StreamStreamMultiCallable[_privacy_pb2.EraseSubscribersRequest, _privacy_pb2.EraseSubscribersResponse]
+    """Erases many, once the whole stream has arrived, and sends their receipts in order."""
     GetReceipt: _grpc.UnaryUnaryMultiCallable[_privacy_pb2.GetReceiptRequest, _privacy_pb2.GetReceiptResponse]
     """Tells whether an erasure has been purged."""
     PurgeData: _grpc.UnaryUnaryMultiCallable[_privacy_pb2.PurgeDataRequest, _privacy_pb2.PurgeDataResponse]
@@ -67,6 +69,14 @@ class PrivacyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _privacy_pb2.EraseSubscriberResponse:
         """Hides a subscriber at once and for good. The next purge removes their data."""
+
+    @_abc_1.abstractmethod
+    def EraseSubscribers(
+        self,
+        request_iterator: _abc.Iterator[_privacy_pb2.EraseSubscribersRequest],
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_privacy_pb2.EraseSubscribersResponse]:
+        """Erases many, once the whole stream has arrived, and sends their receipts in order."""
 
     @_abc_1.abstractmethod
     def GetReceipt(

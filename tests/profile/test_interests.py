@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 import polars as pl
 import pytest
@@ -7,7 +6,7 @@ from hypothesis import given
 from hypothesis import settings as trials
 from hypothesis import strategies as st
 
-from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError, StateError
+from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
 from aislemap.ports.profile import Feature, Feedback, Folded
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile, open_profiles
@@ -25,6 +24,11 @@ def test_every_level_has_a_weight(settings, profiles):
     assert (found["001"].views, found["001"].last_seen) == (2, NOON.date())
 
 
+def test_a_purchase_weighs_five_views_and_is_no_view(settings, profiles):
+    commit(settings, [Event("a", kind="purchase", dwell=90), Event("a", kind="purchase", seconds=2)])
+    assert (weights(profiles, "a")[PHONES], interests(profiles, "a")[PHONES].views) == (5 / 8, 0)
+
+
 def test_evidence_is_halved_after_the_fade_days(settings, profiles):
     commit(settings, [Event("a", PHONES, -30), Event("a", PHONES, -30, 3600), Event("a", TEA)])
     assert weights(profiles, "a")[PHONES] == weights(profiles, "a")[TEA] == 0.25
@@ -34,7 +38,7 @@ def test_evidence_is_halved_after_the_fade_days(settings, profiles):
 
 def test_a_time_in_the_future_does_not_age_everyone(settings, profiles):
     commit(settings, [Event("a"), Event("b", days=20_000)])
-    assert profiles.profile("a").as_of == datetime.now(UTC).date()
+    assert (profiles.profile("a").as_of, weights(profiles, "a")[PHONES]) == (NOON.date(), 0.25)
 
 
 @pytest.mark.parametrize(("dwell", "factor"), [(-5, 1), (29, 1), (30, 1.05), (59, 1.05), (60, 1.1), (9000, 1.1)])
@@ -109,7 +113,7 @@ def test_only_changed_days_are_folded_again(settings, profiles, monkeypatch):
     assert profiles.fold() == Folded(1, 1)
     commit(settings, [Event("b", days=1)])
     assert profiles.fold() == Folded(2, 3)
-    assert len(list(settings.home.glob("profile/facts/000/*.arrow"))) <= 6 + 1
+    assert len(list(settings.home.glob("facts/000/*.arrow"))) <= 6 + 1
 
 
 def test_a_fold_split_into_tasks_gives_the_same(settings, profiles, monkeypatch):
@@ -147,15 +151,13 @@ def test_changing_the_partitions_folds_afresh(settings, profiles, monkeypatch):
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"junk"), lambda path: path.unlink()])
-def test_damage_is_named_and_a_rebuild_mends_it(settings, profiles, damage):
+def test_damaged_facts_are_named_and_folded_afresh(settings, profiles, damage, caplog):
     commit(settings, [Event("a")])
     profiles.fold()
-    for path in settings.home.glob("profile/facts/*/*.arrow"):
+    for path in settings.home.glob("facts/*/*.arrow"):
         damage(path)
-    with pytest.raises(StateError, match="--rebuild"):
-        profiles.profile("a")
-    profiles.fold(rebuild=True)
     assert PHONES in weights(profiles, "a")
+    assert "is missing or damaged" in caplog.text
 
 
 def test_the_weakest_are_evicted(settings, monkeypatch):

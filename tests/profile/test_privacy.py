@@ -1,8 +1,10 @@
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -12,17 +14,14 @@ import pytest
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
 from aislemap.ports.privacy import Consents
 from aislemap.ports.profile import Feedback, LiveAction, Rule
-from aislemap.privacy.audit import REMOVED, AuditLog
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from aislemap.storage.events import EventLog, stage_parts
-from aislemap.storage.hbase import open_hbase
+from aislemap.storage.events import EventLog
 from aislemap_app.wiring.profile import embedded_profile
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 from tests.profile.world import KITES, NOON, PHONES, TEA, Event, commit, crowd, files_holding, rows_of, stock, weights
 
 GONE = "460001234567890"
-LEDGER = {"consent/ledger.parquet"}
 
 KILLED_PURGE = """
 import os, signal, sys
@@ -45,7 +44,8 @@ def populate(settings):
     pseudonyms = load_pseudonyms(settings)
     commit(settings, [*crowd("s", 100, Event("")), Event(GONE), Event(GONE, TEA, -5), Event("s1", TEA, -1)])
     commit(settings, [Event(GONE, item="404"), Event("s1", item="404")], "waiting")
-    stage_parts(EventLog(settings).root, "events", rows_of(settings, [Event(GONE, KITES)]))
+    (settings.home / "staging").mkdir(exist_ok=True)
+    rows_of(settings, [Event(GONE, KITES)]).write_parquet(settings.home / "staging" / "left.staged")
     privacy.grant([GONE, "s1"])
     for user, terms in ((GONE, "xylophone stand"), ("s1", "teapot")):
         profiles.collect([LiveAction("search", NOON, user=user, session=f"of-{user}", terms=terms, category=TEA)])
@@ -68,7 +68,9 @@ def of_others(settings):
 
 
 def assert_gone(settings, pseudonym):
-    assert files_holding(settings.home, pseudonym) == LEDGER
+    assert {path.split("/")[0] for path in files_holding(settings.home, pseudonym)} <= {"state.sqlite", "consent"}
+    with closing(sqlite3.connect(settings.home / "state.sqlite")) as database:
+        assert all('"consents"' in line for line in database.iterdump() if pseudonym in line)
     session = load_pseudonyms(settings).of(f"session:of-{GONE}")
     assert not any(files_holding(settings.home, text) for text in (GONE, session, "xylophone", "XYLOPHONE"))
 
@@ -98,7 +100,7 @@ def test_purge_leaves_only_the_suppression_entry(request, store):
     settings = Settings()
     pseudonym = populate(settings)
     places = {path.split("/")[0] for path in files_holding(settings.home, pseudonym)}
-    assert places == {"events", "waiting", "staging", "profile", "audiences", "audit", "consent"}
+    assert places >= {"events", "waiting", "staging", "state.sqlite"}
     profiles, _, privacy = embedded_profile(settings)
     untouched = profiles.profile("s1")
     receipt = privacy.erase(GONE)
@@ -113,10 +115,6 @@ def test_purge_leaves_only_the_suppression_entry(request, store):
     assert receipt.purged_at is None
     assert privacy.receipt(receipt.receipt).purged_at > receipt.erased_at
     assert privacy.erase(GONE) == privacy.receipt(receipt.receipt)
-    if hbase := open_hbase(settings):
-        keys = [key.decode() for page in hbase.scan("profiles", [b"f"]) for key, _ in page]
-        assert len(keys) == 100
-        assert pseudonym not in keys
 
 
 def test_a_killed_purge_loses_nothing_and_the_next_finishes(settings, tmp_path):
@@ -201,7 +199,7 @@ def test_purge_applies_sensitive_rules_that_came_later(settings, profiles, priva
 
 def test_a_withdrawal_outlasts_lists_and_an_erasure_is_final(settings, profiles, privacy):
     commit(settings, [Event("a")])
-    assert privacy.withdraw(["a"]) == Consents(changed=1)
+    assert privacy.withdraw(["a"]) == Consents(changed=1, with_data=1)
     assert privacy.grant(["a", "b", "b"]) == Consents(changed=1, refused=1)
     with pytest.raises(NotFoundError):
         profiles.profile("a")
@@ -210,7 +208,7 @@ def test_a_withdrawal_outlasts_lists_and_an_erasure_is_final(settings, profiles,
     assert privacy.grant(["a"], renew=True) == Consents(changed=1)
     assert PHONES in weights(profiles, "a")
     privacy.erase("a")
-    assert privacy.withdraw(["a"]) == Consents(unchanged=1)
+    assert privacy.withdraw(["a"]) == Consents(unchanged=1, with_data=1)
     with pytest.raises(RefusedError):
         privacy.grant(["a"], renew=True)
 
@@ -244,15 +242,3 @@ def test_reads_and_exports_are_audited(settings, profiles, audiences, privacy):
     about_one = ["profile show", "profile predict", "profile actions", "audience check", "privacy export"]
     assert [action for action, named in logged if named] == about_one
     assert [action for action, named in logged if not named] == ["profile export", "audience export", "privacy audit"]
-
-
-def test_a_torn_audit_line_spoils_no_other_and_is_purged(settings):
-    audit = AuditLog(settings)
-    audit.record("first", "a" * 64)
-    (path,) = settings.home.glob("audit/*.jsonl")
-    path.write_bytes(path.read_bytes() * 2 + path.read_bytes()[:-20])
-    audit.record("last")
-    assert [entry.action for entry in audit.entries()] == ["first", "first", "unreadable entry", "last"]
-    audit.purge({"a" * 64}, NOON - timedelta(days=3650))
-    assert [entry.subscriber for entry in audit.entries()] == [REMOVED, REMOVED, "", ""]
-    assert b"aaaa" not in path.read_bytes()

@@ -1,15 +1,23 @@
 """One contract for both stores of facts."""
 
+import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
+from profile_svc.blocks import LostFactsError
 from profile_svc.facts import Facts
-from profile_svc.fold import open_store
+from profile_svc.fold_tasks import open_store
+from profile_svc.roster import NOBODY, digests_of, distinct, pseudonyms_of
+from profile_svc.store import Edition
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 
-A, B, C = sorted(Pseudonyms(b"key").of_many([b"a", b"b", b"c"]))
+KEY = Pseudonyms(bytes(32))
+A, B, C, STRANGER = sorted(map(KEY.of, "abcd"))
+FIRST = Edition("first", ("one", "two", "none"))
 
 
 @pytest.fixture(params=["files", pytest.param("hbase", marks=pytest.mark.hbase)])
@@ -17,12 +25,20 @@ def reopen(request, monkeypatch):
     if request.param == "hbase":
         request.getfixturevalue("hbase_environment")
     monkeypatch.setenv("AISLEMAP_PROFILE_PARTITIONS", "1")
-    store, _ = open_store(Settings())
-    store.identity()
-    store.write(0, "one", pl.Series([B, C]), facts((0, 1, 100), (0, 2, 100), (1, 1, 101)))
-    store.write(0, "two", pl.Series([A, B]), facts((0, 7, 102), (1, 1, 102)))
-    store.write(0, "none", pl.Series([], dtype=pl.String), Facts.joined([]))
+    write_first(open_store(Settings())[0])
     return lambda: open_store(Settings())[0]
+
+
+def write_first(store):
+    writer = store.writer(0, Edition())
+    writer.write("one", digests(B, C), facts((0, 1, 100), (0, 2, 100), (1, 1, 101)))
+    writer.write("two", digests(A, B), facts((0, 7, 102), (1, 1, 102)))
+    writer.write("none", digests(), Facts.joined([]))
+    writer.finish(FIRST)
+
+
+def digests(*pseudonyms):
+    return digests_of(pl.Series(pseudonyms, dtype=pl.String))
 
 
 def facts(*keys):
@@ -33,43 +49,48 @@ def rows(found):
     return sorted(zip(*(column.tolist() for column in found), strict=True))
 
 
-def contents(store, *segments):
-    roster, blocks = store.read(0, segments)
-    assert roster["subscriber"].is_sorted()
-    names = dict(zip(roster["member"], roster["subscriber"], strict=True))
-    return sorted((names[member], label, day) for member, label, day, *_ in rows(Facts.joined(blocks)))
+def contents(store, edition):
+    shard = store.read(0, edition)
+    names = dict(zip(shard.roster().member.tolist(), pseudonyms_of(shard.roster().digest), strict=True))
+    found = sorted((names[member], label, day) for member, label, day, *_ in rows(Facts.joined(list(shard))))
+    assert list(names.values()) == sorted({name for name, *_ in found})
+    return found
 
 
 def test_one_subscriber_is_read_across_segments(reopen):
-    store = reopen()
     expected = [(0, label, day, 2, 30.5, 1.25) for label, day in ((1, 100), (1, 102), (2, 100))]
-    assert rows(store.read_one(0, ("one", "two", "none"), B)) == expected
-    assert store.read_one(0, ("one",), A).rows == store.read_one(0, ("one", "two"), "0" * 64).rows == 0
-    assert store.read_one(0, (), B).rows == 0
-
-
-def test_only_the_named_segments_are_read(reopen):
-    store = reopen()
-    assert contents(store, "two", "none") == [(A, 7, 102), (B, 1, 102)]
-    assert contents(store, "one", "two") == [(A, 7, 102), (B, 1, 100), (B, 1, 102), (B, 2, 100), (C, 1, 101)]
-    assert contents(store) == []
+    assert rows(reopen().read_one(0, FIRST, digests(B))) == expected
+    assert reopen().read_one(0, FIRST, digests(STRANGER)).rows == 0
 
 
 def test_a_task_that_runs_twice_changes_nothing(reopen):
-    reopen().write(0, "two", pl.Series([A, B]), facts((0, 7, 102), (1, 1, 102)))
-    assert contents(reopen(), "two") == [(A, 7, 102), (B, 1, 102)]
+    write_first(reopen())
+    assert contents(reopen(), FIRST) == [(A, 7, 102), (B, 1, 100), (B, 1, 102), (B, 2, 100), (C, 1, 101)]
 
 
-def test_dropping_a_segment_leaves_the_others(reopen):
-    reopen().drop(["one"])
-    assert contents(reopen(), "two") == [(A, 7, 102), (B, 1, 102)]
+def test_an_edition_forgets_dropped_segments_and_those_who_had_no_other(reopen):
+    second, third = Edition("second", ("two",)), Edition("third", ("two", "three"))
+    reopen().writer(0, FIRST).finish(second)
+    reopen().keep_only(second)
+    assert contents(reopen(), second) == [(A, 7, 102), (B, 1, 102)]
+    with pytest.raises(LostFactsError):
+        contents(reopen(), FIRST)
+    writer = reopen().writer(0, second)
+    writer.write("three", digests(STRANGER), facts((0, 9, 103)))
+    writer.finish(third)
+    assert contents(reopen(), third) == [(A, 7, 102), (B, 1, 102), (STRANGER, 9, 103)]
 
 
-def test_scrubbing_forgets_subscribers_with_no_fact_left(reopen):
-    identity = reopen().identity()
-    reopen().scrub(["two"])
-    store = reopen()
-    assert store.read(0, ("two",)).roster["subscriber"].to_list() == [A, B]
-    store.write(0, "three", pl.Series([C]), facts((0, 9, 103)))
-    assert contents(store, "two", "three") == [(A, 7, 102), (B, 1, 102), (C, 9, 103)]
-    assert store.identity() == identity
+@given(st.lists(st.tuples(st.sets(st.integers(0, 20)), st.sets(st.integers(0, 20))), max_size=6))
+def test_a_subscriber_keeps_a_number_of_their_own_while_others_come_and_go(steps):
+    roster, numbers = NOBODY, {}
+    for coming, going in steps:
+        sorted_digests, _ = distinct(digests(*(KEY.of(str(one)) for one in coming)))
+        roster, members = roster.enrolled(sorted_digests)
+        for pseudonym, member in zip(pseudonyms_of(sorted_digests), members.tolist(), strict=True):
+            assert numbers.setdefault(pseudonym, member) == member
+        gone = [numbers.pop(KEY.of(str(one)), -1) for one in going]
+        roster = roster.take(~np.isin(roster.member, gone))
+        assert list(zip(pseudonyms_of(roster.digest), roster.member.tolist(), strict=True)) == sorted(numbers.items())
+        assert len(set(numbers.values())) == len(numbers)
+        assert roster.size <= 21

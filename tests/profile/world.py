@@ -7,7 +7,7 @@ import polars as pl
 
 from aislemap.ports.labeler import ITEM_SCHEMA
 from aislemap.privacy.pseudonyms import load_pseudonyms
-from aislemap.storage.events import EVENT_SCHEMA, EventLog, stage_parts
+from aislemap.storage.events import EVENT_SCHEMA, EventLog
 from aislemap_app.wiring.labeler import open_labeler
 
 NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
@@ -56,10 +56,8 @@ def rows_of(settings, events, labelled_at=None):
 
 
 def commit(settings, events, area="events", labelled_at=None):
-    log = EventLog(settings)
     rows = rows_of(settings, events, labelled_at)
-    with log.writer():
-        log.commit("label", stage_parts(log.root, area, rows))
+    EventLog(settings).append(rows if area == "events" else rows.with_columns(label_id=None, label=None))
 
 
 def stock(settings, **items):

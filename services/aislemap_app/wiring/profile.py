@@ -56,13 +56,14 @@ def embedded_profile(settings: Settings) -> ProfileServices:
     from profile_svc.audiences import EmbeddedAudiences
     from profile_svc.live import Collector
     from profile_svc.population import Population
-    from profile_svc.privacy import EmbeddedPrivacy, Models
+    from profile_svc.privacy import EmbeddedPrivacy, Others
     from profile_svc.profiles import EmbeddedProfiles
 
     others = _Neighbours(settings)
     population = Population(settings, others.standard_labels, others.open_engine)
     profiles = EmbeddedProfiles(population, Collector(population, others.find_items, others.look_up))
-    privacy = EmbeddedPrivacy(population, profiles, others.look_up, Models(others.purge_models, others.held_about))
+    duties = Others(others.look_up, others.rejudge, others.purge_models, others.held_about)
+    privacy = EmbeddedPrivacy(population, profiles, duties)
     return ProfileServices(profiles, EmbeddedAudiences(population), privacy)
 
 
@@ -85,6 +86,9 @@ class _Neighbours:
 
     def look_up(self, store: str, item_ids: pl.Series) -> pl.DataFrame:
         return self._labeler.look_up(store, item_ids)
+
+    def rejudge(self) -> int:
+        return 0
 
     def find_items(self, urls: Sequence[str]) -> list[tuple[str, str] | None]:
         found = self._extractor.extract(urls).select("store", "item_ids").iter_rows()

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import click
 import msgspec
 import polars as pl
 
 from aislemap.errors import BadInputError
-from aislemap.formats.times import read_times
-from aislemap.ports.privacy import Privacy
+from aislemap.ports.privacy import ConsentSource, Grant, Privacy
+from aislemap.privacy.consent_lists import Answers, dated, read_answers
+from aislemap.privacy.identifiers import checked_id
 from aislemap.settings import Settings
+from aislemap_app.frontends.cli.consent_options import consent_options, read_time
 from aislemap_app.frontends.cli.output import print_json, progress_bar, say
 from aislemap_app.frontends.cli.profile import print_sheet
 from aislemap_app.wiring.profile import open_privacy
 
 _subscribers = click.argument("subscribers", nargs=-1)
-_file = click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A list of IDs.")
+_list = partial(consent_options, "--file", metavar="FILE", help="An ID a line, or a table.")
 
 
 @click.group("privacy")
@@ -31,26 +33,31 @@ def command() -> None:
 
 @command.command()
 @_subscribers
-@_file
 @click.option("--renew", is_flag=True, help="Lift one subscriber's withdrawal, because they opted in again.")
-def grant(subscribers: Sequence[str], file: Path | None, renew: bool) -> None:
-    """Record that subscribers opted in."""
-    yes, no = _answers(subscribers, file)
-    consents = _privacy().grant([one for one in yes if one not in no], renew)
-    print_json(consents)
+@click.option("--until", callback=read_time, help="When consent ends, where no column says.")
+@_list()
+def grant(subscribers: Sequence[str], consent: ConsentSource, renew: bool, until: datetime | None) -> None:
+    """Record that subscribers opted in, from now on. Those for whom a table says no are withdrawn."""
+    (yes, no, _), privacy = _answers(subscribers, consent), _privacy()
+    if len(no):
+        privacy.withdraw(no, count_data=False)
+        say(f"{no.n_unique():,} say no, and are withdrawn.")
+    yes = dated(yes.filter(~pl.col("subscriber").is_in(no.implode())), None)
+    periods = yes.select("subscriber", pl.col("since", "until").cast(pl.Datetime("us", "UTC")))
+    consents = privacy.grant([Grant(*row) for row in periods.iter_rows()], renew, consent.since, until)
+    print_json({name: count for name, count in msgspec.structs.asdict(consents).items() if count is not None})
     if consents.refused:
         say(f"{consents.refused:,} withdrew or were erased, and stay so. If one opted in again, use --renew.")
 
 
 @command.command()
 @_subscribers
-@_file
-def withdraw(subscribers: Sequence[str], file: Path | None) -> None:
+@_list(is_dated=False)
+def withdraw(subscribers: Sequence[str], consent: ConsentSource) -> None:
     """Hide subscribers at once, whatever a later consent list says. The next purge removes their data."""
-    yes, no = _answers(subscribers, file)
-    if yes and no:
-        raise BadInputError(f"in {file} some consent and some do not: list only those who withdraw")
-    print_json(_privacy().withdraw([*yes, *no]))
+    consents = _privacy().withdraw(_everyone(subscribers, consent))
+    print_json(consents)
+    _say_who_had_data(consents.with_data or 0, consents.changed + consents.unchanged)
 
 
 @command.command()
@@ -61,11 +68,15 @@ def export(subscriber: str) -> None:
 
 
 @command.command()
-@click.argument("subscriber")
+@_subscribers
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
-def erase(subscriber: str) -> None:
-    """Hide a subscriber at once and for good, and print a receipt. The next purge removes their data."""
-    print_json(_privacy().erase(subscriber))
+@_list(is_dated=False)
+def erase(subscribers: Sequence[str], consent: ConsentSource) -> None:
+    """Hide subscribers at once and for good, and print receipts. The next purge removes their data."""
+    erased = _privacy().erase_many(_everyone(subscribers, consent))
+    is_one = len(subscribers) == 1
+    print_json(msgspec.structs.asdict(erased.receipts[0]) | {"with_data": erased.with_data} if is_one else erased)
+    _say_who_had_data(erased.with_data, len({one.receipt for one in erased.receipts}))
 
 
 @command.command()
@@ -84,11 +95,10 @@ def purge() -> None:
 
 
 @command.command()
-@click.option("--since", help="A date or time, in UTC unless it names a zone.")
+@click.option("--since", callback=read_time, help="A date or time, in UTC unless it names a zone.")
 @click.option("--subscriber", default="", help="Only the entries about this subscriber.")
-def audit(since: str | None, subscriber: str) -> None:
+def audit(since: datetime | None, subscriber: str) -> None:
     """List the audit log, oldest first."""
-    earliest: datetime | None = read_times(pl.Series([since]), "--since")[0] if since else None
     header = ("time", "actor", "action", "subscriber", "details")
     rows = (
         (
@@ -98,7 +108,7 @@ def audit(since: str | None, subscriber: str) -> None:
             entry.subscriber,
             msgspec.json.encode(entry.details).decode(),
         )
-        for entry in _privacy().audit(earliest, subscriber)
+        for entry in _privacy().audit(since, subscriber)
     )
     pages = iter(lambda: list(islice(rows, 10_000)), [])
     print_sheet(header, (pl.DataFrame(page, header, orient="row") for page in pages))
@@ -108,14 +118,22 @@ def _privacy() -> Privacy:
     return open_privacy(Settings())
 
 
-def _answers(subscribers: Sequence[str], file: Path | None) -> tuple[list[str], set[str]]:
-    """The IDs that are listed, and those that a table's consent column says no for."""
-    from extractor_svc.consent_list import answers
-
-    if bool(subscribers) == bool(file):
+def _answers(subscribers: Sequence[str], source: ConsentSource) -> Answers:
+    if bool(subscribers) == bool(source.path):
         raise BadInputError("either name subscribers, or give a list with --file")
-    yes, no = list(subscribers), set[str]()
-    for agreed, declined in answers(file) if file else ():
-        yes += agreed.to_list()
-        no.update(declined)
-    return yes, no
+    named = pl.Series("subscriber", [checked_id(one) for one in subscribers], pl.String)
+    batches = [Answers(named.to_frame(), named.clear(), named.clear()), *(read_answers(source) if source.path else ())]
+    yes, no, silent = zip(*batches, strict=True)
+    return Answers(pl.concat(yes, how="diagonal"), pl.concat(no), pl.concat(silent))
+
+
+def _everyone(subscribers: Sequence[str], source: ConsentSource) -> list[str]:
+    yes, no, silent = _answers(subscribers, source)
+    if yes.height and len(no) + len(silent):
+        raise BadInputError(f"in {source.path} some consent and some do not: list only those whom this is for")
+    return [*yes["subscriber"], *no, *silent]
+
+
+def _say_who_had_data(with_data: int, named: int) -> None:
+    advice = "" if with_data else " Check that the IDs are the ones that the logs hold."
+    say(f"{with_data:,} of {named:,} had any data.{advice}")

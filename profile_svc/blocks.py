@@ -1,0 +1,102 @@
+"""Columns in Arrow files, mapped into memory only while they are read."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from aislemap.storage import filesystem
+from profile_svc.facts import TYPES, Column, Facts
+from profile_svc.roster import DIGEST, Roster
+
+FORMAT = 2
+_FORMAT_KEY = b"aislemap.format"
+
+
+class LostFactsError(Exception):
+    """Facts that should be there are missing or damaged. They can be folded again."""
+
+
+class Block(NamedTuple):
+    """An Arrow file, or one that lies inside another file."""
+
+    path: str
+    offset: int = 0
+    length: int | None = None
+
+    def facts(self) -> Facts:
+        return Facts(*self._columns(TYPES))
+
+    def roster(self) -> Roster:
+        return Roster(*self._columns(("<u8", DIGEST, "<u4")))
+
+    def _columns(self, types: Sequence[str | np.dtype[np.void]]) -> list[Column]:
+        # The mapping outlives the file's descriptor, so thousands of blocks can be open at once.
+        try:
+            with pa.memory_map(self.path) as file:
+                file.seek(self.offset)
+                batch = pa.ipc.open_file(file.read_buffer(self.length)).get_batch(0)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise LostFactsError(f"{self.path} is missing or damaged") from error
+        filesystem.check_format(self.path, int((batch.schema.metadata or {}).get(_FORMAT_KEY, 0)), FORMAT)
+        pairs = zip(batch.columns, types, strict=True)
+        return [np.frombuffer(column.buffers()[1] or b"", dtype, len(column)) for column, dtype in pairs]
+
+
+def write_block(file: IO[bytes], columns: Mapping[str, Column]) -> None:
+    arrays = {name: _as_arrow(np.ascontiguousarray(column)) for name, column in columns.items()}
+    batch = pa.record_batch(arrays, metadata={_FORMAT_KEY: str(FORMAT)})
+    with pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def _as_arrow(column: Column) -> pa.Array:
+    # From buffers, because `pa.array` would import pandas wherever that is installed.
+    kind = pa.binary(column.itemsize) if column.dtype == DIGEST else pa.from_numpy_dtype(column.dtype)
+    return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column.view(np.uint8))])
+
+
+class Spill:
+    """This machine's copy of blocks from elsewhere. Its file has no name, so nothing outlives the process."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it closes with its last reader
+
+    def add(self, content: bytes) -> Block:
+        block = Block(f"/dev/fd/{self._file.fileno()}", self._file.tell(), len(content))
+        self._file.write(content + bytes(-len(content) % 64))
+        self._file.flush()
+        return block
+
+    def __del__(self) -> None:
+        self._file.close()
+
+
+class Shard:
+    """One partition's facts. Going through them keeps only one block in memory."""
+
+    def __init__(self, roster: Block, blocks: list[Block], spill: Spill | None = None) -> None:
+        self._roster, self._blocks, self._spill = roster, blocks, spill
+
+    def roster(self) -> Roster:
+        return self._roster.roster()
+
+    def __iter__(self) -> Iterator[Facts]:
+        return (block.facts() for block in self._blocks)
+
+    def facts_of(self, digest: Column) -> Facts:
+        roster, blocks = self._mapped
+        member = roster.members_of(digest)[0]
+        # Of the column's own type, or NumPy would convert the whole column for each search.
+        bounds = np.array([max(member, 0), member + 1], np.uint32)
+        spans = ((block, *block.member.searchsorted(bounds).tolist()) for block in blocks)
+        facts = Facts.joined([block.take(slice(start, end)) for block, start, end in spans if start < end])
+        return facts._replace(member=np.zeros(facts.rows, np.uint32))
+
+    @cached_property
+    def _mapped(self) -> tuple[Roster, list[Facts]]:
+        return self.roster(), list(self)
