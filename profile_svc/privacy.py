@@ -1,31 +1,26 @@
 """A subscriber's rights: consent, access and erasure; and the operator's duties: retention and the audit log."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import polars as pl
 
-from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.ports.privacy import Consents, Purged, Receipt
+from aislemap.ports.privacy import Purged
 from aislemap.privacy.audit import AuditEntry
 from aislemap.privacy.consent import Entry
-from aislemap.privacy.consent_lists import dated
-from aislemap.privacy.instants import from_microseconds
 from aislemap.privacy.consent_index import StoredLists
+from aislemap.privacy.instants import from_microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy
-from aislemap.storage.locks import Locks
-from profile_svc import first_release
-from profile_svc.consents import ConsentDesk
-from aislemap.privacy.purges import PurgeHistory
-from aislemap.privacy.receipts import receipt_number
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
-from aislemap.storage import filesystem
 from aislemap.storage.events import Area, EventLog
+from aislemap.storage.locks import Locks
+from profile_svc import first_release
 from profile_svc.audiences import EmbeddedAudiences
+from profile_svc.consents import ConsentDesk
 from profile_svc.database import KEYS_TABLE
 from profile_svc.live import LookUp
 from profile_svc.population import Population

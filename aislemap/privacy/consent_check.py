@@ -133,10 +133,15 @@ class DriverConsent(Consent):
 
     def _withdraw_granted(self, pseudonyms: pl.Series) -> None:
         entries = self._ledger.entries().filter(~IS_SUPPRESSED, pl.col("subscriber").is_in(pseudonyms.implode()))
-        if entries.height:
-            self._ledger.record(entries["subscriber"], "withdrawn")
-            LedgerCopy(self._settings, self._ledger).reconcile()
-            AuditLog(self._settings).record("consent withdraw", subscribers=entries.height, by="a consent list")
+        withdraw(self._settings, entries["subscriber"], "a consent list")
+
+
+def withdraw(settings: Settings, pseudonyms: pl.Series, by: str) -> None:
+    """Records the refusals that came with some input, which `by` names for the audit log."""
+    ledger = open_ledger(settings)
+    if changed := ledger.record(pseudonyms, "withdrawn"):
+        LedgerCopy(settings, ledger).reconcile()
+        AuditLog(settings).record("consent withdraw", subscribers=changed, by=by)
 
 
 def read_consent(settings: Settings, source: ConsentSource, pseudonyms: Pseudonyms) -> DriverConsent:

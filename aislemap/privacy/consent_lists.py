@@ -108,7 +108,7 @@ def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
                 rows = rows.with_columns(times.dt.epoch("us").alias(role))
         agrees = pl.repeat(True, rows.height, eager=True)
         if "consent" in columns:
-            agrees = _agreement(path, batch, columns["consent"], source.yes)
+            agrees = agreement(path, batch, columns["consent"], source.yes)
         ids = rows["subscriber"]
         yield Answers(rows.filter(agrees), ids.filter(~agrees), ids.filter(agrees.is_null()))
 
@@ -141,7 +141,7 @@ def _meanings(path: Path, names: list[str], source: ConsentSource) -> dict[str, 
     return columns
 
 
-def _agreement(path: Path, batch: pl.DataFrame, column: str, own_yes: list[str]) -> pl.Series:
+def agreement(path: Path, batch: pl.DataFrame, column: str, own_yes: list[str]) -> pl.Series:
     """Null where a row gives no answer."""
     said = _words(batch[column])
     if own_yes:
