@@ -1,20 +1,16 @@
-# One image for every service and job. BASE needs Python 3.11 or later with venv, and libstdc++.
+# An image for one group of services, or for all: see images/. BASE needs Python 3.11 with venv, and libstdc++.
 ARG BASE=python:3.11-slim
 
-FROM ${BASE} AS requirements
-COPY pyproject.toml /
-RUN python3 -c "import tomllib; project = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
-print(*project['dependencies'], *project['optional-dependencies']['s3'], sep='\n')" > /requirements.txt
-
 FROM ${BASE}
+ARG GROUP=all
 # To build offline, mount a folder of wheels and set the first two.
 ARG PIP_FIND_LINKS
 ARG PIP_NO_INDEX
 ARG PIP_NO_CACHE_DIR=1
 
 # The libraries get a layer of their own, which only a change to their list rebuilds.
-COPY --from=requirements /requirements.txt /source/
-RUN python3 -m venv /opt/aislemap && /opt/aislemap/bin/pip install --quiet --requirement /source/requirements.txt
+COPY images/${GROUP}.txt /requirements.txt
+RUN python3 -m venv /opt/aislemap && /opt/aislemap/bin/pip install --quiet --no-deps --requirement /requirements.txt
 
 COPY . /source/
 RUN /opt/aislemap/bin/pip install --quiet --no-deps /source \

@@ -18,7 +18,7 @@ CALLS_REFUSED = Counter("aislemap_calls_refused", "Calls that a full queue turne
 CALLS_OPEN = Gauge("aislemap_calls_open", "Calls queued or at work now.")
 JOBS = Counter("aislemap_jobs", "Jobs that ended, by state.", ["kind", "state"])
 JOBS_OPEN = Gauge("aislemap_jobs_open", "Jobs queued or at work now.")
-CERTIFICATE_EXPIRY = Gauge("aislemap_certificate_expiry_seconds", "The Unix time at which TLS ends; 0 without TLS.")
+CERTIFICATE_EXPIRY = Gauge("aislemap_certificate_expiry_timestamp_seconds", "When TLS ends; 0 without TLS.")
 SHARDS = Counter("aislemap_shards", "Shards that this replica finished.")
 RECORDS = Counter("aislemap_records", "Log records in those shards, by outcome.", ["outcome"])
 

@@ -14,6 +14,9 @@ spec:
       serviceAccountName: aislemap-collector
       containers:
         - name: aislemap
+          image: aislemap-core
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
           args: [collect, --host, 0.0.0.0, --port, "7081", --health-port, "8080"]
           ports:
             - {name: web, containerPort: 7081}

@@ -5,6 +5,7 @@ metadata:
   name: aislemap-console
   labels: {aislemap/serves: web}
 spec:
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: console}
   template:
@@ -14,6 +15,9 @@ spec:
       serviceAccountName: aislemap-console
       containers:
         - name: aislemap
+          image: aislemap-core
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
           args: [console, --host, 0.0.0.0, --port, "7080", --health-port, "8080"]
           ports:
             - {name: web, containerPort: 7080}

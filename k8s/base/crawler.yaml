@@ -1,11 +1,11 @@
-# Fetches store pages. One replica, so that its delays between requests hold.
+# Fetches store pages. It faces the internet, so it has a database of its own and no other secret.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: aislemap-crawler
   labels: {aislemap/serves: grpc}
 spec:
-  strategy: {type: Recreate}
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: crawler}
   template:
@@ -15,6 +15,10 @@ spec:
       serviceAccountName: aislemap-crawler
       containers:
         - name: aislemap
+          image: aislemap-crawler
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
+            - secretRef: {name: aislemap-crawler-database}
           args: [serve, crawler]
           resources:
             requests: {cpu: 250m, memory: 512Mi}

@@ -5,7 +5,7 @@ metadata:
   name: aislemap-digest
 spec:
   schedule: "0 6 * * *"
-  suspend: true  # until /data/inbox/digest-subscribers.txt is there
+  suspend: true  # until the file that DIGEST_SUBSCRIBERS names is there
   jobTemplate:
     spec:
       backoffLimit: 2
@@ -16,10 +16,11 @@ spec:
           serviceAccountName: aislemap-digest
           containers:
             - name: aislemap
-              command: [sh, -ec]
-              args:
-                - umask 077; mkdir -p /data/outbox;
-                  aislemap match digest /data/inbox/digest-subscribers.txt > "/data/outbox/digest-`date -u +%FT%H%M%S`.tsv"
+              image: aislemap-core
+              envFrom:
+                - configMapRef: {name: aislemap-settings}
+                - secretRef: {name: aislemap-storage, optional: true}
+              args: [match, digest, $(DIGEST_SUBSCRIBERS), --output, $(DIGEST_OUTPUT)]
               resources:
                 requests: {cpu: 100m, memory: 256Mi}
                 limits: {cpu: "1", memory: 1Gi}

@@ -1,4 +1,4 @@
-# The daily run. Start one now with: kubectl create job NAME --from=cronjob/aislemap-driver
+# The daily run: it labels, folds the profiles and trains. Start one now with: kubectl create job NAME --from=cronjob/aislemap-driver
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -21,7 +21,21 @@ spec:
           serviceAccountName: aislemap-driver
           containers:
             - name: aislemap
-              args: [label, $(LOGS), --layout, $(LAYOUT), --consent, $(CONSENT), --json]
+              image: aislemap-extractor
+              envFrom:
+                - configMapRef: {name: aislemap-settings}
+                - secretRef: {name: aislemap-database}
+                - secretRef: {name: aislemap-storage, optional: true}
+              volumeMounts:
+                - {name: key, mountPath: /etc/aislemap/key, readOnly: true}
+              command: [sh, -fc]
+              args:
+                - |
+                  aislemap label "$LOGS" --layout "$LAYOUT" --consent "$CONSENT" $LABEL_OPTIONS --json
+                  labelled=$?  # after 1, such as for a corrupt file, the other files' events are stored
+                  [ $labelled -le 1 ] || exit $labelled
+                  aislemap profile fold && aislemap next train || exit 1
+                  exit $labelled
               env:
                 - {name: AISLEMAP_KUBERNETES_DEPLOYMENT, value: aislemap-extractor}
                 - name: AISLEMAP_KUBERNETES_NAMESPACE
@@ -31,6 +45,7 @@ spec:
                 limits: {cpu: "2", memory: 4Gi}
           volumes:
             - {name: tls, secret: {secretName: aislemap-tls-driver, defaultMode: 0440}}
+            - {name: key, secret: {secretName: aislemap-key, defaultMode: 0440}}
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -1,11 +1,11 @@
-# Reads log shards. The driver sets the number of replicas.
+# Reads log shards. The driver adds replicas for the length of a run.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: aislemap-extractor
   labels: {aislemap/serves: grpc}
 spec:
-  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}}
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: extractor}
   template:
@@ -15,6 +15,13 @@ spec:
       serviceAccountName: aislemap-extractor
       containers:
         - name: aislemap
+          image: aislemap-extractor
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
+            - secretRef: {name: aislemap-database}
+            - secretRef: {name: aislemap-storage, optional: true}
+          volumeMounts:
+            - {name: key, mountPath: /etc/aislemap/key, readOnly: true}
           args: [serve, extractor]
           env:
             - name: AISLEMAP_SERVER_SHARDS  # at once; the default would be the node's cores
@@ -24,6 +31,7 @@ spec:
             limits: {cpu: "2", memory: 2Gi}
       volumes:
         - {name: tls, secret: {secretName: aislemap-tls-extractor, defaultMode: 0440}}
+        - {name: key, secret: {secretName: aislemap-key, defaultMode: 0440}}
 ---
 apiVersion: v1
 kind: Service

@@ -7,7 +7,6 @@ labels:
 
 resources:
   - namespace.yaml
-  - volume.yaml
   - network.yaml
   - extractor.yaml
   - labeler.yaml

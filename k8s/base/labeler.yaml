@@ -1,11 +1,10 @@
-# Keeps item labels. Run one replica, unless they are in HBase.
+# Keeps item labels.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: aislemap-labeler
   labels: {aislemap/serves: grpc}
 spec:
-  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}}
   selector:
     matchLabels: {app.kubernetes.io/name: labeler}
   template:
@@ -15,6 +14,11 @@ spec:
       serviceAccountName: aislemap-labeler
       containers:
         - name: aislemap
+          image: aislemap-core
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
+            - secretRef: {name: aislemap-database}
+            - secretRef: {name: aislemap-storage, optional: true}
           args: [serve, labeler]
           resources:
             requests: {cpu: 500m, memory: 512Mi}

@@ -15,6 +15,9 @@ spec:
           serviceAccountName: aislemap-purge
           containers:
             - name: aislemap
+              image: aislemap-core
+              envFrom:
+                - configMapRef: {name: aislemap-settings}
               args: [privacy, purge]
               resources:
                 requests: {cpu: 100m, memory: 256Mi}

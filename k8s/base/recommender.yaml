@@ -1,11 +1,11 @@
-# Searches and ranks. One replica.
+# Searches and ranks.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: aislemap-recommender
   labels: {aislemap/serves: grpc}
 spec:
-  strategy: {type: Recreate}
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: recommender}
   template:
@@ -15,12 +15,20 @@ spec:
       serviceAccountName: aislemap-recommender
       containers:
         - name: aislemap
+          image: aislemap-core
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
+            - secretRef: {name: aislemap-database}
+            - secretRef: {name: aislemap-storage, optional: true}
+          volumeMounts:
+            - {name: key, mountPath: /etc/aislemap/key, readOnly: true}
           args: [serve, recommender]
           resources:
             requests: {cpu: 250m, memory: 1Gi}
             limits: {cpu: "2", memory: 4Gi}
       volumes:
         - {name: tls, secret: {secretName: aislemap-tls-recommender, defaultMode: 0440}}
+        - {name: key, secret: {secretName: aislemap-key, defaultMode: 0440}}
 ---
 apiVersion: v1
 kind: Service

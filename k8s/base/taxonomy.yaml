@@ -1,11 +1,11 @@
-# Keeps the standard tree, and categorises sites. One replica.
+# Keeps the standard tree, and categorises sites.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: aislemap-taxonomy
   labels: {aislemap/serves: grpc}
 spec:
-  strategy: {type: Recreate}
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: taxonomy}
   template:
@@ -15,6 +15,11 @@ spec:
       serviceAccountName: aislemap-taxonomy
       containers:
         - name: aislemap
+          image: aislemap-taxonomy
+          envFrom:
+            - configMapRef: {name: aislemap-settings}
+            - secretRef: {name: aislemap-database}
+            - secretRef: {name: aislemap-storage, optional: true}
           args: [serve, taxonomy]
           resources:
             requests: {cpu: 250m, memory: 1Gi}

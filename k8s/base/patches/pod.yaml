@@ -3,6 +3,7 @@ kind: Deployment
 metadata:
   name: each
 spec:
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}}
   template:
     spec:
       enableServiceLinks: false  # they would be variables named like settings, such as AISLEMAP_CRAWLER_PORT
@@ -16,11 +17,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: aislemap
-          image: aislemap
           imagePullPolicy: IfNotPresent
-          envFrom:
-            - configMapRef: {name: aislemap-settings}
-            - secretRef: {name: aislemap-storage, optional: true}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -29,8 +26,6 @@ spec:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
             - {name: tls, mountPath: /etc/aislemap/tls, readOnly: true}
-            - {name: key, mountPath: /etc/aislemap/key, readOnly: true}
       volumes:
-        - {name: data, persistentVolumeClaim: {claimName: aislemap-data}}
+        - {name: data, emptyDir: {sizeLimit: 20Gi}}  # caches only
         - {name: tmp, emptyDir: {sizeLimit: 4Gi}}
-        - {name: key, secret: {secretName: aislemap-key, defaultMode: 0440}}

@@ -22,11 +22,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: aislemap
-              image: aislemap
               imagePullPolicy: IfNotPresent
-              envFrom:
-                - configMapRef: {name: aislemap-settings}
-                - secretRef: {name: aislemap-storage, optional: true}
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
@@ -35,8 +31,6 @@ spec:
                 - {name: data, mountPath: /data}
                 - {name: tmp, mountPath: /tmp}
                 - {name: tls, mountPath: /etc/aislemap/tls, readOnly: true}
-                - {name: key, mountPath: /etc/aislemap/key, readOnly: true}
           volumes:
-            - {name: data, persistentVolumeClaim: {claimName: aislemap-data}}
+            - {name: data, emptyDir: {sizeLimit: 20Gi}}  # caches only
             - {name: tmp, emptyDir: {sizeLimit: 4Gi}}
-            - {name: key, secret: {secretName: aislemap-key, defaultMode: 0440}}

@@ -1,4 +1,3 @@
-# Only services with several replicas have a budget; the others restart elsewhere, and callers retry.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -18,6 +17,56 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: labeler}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: aislemap-taxonomy
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: taxonomy}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: aislemap-crawler
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: crawler}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: aislemap-profile
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: profile}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: aislemap-recommender
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: recommender}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: aislemap-console
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: console}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

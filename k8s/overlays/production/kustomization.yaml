@@ -1,4 +1,4 @@
-# Labels in HBase, a volume shared across nodes, autoscaling and disruption budgets.
+# PostgreSQL, S3 and HBase, with autoscaling and disruption budgets. No pod keeps state on a disk.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: aislemap
@@ -9,7 +9,10 @@ resources:
   - network.yaml
 
 images:
-  - {name: aislemap, newName: aislemap, newTag: 0.1.0}
+  - {name: aislemap-core, newTag: 0.2.0}
+  - {name: aislemap-crawler, newTag: 0.2.0}
+  - {name: aislemap-extractor, newTag: 0.2.0}
+  - {name: aislemap-taxonomy, newTag: 0.2.0}
 
 configMapGenerator:
   - name: aislemap-settings
@@ -17,3 +20,15 @@ configMapGenerator:
     literals:
       - AISLEMAP_HBASE_HOST=hbase-thrift.hbase
       - AISLEMAP_HBASE_PORT=9090
+
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - op: add
+        path: /spec/template/spec/topologySpreadConstraints
+        value:
+          - maxSkew: 1
+            topologyKey: kubernetes.io/hostname
+            whenUnsatisfiable: ScheduleAnyway
+            labelSelector: {matchLabels: {app.kubernetes.io/part-of: aislemap}}
+            matchLabelKeys: [pod-template-hash]

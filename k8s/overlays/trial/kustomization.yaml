@@ -5,5 +5,8 @@ namespace: aislemap
 resources: [../../base]
 components: [../../components/one-node]
 
-images:
-  - {name: aislemap, newName: aislemap, newTag: 0.1.0}
+images:  # the one image that holds everything
+  - {name: aislemap-core, newName: aislemap, newTag: 0.2.0}
+  - {name: aislemap-crawler, newName: aislemap, newTag: 0.2.0}
+  - {name: aislemap-extractor, newName: aislemap, newTag: 0.2.0}
+  - {name: aislemap-taxonomy, newName: aislemap, newTag: 0.2.0}
