@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
-from aislemap.formats.domains import is_under
+from aislemap.formats.hosts import covering_domain
 from crawler_svc.ledger import Item
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def item_rows(catalogue: Catalogue, store: str, items: Sequence[Item]) -> "pl.Da
 
     def item_id(item: Item) -> str:
         url = urlsplit(item.url)
-        if item.item_id or in_url.get(item.url) or (rule and is_under(url.hostname or "", rule.domains)):
+        if item.item_id or in_url.get(item.url) or (rule and covering_domain(url.hostname or "", rule.domains)):
             return item.item_id or in_url[item.url]
         place = url._replace(scheme="", netloc="").geturl().strip("/")
         return next(filter(fits, (item.sku, place)), hashlib.sha256(place.encode()).hexdigest()[:24])

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, NotFoundError
-from aislemap.formats.domains import is_under
+from aislemap.formats.hosts import covering_domain, host_of
 from aislemap.ports.crawler import Order
 from crawler_svc.addresses import web_url
 from crawler_svc.catalogue import Catalogue, StoreRule
@@ -41,7 +40,7 @@ def brief_for(order: Order, settings: CrawlerSettings, folder: Path, catalogue: 
         store_file=store_file,
         domains=domains,
         item_url=rule.item_url,
-        ids_in_urls=any(is_under(domain, rule.domains) for domain in domains),
+        ids_in_urls=any(covering_domain(domain, rule.domains) for domain in domains),
         origin=settings.origin_of(order.store),
     )
     if (
@@ -69,13 +68,13 @@ def _form_brief(order: Order, settings: CrawlerSettings) -> Brief:
 
 
 def _site(url: str) -> str:
-    return (urlsplit(url).hostname or "").removeprefix("www.")
+    return host_of(url).removeprefix("www.")
 
 
 def _shop_name(given: str, site: str, rules: Mapping[str, StoreRule]) -> str:
     from aislemap.ports.labeler import STORE_NAME
 
-    known = (store for store, rule in rules.items() if is_under(site, rule.domains))
+    known = (store for store, rule in rules.items() if covering_domain(site, rule.domains))
     name = given or next(known, re.sub(r"[^a-z0-9]+", "-", site.encode("idna").decode()).strip("-")[:64])
     if not re.fullmatch(STORE_NAME, name):
         raise BadInputError("a store's name has at most 64 letters, digits, - and _")

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from aislemap.errors import BadInputError
-from aislemap.formats.domains import is_under
+from aislemap.formats.hosts import covering_domain
 from aislemap.settings import Section, read_toml
 from crawler_svc.pages.page import check_selector
 
@@ -57,7 +57,7 @@ class StoreFile(Section, frozen=True):
     item: ItemPage = ItemPage()
 
     def covers(self, host: str) -> bool:
-        return is_under(host, self.domains)
+        return bool(covering_domain(host, self.domains))
 
 
 def load_store_files(own_folder: Path) -> dict[str, StoreFile]:

@@ -14,7 +14,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from w3lib.encoding import html_to_unicode
 
 from aislemap.errors import BadInputError, LimitError
-from aislemap.formats.domains import is_under
+from aislemap.formats.hosts import covering_domain
 from aislemap.ports.crawler import State
 from crawler_svc.addresses import Guard, web_url
 from crawler_svc.fetching.components import ANYWHERE, ROBOTS, Admission, Cookies, PacedHandler
@@ -151,7 +151,7 @@ class PoliteSpider(Spider):
     def covers(self, url: str) -> bool:
         parts, brief = urlsplit(url), self.brief
         at_origin = parts.netloc == urlsplit(brief.origin).netloc
-        return not brief.domains or at_origin or is_under(parts.hostname or "", brief.domains)
+        return not brief.domains or at_origin or bool(covering_domain(parts.hostname or "", brief.domains))
 
     def pace(self, request: Request) -> Pace:
         host, settings = urlsplit(self.brief.origin or request.url).netloc.lower(), self.brief.settings

@@ -57,7 +57,7 @@ class Findings:
         total = None if query and everything and answer.total == everything[0].total else answer.total
         return Reply(rows, full, answer.more is None and self._hints and not answer.hint, total)
 
-    def is_under(self, query: Query, rows: Iterable[Row]) -> list[Row]:
+    def within(self, query: Query, rows: Iterable[Row]) -> list[Row]:
         """The rows that are known to match."""
         for one, wanted in query.items():
             if isinstance(wanted, Span):
@@ -102,7 +102,7 @@ class Findings:
                 self.rows[key] = self._read(cells)
             rows.append(self.rows[key])
         for one, value in query.items():
-            matching = self.is_under({one: self._widened(one, value)}, rows)
+            matching = self.within({one: self._widened(one, value)}, rows)
             if self.traits[one].column and len(matching) < len(rows) / 2:
                 self._distrust_column(one)
         return rows

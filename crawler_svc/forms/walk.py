@@ -132,7 +132,7 @@ class AdaptiveWalk(Walk):
         count = await asyncio.create_task(split)
         if traits.blanks and not barred:
             self.gaps.append((query, _no_value(one)))
-            await self._region(query, findings.is_under(query, findings.rows.values()), count, barred=one)
+            await self._region(query, findings.within(query, findings.rows.values()), count, barred=one)
         return count
 
     def _best_field(self, query: Query, known: list[Row], expected: float, barred: Field | None) -> Field | None:
@@ -169,12 +169,12 @@ class AdaptiveWalk(Walk):
         alike: Counter[tuple[Row, ...]] = Counter()
         for option in one.options:
             if (whole := await self._slice(query, one, option)) is not None:
-                count += len(self.findings.is_under(query, whole))
+                count += len(self.findings.within(query, whole))
                 continue
             part = {**query, one: option}
             if not self.findings.traits[one].column and not one.required and await self._echoes(one, part, alike):
                 break
-            sample = self.findings.is_under({one: option}, known)
+            sample = self.findings.within({one: option}, known)
             count += await self._region(part, sample, expected * len(sample) / max(len(known), 1), barred)
         return count
 
@@ -183,7 +183,7 @@ class AdaptiveWalk(Walk):
         if (one, option) not in self._slices:
             if not query or self._required({one: option}) or len(one.options) < MANY_OPTIONS:
                 return None
-            seen = self.findings.is_under({one: option}, self.findings.rows.values())
+            seen = self.findings.within({one: option}, self.findings.rows.values())
             reply = None if len(seen) >= self.findings.k / 2 else await self._reply({one: option})
             self._slices[one, option] = reply.rows if reply and not reply.full else None
         return self._slices[one, option]
@@ -192,7 +192,7 @@ class AdaptiveWalk(Walk):
         self, query: Query, one: Range, known: list[Row], expected: float, barred: Field | None, shown: list[Row]
     ) -> int:
         span, traits = _span(query, one), self.findings.traits[one]
-        if not (sample := _numbers(self.findings.is_under({one: span}, known), one)):
+        if not (sample := _numbers(self.findings.within({one: span}, known), one)):
             return await self._by_halves(query, one, barred)
         if pieces := _sorted_pieces(span, traits.step, _numbers(shown, one)):
             return sum([await self._piece(query, one, piece, 0, known, barred) for piece in pieces])
@@ -209,7 +209,7 @@ class AdaptiveWalk(Walk):
     ) -> int:
         if not piece.meets(one.limits):
             return 0
-        return await self._region({**query, one: piece}, self.findings.is_under({one: piece}, known), expected, barred)
+        return await self._region({**query, one: piece}, self.findings.within({one: piece}, known), expected, barred)
 
     async def _by_halves(self, query: Query, one: Range, barred: Field | None) -> int:
         parts = [{**query, one: half} for half in halves(_span(query, one), self.findings.traits[one].step, one.limits)]
@@ -249,7 +249,7 @@ class AdaptiveWalk(Walk):
         while stale := next((one for one in self._splits if one.traits != self.findings.traits[one.field]), None):
             self._splits = [split for split in self._splits if not _inside(split.query, stale.query)]
             self.gaps = [gap for gap in self.gaps if not _inside(gap[0], stale.query)]
-            await self._region(stale.query, self.findings.is_under(stale.query, self.findings.rows.values()), 0)
+            await self._region(stale.query, self.findings.within(stale.query, self.findings.rows.values()), 0)
             mended = True
         return mended
 

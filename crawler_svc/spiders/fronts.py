@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from aislemap.errors import BadInputError
-from aislemap.formats.domains import is_under
 from aislemap.formats.frames import Embedded, embedded_urls, written_html
+from aislemap.formats.hosts import covering_domain
 from aislemap.ports.crawler import FrontPage
 from crawler_svc.addresses import web_url
 from crawler_svc.fetching.spider import PoliteSpider
@@ -77,7 +77,7 @@ class FrontSpider(PoliteSpider):
             site = (urlsplit(base_url).hostname or "").removeprefix("www.")
             parts = []
             for part in embedded_urls(html, base_url) if html and depth < MAX_DEPTH else ():
-                foreign = part.is_script and not is_under(urlsplit(part.url).hostname or "", [site])
+                foreign = part.is_script and not covering_domain(urlsplit(part.url).hostname or "", [site])
                 if part.url not in asked and room[part.is_script] and not foreign:
                     asked.add(part.url)
                     room[part.is_script] -= 1
