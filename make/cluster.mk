@@ -1,29 +1,22 @@
-.PHONY: test-cluster cluster-image
+.PHONY: test-cluster cluster-images
 
 CLUSTER := tests/infra/servers/cluster.sh
-LOCAL_IMAGE := localhost/aislemap:test
 WHEELS := $(CURDIR)/.tools/wheels
+LOCAL_IMAGES = $(GROUPS:%=localhost/aislemap-%:test)
 
-ifdef IMAGE
-# The current kubectl context, in namespaces of the tests' own. HBASE=HOST:PORT names a Thrift server that pods reach.
-test-cluster: dev
-	docker build --tag $(IMAGE) .
-	docker push $(IMAGE)
-	TEST_IMAGE=$(IMAGE) TEST_HBASE=$(HBASE) $(BIN)/pytest -m cluster
-else
-test-cluster: cluster-image
+# PostgreSQL, the S3 server and HBase run beside Kubernetes, where pods reach them.
+test-cluster: cluster-images infra-storage
 	tests/infra/servers/jars.sh hbase
-	$(CLUSTER) run $(LOCAL_IMAGE) env TEST_IMAGE=$(LOCAL_IMAGE) TEST_HBASE=10.77.0.1:19190 TEST_HBASE_BIND=10.77.0.1 \
-		TEST_HBASE_PORT=19190 tests/infra/servers/hbase.sh run $(BIN)/pytest -m cluster
-endif
+	$(CLUSTER) run "$(LOCAL_IMAGES)" env TEST_HBASE_BIND=10.77.0.1 TEST_HBASE_PORT=19190 \
+		tests/infra/servers/hbase.sh run $(BIN)/pytest -m cluster
 
-cluster-image: dev $(WHEELS)/.fetched
+cluster-images: dev $(WHEELS)/.fetched
 	$(CLUSTER) install
-	$(CLUSTER) build $(LOCAL_IMAGE) --layers --volume $(WHEELS):/wheels:ro --build-arg BASE=localhost/base:1 \
-		--build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels .
+	set -e; for group in $(GROUPS); do \
+		$(CLUSTER) build localhost/aislemap-$$group:test --layers --volume $(WHEELS):/wheels:ro --build-arg GROUP=$$group \
+			--build-arg BASE=localhost/base:1 --build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels .; done
 
-$(WHEELS)/.fetched: pyproject.toml | dev
+$(WHEELS)/.fetched: images/all.txt | dev
 	mkdir -p $(WHEELS)
-	$(BIN)/python -m pip wheel --quiet --wheel-dir $(WHEELS) --find-links $(WHEELS) '.[s3]' hatchling
-	rm $(WHEELS)/aislemap-*.whl
+	$(BIN)/python -m pip wheel --quiet --wheel-dir $(WHEELS) --find-links $(WHEELS) --requirement $< hatchling
 	touch $@

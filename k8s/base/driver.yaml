@@ -21,7 +21,7 @@ spec:
           serviceAccountName: aislemap-driver
           containers:
             - name: aislemap
-              image: aislemap-extractor
+              image: aislemap-driver
               envFrom:
                 - configMapRef: {name: aislemap-settings}
                 - secretRef: {name: aislemap-database}

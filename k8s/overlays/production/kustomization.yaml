@@ -11,6 +11,7 @@ resources:
 images:
   - {name: aislemap-core, newTag: 0.2.0}
   - {name: aislemap-crawler, newTag: 0.2.0}
+  - {name: aislemap-driver, newTag: 0.2.0}
   - {name: aislemap-extractor, newTag: 0.2.0}
   - {name: aislemap-taxonomy, newTag: 0.2.0}
 

@@ -8,5 +8,6 @@ components: [../../components/one-node]
 images:  # the one image that holds everything
   - {name: aislemap-core, newName: aislemap, newTag: 0.2.0}
   - {name: aislemap-crawler, newName: aislemap, newTag: 0.2.0}
+  - {name: aislemap-driver, newName: aislemap, newTag: 0.2.0}
   - {name: aislemap-extractor, newName: aislemap, newTag: 0.2.0}
   - {name: aislemap-taxonomy, newName: aislemap, newTag: 0.2.0}
