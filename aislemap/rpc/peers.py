@@ -16,19 +16,23 @@ _ANSWER = struct.Struct("=4xH10x xB2x48x12xII")  # the message's type; the socke
 
 
 def is_own_user(client: Address, server: Address) -> bool:
-    """Whether the user who runs this process holds the client's end. One that is closed already is no one's."""
+    return owner(client, server) == os.geteuid()
+
+
+def owner(client: Address, server: Address) -> int | None:
+    """The user who holds the client's end. One that is closed already is no one's."""
     hosts = [host.removeprefix("::ffff:") for host, _ in (client, server)]
     family = socket.AF_INET6 if ":" in hosts[0] else socket.AF_INET
     try:
         ends = [port.to_bytes(2) for _, port in (client, server)] + [socket.inet_pton(family, host) for host in hosts]
     except OSError:
-        return False
+        return None
     header = (_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST)
     with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
         kernel.send(_REQUEST.pack(*header, family, socket.IPPROTO_TCP, 1 << _ESTABLISHED, *ends, _NO_COOKIE))
         answer = kernel.recv(4096)
     kind, state, user, inode = _ANSWER.unpack_from(answer.ljust(_ANSWER.size, b"\0"))
-    return bool(kind == _SOCK_DIAG_BY_FAMILY and state == _ESTABLISHED and inode and user == os.geteuid())
+    return int(user) if kind == _SOCK_DIAG_BY_FAMILY and state == _ESTABLISHED and inode else None
 
 
 def check_users_are_told_apart() -> None:
