@@ -34,6 +34,9 @@ class Endpoints(Section, frozen=True):
     taxonomy: str = ""
 
 
+SERVICES = tuple(name for name in Endpoints.__struct_fields__ if name != "all")
+
+
 class Settings:
     def __init__(self, home: Path | None = None, environment: Mapping[str, str] | None = None) -> None:
         self.environment = dict(os.environ if environment is None else environment)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from aislemap.errors import BadInputError
-from aislemap.settings import Endpoints, Settings
+from aislemap.settings import SERVICES, Endpoints, Settings
 
 if TYPE_CHECKING:
     from aislemap.client.crawler import CrawlerClient
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from aislemap.client.profile import AudienceClient, ProfileClient
     from aislemap.client.recommender import RecommenderClient
     from aislemap.client.sites import SitesClient
+    from aislemap.client.status import StatusClient
     from aislemap.client.taxonomy import TaxonomyClient
 
 
@@ -99,11 +100,19 @@ class Client:
 
     @cached_property
     def jobs(self) -> "JobsClient":
-        """The jobs that the first server with an endpoint knows: all, where servers share their home."""
         from aislemap.client.jobs import JobsClient
 
-        named = msgspec.structs.asdict(self._settings.section("endpoints", Endpoints))
-        return JobsClient(self._settings, next(filter(named.get, named), "all"))
+        return JobsClient(self._settings, self._any_service())
+
+    @cached_property
+    def status(self) -> "StatusClient":
+        from aislemap.client.status import StatusClient
+
+        return StatusClient(self._settings, self._any_service())
+
+    def _any_service(self) -> str:
+        """The first with an endpoint, but for the crawler, which may have a database of its own."""
+        return next(filter(self._settings.endpoint, sorted(SERVICES, key="crawler".__eq__)), "all")
 
     def close(self) -> None:
         for name in [name for name in vars(self) if not name.startswith("_")]:

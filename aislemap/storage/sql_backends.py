@@ -7,7 +7,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,8 +24,17 @@ class Backend(Protocol):
     """Starts a transaction that runs after all earlier ones have ended."""
     regain_seconds: float
     """How long a living holder may be without its lock."""
+    table_names: str
+    after_loading: Sequence[str]
+    """For rows that came with their own serial numbers."""
 
     def connect(self) -> Any: ...
+
+    def frozen(self) -> Any:
+        """A connection that goes on seeing what is committed now, and holds up no writer."""
+
+    def reading(self, connection: Any, query: str) -> Any:
+        """A cursor that fetches rows as they are asked for."""
 
     def is_broken(self, connection: Any) -> bool: ...
 
@@ -45,6 +54,8 @@ class Backend(Protocol):
 class Sqlite:
     begin = "BEGIN IMMEDIATE"
     regain_seconds = 0.0
+    table_names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+    after_loading: Sequence[str] = ()
 
     def __init__(self, path: Path) -> None:
         self.name, self._path = str(path), path
@@ -58,6 +69,14 @@ class Sqlite:
         # This journal is emptied at each commit; a write-ahead log would keep erased rows' bytes.
         connection.execute("PRAGMA journal_mode = TRUNCATE")
         return connection
+
+    def frozen(self) -> sqlite3.Connection:
+        with closing(self.connect()) as connection:
+            connection.backup(copy := sqlite3.connect(""))  # a temporary file
+        return copy
+
+    def reading(self, connection: sqlite3.Connection, query: str) -> sqlite3.Cursor:
+        return connection.execute(query)
 
     def is_broken(self, connection: sqlite3.Connection) -> bool:
         return False
@@ -100,6 +119,15 @@ class Sqlite:
 class Postgres:
     begin = "BEGIN; SELECT pg_advisory_xact_lock(0)"
     regain_seconds = 5 * _KEEP_LOCK_SECONDS
+    table_names = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    after_loading: Sequence[str] = (
+        """DO $$ DECLARE serial record; BEGIN
+            FOR serial IN SELECT table_name AS owner, column_name AS name FROM information_schema.columns
+                WHERE table_schema = current_schema() AND column_default LIKE 'nextval%'
+            LOOP EXECUTE format('SELECT setval(%L, coalesce(max(%I), 0) + 1, false) FROM %I',
+                pg_get_serial_sequence(serial.owner, serial.name), serial.name, serial.owner);
+            END LOOP; END $$""",
+    )
 
     def __init__(self, url: str) -> None:
         import psycopg
@@ -121,6 +149,14 @@ class Postgres:
             " SET tcp_keepalives_count = 4"
         )
         return connection
+
+    def frozen(self) -> Any:
+        connection = self.connect()
+        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1")
+        return connection
+
+    def reading(self, connection: Any, query: str) -> Any:
+        return connection.cursor("reading").execute(query)
 
     def is_broken(self, connection: Any) -> bool:
         return bool(connection.closed)

@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class JobServiceStub:
     """Long work. An RPC of another service starts a job and answers at once; every server also serves this service, and
-    servers that share a home folder share their jobs.
+    servers that share a database share their jobs.
     """
 
     def __init__(self, channel):
@@ -60,7 +60,7 @@ class JobServiceStub:
 
 class JobServiceServicer:
     """Long work. An RPC of another service starts a job and answers at once; every server also serves this service, and
-    servers that share a home folder share their jobs.
+    servers that share a database share their jobs.
     """
 
     def GetJob(self, request, context):
@@ -124,7 +124,7 @@ def add_JobServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class JobService:
     """Long work. An RPC of another service starts a job and answers at once; every server also serves this service, and
-    servers that share a home folder share their jobs.
+    servers that share a database share their jobs.
     """
 
     @staticmethod

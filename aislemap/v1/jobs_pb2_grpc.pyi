@@ -14,7 +14,7 @@ GRPC_VERSION: str
 
 class JobServiceStub:
     """Long work. An RPC of another service starts a job and answers at once; every server also serves this service, and
-    servers that share a home folder share their jobs.
+    servers that share a database share their jobs.
     """
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
@@ -29,7 +29,7 @@ class JobServiceStub:
 
 class JobServiceServicer(metaclass=_abc_1.ABCMeta):
     """Long work. An RPC of another service starts a job and answers at once; every server also serves this service, and
-    servers that share a home folder share their jobs.
+    servers that share a database share their jobs.
     """
 
     @_abc_1.abstractmethod

@@ -7,8 +7,10 @@ import threading
 from collections.abc import Callable, Collection
 
 from aislemap.rpc import telemetry
+from aislemap.rpc.monitoring import StatusServer
 from aislemap.rpc.server import Addresses, Server
 from aislemap.settings import Settings
+from aislemap_app.wiring.status import own_status
 
 _EXIT_SECONDS = 2
 
@@ -32,6 +34,7 @@ def serve(settings: Settings, services: Collection[str], ready: Callable[[Addres
         for name in services
         for servicer in importlib.import_module(f"aislemap_app.wiring.{name}").servicers(settings, server.jobs)
     ]
+    servicers.append(StatusServer(lambda: own_status(settings, services), services))
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())

@@ -31,6 +31,10 @@ COMMANDS = {
     "report": "Write the console's read-only part as one HTML file.",
     "serve": "Serve one gRPC service, or all.",
     "jobs": "List, watch and cancel the servers' jobs.",
+    "status": "Check each dependency, and show how old the data is.",
+    "backup": "Copy all state to a folder, also while a run is going.",
+    "restore": "Bring a backup back.",
+    "move": "Move a home to PostgreSQL, S3 and HBase.",
     "certs": "Make the certificates and Secrets for mutual TLS.",
 }
 
