@@ -1,15 +1,17 @@
 """Profiles and audiences, on generated events: 30 days, 2,000 leaf categories on three levels, Zipf demand.
 
-DuckDB has the easier job: it recomputes the leaves' weights only, and looks for no replays or reloads. A sample of its
-weights is checked against ours. Command times include start-up. The last rows score predictions on Online Retail.
+DuckDB reads the same days as each fold. It has the easier job: it computes the leaves' weights only, looks for no
+replays or reloads, and stores nothing. A sample of its weights is checked against ours. Command times include start-up.
+`SUBSCRIBERS=1000000,10000000` sets other sizes. The last rows score predictions on Online Retail.
 """
 
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -19,10 +21,10 @@ import polars as pl
 from aislemap.ports.profile import LiveAction, Profiles, Rule
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from aislemap.storage.events import TIME, EventLog, stage_parts
-from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_profiles
+from aislemap.storage.events import TIME, EventLog
+from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_privacy, open_profiles
 from benchmarks import profile_baskets
-from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
+from benchmarks.figures import AISLEMAP, Figure, beside, duration, timed
 from tests.rpc.servers import RunningServer
 
 DAYS = 30
@@ -43,26 +45,43 @@ _WEIGHTS = f"""
 
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
-    for subscribers in (100_000, 1_000_000):
+    sizes = [int(size) for size in os.environ.get("SUBSCRIBERS", "100000,1000000").split(",")]
+    for subscribers in sizes:
         yield from _at_size(Settings(scratch / str(subscribers), {}), subscribers)
+    if port := os.environ.get("TEST_HBASE_PORT"):
+        hbase = {"HOST": "127.0.0.1", "PORT": port, "TABLE_PREFIX": f"bench{os.urandom(4).hex()}"}
+        environment = {f"AISLEMAP_HBASE_{name}": value for name, value in hbase.items()}
+        yield from _at_size(Settings(scratch / "hbase", environment), sizes[0])
     yield from profile_baskets.run(data, scratch)
 
 
 def _at_size(settings: Settings, subscribers: int) -> Iterator[Figure]:
     size = f"{subscribers:,} subscribers and {subscribers * EVENTS_EACH:,} events"
+    size += " on HBase" if settings.environment else ""
     pseudonyms = load_pseudonyms(settings).of_column(pl.Series(range(subscribers)).cast(pl.String))
-    for age in range(DAYS - 1, 0, -1):
-        add_day(settings, pseudonyms, age)
-    seconds, peak = _command(settings, "profile", "fold")
-    yield Figure(f"{size}: fold {DAYS - 1} days, CLI", f"{duration(seconds)}, {peak}")
-    add_day(settings, pseudonyms, 0)
-    seconds, peak = _command(settings, "profile", "fold")
-    figure = beside(f"{size}: fold one more day, CLI", seconds, {"DuckDB": _recomputed(settings, pseudonyms)})
-    yield figure._replace(ours=f"{figure.ours}, {peak}")
+    for what, ages in ((f"{DAYS - 1} days", range(DAYS - 1, 0, -1)), ("one more day", [0])):
+        for age in ages:
+            add_day(settings, pseudonyms, age)
+        seconds, peak = _command(settings, "profile", "fold")
+        with _peer(settings) as peer:
+            theirs = timed(partial(peer.execute, f"CREATE TABLE weights AS {_WEIGHTS}", _files(settings, ages)))
+        figure = beside(f"{size}: fold {what}, CLI", seconds, {"DuckDB": theirs})
+        yield figure._replace(ours=f"{figure.ours}, {peak}")
+    _check_weights(settings, pseudonyms)
     yield from _reads(settings, subscribers, size)
-    aislemap(settings.home, "privacy", "erase", "1")
-    seconds, peak = _command(settings, "privacy", "purge")
-    yield Figure(f"{size}: purge one erased subscriber, CLI", f"{duration(seconds)}, {peak}")
+    yield from _rights(settings, subscribers, size)
+
+
+def _rights(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
+    many = subscribers // 100
+    with _served(settings) as remote:
+        for interface, privacy in (("embedded", open_privacy(settings)), ("gRPC", open_privacy(remote))):
+            ids = [f"{interface} {number}" for number in range(many)]
+            for what, work in (("grant", privacy.grant), ("withdraw", privacy.withdraw), ("erase", privacy.erase_many)):
+                yield Figure(f"{size}: {what} {many:,} IDs, {interface}", duration(timed(partial(work, ids))))
+    for what, *arguments in (("erase one subscriber", "erase", "1"), ("purge them", "purge")):
+        seconds, peak = _command(settings, "privacy", *arguments)
+        yield Figure(f"{size}: {what}, CLI", f"{duration(seconds)}, {peak}")
 
 
 def _reads(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
@@ -94,7 +113,7 @@ def _reads(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
 @contextmanager
 def _served(settings: Settings) -> Iterator[Settings]:
     command = [AISLEMAP, "serve", "profile", "--port", "0"]
-    server = RunningServer(command, ["profile"], settings.home / "server.log", {"AISLEMAP_HOME": str(settings.home)})
+    server = RunningServer(command, ["profile"], settings.home / "server.log", _environment(settings))
     try:
         yield Settings(settings.home, server.env)
     finally:
@@ -138,29 +157,42 @@ def add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
         labelled_at=pl.lit(datetime.now(UTC)),
         taxonomy_version=1,
     )
-    log = EventLog(settings)
-    with log.writer():
-        log.commit("label", stage_parts(log.root, "events", rows))
+    EventLog(settings).append(rows)
 
 
-def _recomputed(settings: Settings, pseudonyms: pl.Series) -> float:
-    files = {"files": str(settings.home / "events/*/*.parquet")}
-    with duckdb.connect(config={"memory_limit": "4GB", "temp_directory": str(settings.home / "duckdb")}) as peer:
-        peer.execute("SET enable_progress_bar = false")
-        seconds = timed(lambda: peer.execute(f"CREATE TABLE weights AS {_WEIGHTS}", files))
-        profiles = open_profiles(settings)
-        for number in range(5):
-            theirs = peer.execute("SELECT label_id, weight FROM weights WHERE subscriber = ?", [pseudonyms[number]])
-            ours = {interest.label_id: interest.weight for interest in profiles.profile(str(number)).interests}
-            if any(abs(ours[label_id] - weight) > 1e-5 for label_id, weight in theirs.fetchall()):
-                raise RuntimeError("DuckDB's weights differ from ours")
-    return seconds
+def _peer(settings: Settings) -> duckdb.DuckDBPyConnection:
+    peer = duckdb.connect(config={"memory_limit": "4GB", "temp_directory": str(settings.home / "duckdb")})
+    peer.execute("SET enable_progress_bar = false")
+    return peer
+
+
+def _files(settings: Settings, ages: Iterable[int]) -> dict[str, object]:
+    days = [(LAST_DAY - timedelta(days=age)).date() for age in ages]
+    return {"files": [str(settings.home / f"events/day={day}/*.parquet") for day in days]}
+
+
+def _check_weights(settings: Settings, pseudonyms: pl.Series) -> None:
+    sample, profiles = pseudonyms.head(5).to_list(), open_profiles(settings)
+    with _peer(settings) as peer:
+        query = f"SELECT * FROM ({_WEIGHTS}) WHERE subscriber IN $sample"
+        theirs = peer.execute(query, _files(settings, range(DAYS)) | {"sample": sample}).fetchall()
+    ours = {
+        (pseudonym, interest.label_id): interest.weight
+        for number, pseudonym in enumerate(sample)
+        for interest in profiles.profile(str(number)).interests
+    }
+    if not theirs or any(abs(ours[pseudonym, label_id] - weight) > 1e-5 for pseudonym, label_id, weight in theirs):
+        raise RuntimeError("DuckDB's weights differ from ours")
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    return {**settings.environment, "AISLEMAP_HOME": str(settings.home)}
 
 
 def _command(settings: Settings, *arguments: str) -> tuple[float, str]:
     """The wall time, and the peak memory of the command with its workers."""
     started = time.perf_counter()
-    environment = {**os.environ, "AISLEMAP_HOME": str(settings.home)}
+    environment = {**os.environ, **_environment(settings)}
     process = subprocess.Popen([AISLEMAP, *arguments], env=environment, stdout=subprocess.DEVNULL)
     peak = 0
     while process.poll() is None:

@@ -9,7 +9,7 @@ import polars as pl
 
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from aislemap.storage.events import TIME, EventLog, stage_parts
+from aislemap.storage.events import TIME, EventLog
 from aislemap_app.wiring.profile import open_profiles
 from benchmarks.figures import Figure
 
@@ -53,9 +53,7 @@ def _commit(settings: Settings, past: pl.DataFrame) -> None:
         label=pl.format("Shelf {} > {}", pl.col("label_id").str.head(3), "item"),
         taxonomy_version=1,
     )
-    log = EventLog(settings)
-    with log.writer():
-        log.commit("label", stage_parts(log.root, "events", events))
+    EventLog(settings).append(events)
 
 
 def _by_frequency(past: pl.DataFrame) -> dict[str, list[str]]:

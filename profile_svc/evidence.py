@@ -43,7 +43,8 @@ class ProfileSettings(Section, frozen=True):
 
 def dwell_factor(seconds: ArrayLike) -> Column:
     """1 under half a minute, 1.05 under a minute, and 1.1 from then on."""
-    factors: Column = 1 + 0.05 * np.minimum(np.asarray(seconds) // 30, 2)
+    dwell = np.asarray(seconds)
+    factors: Column = 1 + 0.05 * (dwell >= 30) + 0.05 * (dwell >= 60)
     return factors
 
 

@@ -48,7 +48,7 @@ class Facts(NamedTuple):
     def summed(self) -> "Facts":
         """One row for each key, in the keys' order."""
         keys = self.keys()
-        order = keys.argsort(kind="stable")  # quick on rows that are nearly in order
+        order = sorted_order(keys)
         is_first = changes(keys[order])
         firsts, group = order[is_first], np.cumsum(is_first) - 1
         totals = (np.bincount(group, column[order], len(firsts)) for column in (self.views, self.dwell, self.score))
@@ -65,11 +65,14 @@ def changes(values: Column) -> Mask:
     return changed
 
 
-def stable_order(members: Column) -> Column:
-    """As a stable `argsort`, which is several times slower than sorting the row numbers along."""
-    keys = members.astype(np.int64) << 32 | np.arange(len(members))
-    keys.sort()
-    return keys & 0xFFFFFFFF
+def sorted_order(keys: Column) -> Column:
+    """The `argsort` of unsigned numbers. It is several times faster to sort them with the row numbers packed in."""
+    row_bits = len(keys).bit_length()
+    dropped_bits = max(int(keys.max(initial=0)).bit_length() + row_bits - 64, 0)
+    packed = keys.astype(np.uint64) >> dropped_bits << row_bits | np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    order: Column = (packed & (1 << row_bits) - 1).view(np.int64)
+    return order[keys[order].argsort(kind="stable")] if dropped_bits else order
 
 
 def day_number(day: date) -> int:

@@ -4,6 +4,7 @@ Subscribers are told apart by the first 64 bits of their pseudonyms: among ten m
 them are three in a million.
 """
 
+import binascii
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from aislemap.privacy.pseudonyms import hex_column
 from aislemap.sorted_search import positions
-from profile_svc.facts import Column, Mask, changes
+from profile_svc.facts import Column, Mask, changes, sorted_order
 
 DIGEST = np.dtype("V32")
 """A pseudonym as bytes."""
@@ -42,7 +43,7 @@ class Roster(NamedTuple):
         return present
 
     def take(self, rows: Column) -> "Roster":
-        return Roster(*(column[rows] for column in self))
+        return Roster(*(column.take(rows, axis=0) for column in self))
 
     def members_of(self, digests: Column) -> Column:
         """Each one's number, or -1."""
@@ -56,13 +57,19 @@ class Roster(NamedTuple):
         if not len(new):
             return self, members
         members[new] = np.concatenate([np.flatnonzero(~self.present()), self.size + np.arange(len(new))])[: len(new)]
-        newcomers = Roster(prefixes(digests[new]), digests[new], members[new])
-        at = self.prefix.searchsorted(newcomers.prefix)
-        return Roster(*(np.insert(old, at, added) for old, added in zip(self, newcomers, strict=True))), members
+        newcomers = Roster.of(digests.take(new))._replace(member=members[new].astype(np.uint32))
+        joined = Roster(*map(np.concatenate, zip(self, newcomers, strict=True)))
+        return joined.take(joined.prefix.argsort(kind="stable")), members  # which merges two sorted runs in one pass
 
 
 def digests_of(pseudonyms: pl.Series) -> Column:
-    return packed(pseudonyms.str.decode("hex").bin.reinterpret(dtype=WORDS))
+    # Several times faster than Polars' own decoding.
+    return np.frombuffer(binascii.unhexlify(pseudonyms.str.join("").cast(pl.Binary)[0]), DIGEST)
+
+
+def words_of(pseudonyms: pl.Series) -> pl.Series:
+    """Their digests, as a column of WORDS."""
+    return pl.Series(digests_of(pseudonyms).view(np.uint64)).reshape((len(pseudonyms), WORDS.size))
 
 
 def packed(words: pl.Series) -> Column:
@@ -81,11 +88,11 @@ def prefixes(digests: Column) -> Column:
 def distinct(digests: Column) -> tuple[Column, Column]:
     """The digests in order, each once, and where in them each of those given stands."""
     keys = prefixes(digests)
-    order = keys.argsort()
+    order = sorted_order(keys)
     is_first = changes(keys[order])
     at = np.empty(len(keys), np.uint32)
     at[order] = np.cumsum(is_first, dtype=np.uint32) - 1
-    return digests[order[is_first]], at
+    return digests.take(order[is_first]), at
 
 
 NOBODY = Roster.of(np.zeros(0, DIGEST))

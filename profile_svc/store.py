@@ -11,7 +11,7 @@ import numpy as np
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from profile_svc.blocks import Block, LostFactsError, Shard, Spill, write_block
-from profile_svc.facts import Column, Facts, stable_order
+from profile_svc.facts import Column, Facts, sorted_order
 from profile_svc.roster import NOBODY
 
 Name = Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{12})?\Z")]
@@ -111,7 +111,7 @@ class _FileWriter:
     def write(self, segment: str, digests: Column, facts: Facts) -> None:
         self._roster, members = self._roster.enrolled(digests)
         facts = facts._replace(member=members.astype(np.uint32)[facts.member])
-        self._store.put(self._partition, segment, facts.take(stable_order(facts.member))._asdict())
+        self._store.put(self._partition, segment, facts.take(sorted_order(facts.member))._asdict())
 
     def finish(self, edition: Edition) -> None:
         roster = self._roster
@@ -119,5 +119,5 @@ class _FileWriter:
             has_facts = np.zeros(roster.size, bool)
             for facts in self._store.shard(self._partition, Edition(self._before.name, edition.segments)):
                 has_facts[facts.member] = True
-            roster = roster.take(has_facts[roster.member])
+            roster = roster.take(np.flatnonzero(has_facts[roster.member]))
         self._store.put(self._partition, edition.name, roster._asdict())

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from profile_svc import evidence
-from profile_svc.facts import MICROSECONDS_A_DAY, Column, Facts, Mask, changes
-from profile_svc.roster import WORDS, distinct, packed
+from profile_svc.facts import MICROSECONDS_A_DAY, Column, Facts, Mask, changes, sorted_order
+from profile_svc.roster import WORDS, distinct, packed, words_of
 
 VISIT_GAP_MICROSECONDS = 30 * 60 * 1_000_000
 _SCORES = {
@@ -30,7 +30,7 @@ def as_numbers(events: pl.LazyFrame, codes: Mapping[str, int]) -> pl.LazyFrame:
     """
     kind = pl.col("kind").cast(pl.Enum(list(_SCORES)), strict=False).to_physical()
     return events.select(
-        digest=pl.col("subscriber").str.decode("hex").bin.reinterpret(dtype=WORDS),
+        digest=pl.col("subscriber").map_batches(words_of, WORDS, is_elementwise=True),
         item=pl.col("store").hash(1) ^ pl.col("item_id").hash(2),
         time=pl.col("start").dt.epoch("us"),
         kind=kind.cast(pl.UInt8),
@@ -57,14 +57,14 @@ def facts_of(rows: pl.DataFrame, days: Column) -> tuple[Column, Facts]:
     score = np.array(list(_SCORES.values()))[kind] * evidence.dwell_factor(dwell)
     facts = Facts.of(member, label, day, is_view, dwell, score).take(np.flatnonzero(counts)).summed()
     first = changes(facts.member)
-    return digests[facts.member[first]], facts._replace(member=np.cumsum(first, dtype=np.uint32) - 1)
+    return digests.take(facts.member[first]), facts._replace(member=np.cumsum(first, dtype=np.uint32) - 1)
 
 
 def _by_subscriber_and_item(member: Column, item: Column, time: Column, kind: Column, dwell: Column) -> Column:
     """The order in which one subscriber's events on one item stand together, by time."""
     # One quick sort settles most rows; only those that it leaves tied need the slow sort by several keys.
-    rough = member.astype(np.uint64) << 32 | item >> 32
-    order = rough.argsort()
+    rough = member.astype(np.uint64) << 16 | item >> 48
+    order = sorted_order(rough)
     is_first = changes(rough[order])
     tied = np.flatnonzero(~(is_first & np.append(is_first[1:], True)))
     rows = order[tied]

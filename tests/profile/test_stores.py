@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
 from profile_svc.blocks import LostFactsError
-from profile_svc.facts import Facts
+from profile_svc.facts import Facts, sorted_order
 from profile_svc.fold_tasks import open_store
 from profile_svc.roster import NOBODY, digests_of, distinct, pseudonyms_of
 from profile_svc.store import Edition
@@ -90,7 +90,13 @@ def test_a_subscriber_keeps_a_number_of_their_own_while_others_come_and_go(steps
         for pseudonym, member in zip(pseudonyms_of(sorted_digests), members.tolist(), strict=True):
             assert numbers.setdefault(pseudonym, member) == member
         gone = [numbers.pop(KEY.of(str(one)), -1) for one in going]
-        roster = roster.take(~np.isin(roster.member, gone))
+        roster = roster.take(np.flatnonzero(~np.isin(roster.member, gone)))
         assert list(zip(pseudonyms_of(roster.digest), roster.member.tolist(), strict=True)) == sorted(numbers.items())
         assert len(set(numbers.values())) == len(numbers)
         assert roster.size <= 21
+
+
+@given(st.lists(st.integers(0, 20) | st.integers(2**64 - 20, 2**64 - 1)))
+def test_sorted_order_is_a_stable_argsort(numbers):
+    keys = np.array(numbers, np.uint64)
+    assert sorted_order(keys).tolist() == keys.argsort(kind="stable").tolist()
