@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from aislemap.errors import BadInputError
 from aislemap.ports.stores import Rule, Store
 
 MAX_ITEMS_PER_URL = 1000
+_LEAST_TO_SAMPLE, _MOST_DISTINCT_SHARE = 1000, 0.7
 _PLAIN_GROUP = re.compile(r"(?<!\\)\((?!\?)")
 _FOUND = "?P<found>"
 _KEY = r"""[^?]*\?(?:.*?[&"';{,])??"""
@@ -19,47 +21,52 @@ _NEXT_IN_LIST = r"""[\\"']*[,;|][ +\\"']*"""
 
 class ItemFinder:
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._prefix = f"(?:{store.id_prefix})?" if store.id_prefix else ""
-        self._id = f"(?:{store.id})"
-        more = f"(?:{_NEXT_IN_LIST}{self._prefix}{self._id})*"
-        self._ids = rf"{self._prefix}({_FOUND}{self._id}{more})(?:[^\w.%-]|%[89a-f]|$)"
-        self._last_value = _ascii(rf"""[=:][ +\\"'\[]*{self._ids}$""")
-        self._patterns = [_ascii(self._pattern(rule)) for rule in store.rules]
-        self._any = "|".join(f"(?:{pattern})" for pattern in self._patterns).replace(_FOUND, "?:")
+        self._store, self._prefix, self._id = store, _prefix(store), f"(?:{store.id})"
 
     def find(self, urls: pl.Series) -> pl.DataFrame:
         """(row, item_id, kind) with each URL's IDs in order. For a wrapper, `item_id` is its target, still escaped."""
+        if not _repeat_often(urls):
+            return self._find(urls)
+        distinct = urls.unique()
+        found = self._find(distinct)
+        found = found.select("item_id", "kind", url=distinct.gather(found["row"]))
+        return urls.to_frame("url").with_row_index("row").join(found, on="url", maintain_order="left_right").drop("url")
+
+    def _find(self, urls: pl.Series) -> pl.DataFrame:
         try:
             return pl.concat([_NO_ITEMS, *self._by_rule(urls)])
         except pl.exceptions.ComputeError as error:
             raise BadInputError(f"a rule of the store {self._store.name} is not a usable pattern: {error}") from error
 
-    def check(self) -> None:
-        """Raises if a pattern cannot be compiled."""
-        self.find(pl.Series([""]))
+    @cached_property
+    def _patterns(self) -> list[str]:
+        return list(map(_ascii, rule_patterns(self._store)))
 
     def _by_rule(self, urls: pl.Series) -> Iterator[pl.DataFrame]:
-        # Testing is several times as fast as capturing, and a capture is the faster the smaller its pattern.
-        rows = np.flatnonzero(urls.str.contains(self._any).to_numpy()).astype(np.uint32)
+        # One pass with all the rules turns most URLs away. Testing is several times as fast as capturing, and a
+        # capture is the faster the smaller its pattern.
+        any_rule = "|".join(f"(?:{pattern})" for pattern in self._patterns).replace(_FOUND, "?:")
+        rows = urls.str.contains(any_rule).arg_true()
         left = urls.gather(rows)
         for rule, pattern in zip(self._store.rules, self._patterns, strict=True):
-            if not len(rows):
+            if rows.is_empty():
                 return
-            if not (matched := left.str.contains(pattern)).any():
+            has_value = bool(rule.keys) and rule.kind != "wrapper"
+            # A key's match ends with its value, so only the match's end need be captured.
+            spans = left.str.extract(pattern.replace(_FOUND, "?:"), 0) if has_value else left
+            if not (matched := spans.is_not_null() if has_value else left.str.contains(pattern)).any():
                 continue
-            chosen, named = matched.to_numpy(), left.filter(matched)
-            if rule.kind != "none":
-                yield self._items(rule, pl.Series(rows[chosen]), self._values(rule, pattern, named))
-            rows, left = rows[~chosen], left.filter(~matched)
+            if has_value:
+                yield self._items(
+                    rule, rows.filter(matched), self._values(rule, left.filter(matched), spans.drop_nulls())
+                )
+            elif rule.kind != "none":
+                named = left.filter(matched)
+                yield self._items(rule, rows.filter(matched), named if rule.each else named.str.extract(pattern))
+            rows, left = rows.filter(~matched), left.filter(~matched)
 
-    def _values(self, rule: Rule, pattern: str, urls: pl.Series) -> pl.Series:
-        if rule.each:
-            return urls
-        if rule.kind == "wrapper" or not rule.keys:
-            return urls.str.extract(pattern)
-        # The match ends with the value, so only its end is captured.
-        values = urls.str.extract_all(pattern).explode().str.extract(self._last_value)
+    def _values(self, rule: Rule, urls: pl.Series, spans: pl.Series) -> pl.Series:
+        values = spans.str.extract(_ascii(rf"""[=:][ +\\"'\[]*{_ids(self._store)}$"""))
         return values if rule.kind == "view" else self._with_later_objects(rule, urls, values)
 
     def _with_later_objects(self, rule: Rule, urls: pl.Series, values: pl.Series) -> pl.Series:
@@ -92,19 +99,44 @@ class ItemFinder:
             .with_columns(kind=pl.when(pl.col("row").is_duplicated()).then(several).otherwise(pl.lit(rule.kind)))
         )
 
-    def _pattern(self, rule: Rule) -> str:
-        start = f"^(?:{rule.host})[^/]*"
-        path = f"(?:{rule.path})" if rule.path.startswith(("/", "(?:/")) else f"/[^?]*?(?:{rule.path})"
-        start += path if rule.path else "/"
-        key = f"{_KEY}(?:{rule.keys})"
-        if rule.kind == "wrapper":
-            # A target that is not escaped may hold an & of its own.
-            return rf"{start}{key}=(?:url%3D)?({_FOUND}(?:https?:)?//.*|(?:https?(?::|%3A|%253A)|/|%2F)[^&]*)"
-        if rule.keys:
-            return f"{start}{key}{_VALUE}{self._ids}"
-        if "{id}" not in rule.path:
-            return f"{start}({_FOUND})"
-        return start.replace("{id}", f"{self._prefix}({_FOUND}{self._id})") + "\\b" * rule.path.endswith("{id}")
+
+def rule_patterns(store: Store) -> list[str]:
+    """For each rule, a pattern that matches from the URL's start, and has its value as the group `found`."""
+    return [_pattern(store, rule) for rule in store.rules]
+
+
+def _pattern(store: Store, rule: Rule) -> str:
+    start = f"^(?:{rule.host})[^/]*"
+    path = f"(?:{rule.path})" if rule.path.startswith(("/", "(?:/")) else f"/[^?]*?(?:{rule.path})"
+    start += path if rule.path else "/"
+    key = f"{_KEY}(?:{rule.keys})"
+    if rule.kind == "wrapper":
+        # A target that is not escaped may hold an & of its own.
+        return rf"{start}{key}=(?:url%3D)?({_FOUND}(?:https?:)?//.*|(?:https?(?::|%3A|%253A)|/|%2F)[^&]*)"
+    if rule.keys:
+        return f"{start}{key}{_VALUE}{_ids(store)}"
+    if "{id}" not in rule.path:
+        return f"{start}({_FOUND})"
+    return start.replace("{id}", f"{_prefix(store)}({_FOUND}(?:{store.id}))") + "\\b" * rule.path.endswith("{id}")
+
+
+def _prefix(store: Store) -> str:
+    return f"(?:{store.id_prefix})?" if store.id_prefix else ""
+
+
+def _ids(store: Store) -> str:
+    """One ID or a list, and what ends it: of the escapes, only that of a byte outside ASCII does."""
+    more = f"(?:{_NEXT_IN_LIST}{_prefix(store)}(?:{store.id}))*"
+    return rf"{_prefix(store)}({_FOUND}(?:{store.id}){more})(?:[^\w.%-]|%[89a-f]|$)"
+
+
+def _repeat_often(urls: pl.Series) -> bool:
+    """Whether it pays to find the distinct ones first. A sample by hash holds all the copies of the URLs in it."""
+    if len(urls) < _LEAST_TO_SAMPLE:
+        return False
+    hashes = urls.hash().to_numpy()
+    sample = hashes[hashes < 1 << 60]
+    return len(np.unique(sample)) < len(sample) * _MOST_DISTINCT_SHARE
 
 
 def _ascii(pattern: str) -> str:

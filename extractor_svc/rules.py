@@ -8,14 +8,13 @@ from pathlib import Path
 import msgspec
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
-from aislemap.formats.hosts import covering_domain, host_of
+from aislemap.formats.hosts import host_of
 from aislemap.ports.labeler import STORE_NAME
-from aislemap.ports.stores import Store
+from aislemap.ports.stores import Store, StoreRules
 from aislemap.settings import Settings, read_toml
 from aislemap.storage.database import open_database
 from aislemap.storage.documents import Documents
 from aislemap.storage.filesystem import check_format
-from extractor_svc.items import ItemFinder
 
 MAX_RULES = 200
 _FORMAT = 1
@@ -26,7 +25,7 @@ class _Stored(msgspec.Struct):
     store: msgspec.Raw
 
 
-class EmbeddedStoreRules:
+class EmbeddedStoreRules(StoreRules):
     """Of stores with one name, a file in the home outranks the database, which outranks what is shipped."""
 
     def __init__(self, settings: Settings) -> None:
@@ -41,17 +40,10 @@ class EmbeddedStoreRules:
         """Changes whenever a store does."""
         return self._documents.revision(), [(path, path.stat().st_mtime_ns) for path in self._folder.glob("*.toml")]
 
-    def resolve(self, name_or_host: str) -> Store:
-        stores, given = self.all(), name_or_host.strip().lower()
-        host = host_of(given).removeprefix("www.")
-        named = [store for store in stores.values() if given in (store.name, *map(str.lower, store.aliases))]
-        hosting = [store for store in stores.values() if covering_domain(f"www.{host}", store.domains)]
-        return next(iter(named + hosting), Store([host] if "." in host else [], name=host or given))
-
     def put(self, store: Store) -> None:
         store = checked_store(store, f"the store {store.name}")
         if store.rules:
-            ItemFinder(store).check()
+            _check_examples(store)
         with open_database(self._settings).transaction():
             stores = self.all()
             if stores.get(store.name) == store:
@@ -100,6 +92,19 @@ def checked_store(store: Store, origin: str) -> Store:
         if rule.kind == "wrapper" and not rule.keys:
             raise BadInputError(f"{origin}, rule {number}: a wrapper needs the `keys` that hold its target")
     return msgspec.structs.replace(store, domains=domains)
+
+
+def _check_examples(store: Store) -> None:
+    from extractor_svc.extractor import Extractor
+
+    # The front page stands in where there is no example, so that the patterns are compiled.
+    examples = dict.fromkeys(store.no_item, "") | {
+        url: ids for rule in store.rules for url, ids in rule.examples.items()
+    }
+    found = Extractor({store.name: store}).extract([*examples, f"{store.domains[0]}/"])["item_ids"].list.join(",")
+    for (url, expected), item_ids in zip(examples.items(), found, strict=False):
+        if item_ids != expected:
+            raise BadInputError(f"the store {store.name}: its example {url} gives {item_ids!r}, not {expected!r}")
 
 
 def _read_folder(folder: Path) -> dict[str, Store]:

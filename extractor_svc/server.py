@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from aislemap.errors import BadInputError, NotFoundError
-from aislemap.ports.extractor import UrlExtractor
 from aislemap.rpc.calls import Context, check_batch
 from aislemap.rpc.coalescing import Coalescer
 from aislemap.rpc.config import MAX_TABLE_ROWS
@@ -13,21 +12,27 @@ from aislemap.rpc.frames import from_arrow, to_arrow
 from aislemap.rpc.status import from_failure, to_failure
 from aislemap.v1 import extractor_pb2 as pb
 from aislemap.v1.extractor_pb2_grpc import ExtractorServiceServicer
+from extractor_svc.current import CurrentExtractor
 from extractor_svc.replica import Replica
+from extractor_svc.shortcut import NO_ITEM, only_item
 
+_STALE_SECONDS = 1.0  # asking the database would take longer than a single URL does
 _URLS = pl.Schema({"url": pl.String()})
 _NO_ITEM = pb.UrlOutcome(failure=to_failure(NotFoundError("the URL names no item of a known store")))
 _EMPTY = pb.UrlOutcome(failure=to_failure(BadInputError("the URL is empty")))
 
 
 class ExtractorServer(ExtractorServiceServicer):
-    def __init__(self, extractor: UrlExtractor, replica: Replica) -> None:
+    def __init__(self, extractor: CurrentExtractor, replica: Replica) -> None:
         self._extractor = extractor
         self._replica = replica
         self._singles = Coalescer(self._outcomes)
 
     def ExtractUrl(self, request: pb.ExtractUrlRequest, context: Context) -> pb.ExtractUrlResponse:
-        outcome = self._singles.ask(request.url)
+        found = only_item(self._extractor.within(_STALE_SECONDS), request.url)
+        if found and found != NO_ITEM:
+            return pb.ExtractUrlResponse(items=pb.UrlItems(store=found[0], item_ids=[found[1]]))
+        outcome = _NO_ITEM if found else self._singles.ask(request.url)
         if outcome.HasField("failure"):
             raise from_failure(outcome.failure)
         return pb.ExtractUrlResponse(items=outcome.items)

@@ -4,6 +4,7 @@ from typing import Literal, Protocol
 
 import polars as pl
 
+from aislemap.formats.hosts import covering_domain, host_of
 from aislemap.settings import Section
 
 
@@ -52,6 +53,11 @@ class StoreRules(Protocol):
 
     def resolve(self, name_or_host: str) -> Store:
         """The store with this name, alias or host; or else a new one, which `put` has yet to keep."""
+        stores, given = self.all().values(), name_or_host.strip().lower()
+        host = host_of(given).removeprefix("www.")
+        named = [store for store in stores if given in (store.name, *map(str.lower, store.aliases))]
+        hosting = [store for store in stores if covering_domain(f"www.{host}", store.domains)]
+        return next(iter(named + hosting), Store([host] if "." in host else [], name=host or given))
 
     def put(self, store: Store) -> None:
         """Checks the store, and sets it for every replica. It replaces a shipped store of the same name."""

@@ -35,7 +35,7 @@ class Batch:
         self.rows = records
         self.counts = Counts()
         self.rejects: dict[str, list[int]] = {}  # lines, by reason
-        self._has_several = False
+        self._has_several = "item_id" in records.columns
 
     def __getitem__(self, column: str) -> pl.Series:
         return self.rows[column]
@@ -57,7 +57,7 @@ class Batch:
         return ended
 
     def reject(self, reason: str, which: Mask) -> None:
-        if lines := self.end(Outcome.MALFORMED, which)["line"].to_list():
+        if lines := self.end(Outcome.MALFORMED, which)["line"].unique(maintain_order=True).to_list():
             self.rejects.setdefault(reason, []).extend(lines)
 
     def set(self, **columns: pl.Series) -> None:

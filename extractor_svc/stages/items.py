@@ -1,5 +1,8 @@
 """Stages that find what a record is about, and its label."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +12,9 @@ from extractor_svc.extractor import NO_STORE
 from extractor_svc.outcomes import Outcome
 from extractor_svc.stages.batch import FOUND, Batch
 from extractor_svc.stages.environment import Environment
+
+Finder = Callable[[Environment, int, pl.Series], pl.DataFrame]
+"""Takes a store's number and the positions of its rows; gives `row`, counted among those, and columns of FOUND."""
 
 _NOTHING_FOUND = pl.DataFrame(schema={"row": pl.UInt32(), "store": pl.String(), **FOUND})
 
@@ -21,17 +27,26 @@ def sensitive_hosts(batch: Batch, environment: Environment) -> None:
 
 def items(batch: Batch, environment: Environment) -> None:
     """Items by their store's rules or links, each with what the catalogue knows of it."""
-    numbers, found = batch["store_number"].to_numpy(), [_NOTHING_FOUND]
+    batch.fill(by_store(batch, environment, partial(in_urls, batch["url"])))
+
+
+def by_store(batch: Batch, environment: Environment, find: Finder, which: pl.Series | None = None) -> pl.DataFrame:
+    """All that `find` finds in each store's rows, for `Batch.fill`."""
+    numbers = (batch["store_number"] if which is None else batch["store_number"].set(~which, NO_STORE)).to_numpy()
+    found = [_NOTHING_FOUND]
     for number in np.flatnonzero(np.bincount(numbers + 1)[1:]).tolist():
         rows = pl.Series(np.flatnonzero(numbers == number), dtype=pl.UInt32)
-        store, urls = environment.extractor.stores[number], batch["url"].gather(rows)
-        if store.by_link:
-            named = item_labels.linked_items(environment.labeler, store, urls)
-        else:
-            named = environment.extractor.items(number, urls)
-            named = named.hstack(environment.labeler.look_up(store.name, named["item_id"]))
-        found.append(named.with_columns(row=rows.gather(named["row"]), store=pl.lit(store.name)))
-    batch.fill(pl.concat(found, how="diagonal"))
+        named, store = find(environment, number, rows), environment.extractor.store_names[number]
+        found.append(named.with_columns(row=rows.gather(named["row"]), store=pl.lit(store)))
+    return pl.concat(found, how="diagonal").select(_NOTHING_FOUND.columns)
+
+
+def in_urls(urls: pl.Series, environment: Environment, number: int, rows: pl.Series) -> pl.DataFrame:
+    store = environment.extractor.stores[number]
+    if store.by_link:
+        return item_labels.linked_items(environment.labeler, store, urls.gather(rows))
+    named = environment.extractor.items(number, urls.gather(rows))
+    return named.hstack(environment.labeler.look_up(store.name, named["item_id"]))
 
 
 def pages(batch: Batch, environment: Environment) -> None:

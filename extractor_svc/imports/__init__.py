@@ -1,0 +1,1 @@
+"""Events that another tool has already recorded: analytics exports and plain tables."""

@@ -1,0 +1,86 @@
+"""Google Analytics 4's BigQuery export: nested as BigQuery writes it, or flattened by a query."""
+
+import re
+
+import msgspec
+import polars as pl
+
+from aislemap.errors import BadInputError
+from aislemap.formats.categories import join_path
+from aislemap.formats.tables import ROW, Columns
+from aislemap.formats.times import read_times
+from extractor_svc.imports.actions import PAGE, as_actions, cells
+
+SIGN = "user_pseudo_id"
+COLUMNS = Columns(("event_name", "event_timestamp"), aliases={"subscriber": ["user_id"]})
+_KINDS = {
+    "view_item": "view",
+    "view_item_list": "list",
+    "add_to_cart": "cart",
+    "purchase": "purchase",
+    "page_view": PAGE,
+}
+_CONSENT, _NO = "(?:analytics|ads?)_storage", "(?i:no|denied|false)"
+_NOT_SET = "(not set)"
+
+
+class _Item(msgspec.Struct):
+    item_id: str | int | None = None
+    item_name: str | None = None
+    item_category: str | None = None
+    item_category2: str | None = None
+    item_category3: str | None = None
+
+
+_ITEMS = msgspec.json.Decoder(list[_Item])
+_ITEM = pl.Struct({"item_id": pl.String, "title": pl.String, "category": pl.String})
+
+
+def actions(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
+    def parameter(key: str) -> pl.Series:
+        nested = cells(rows, "event_params").str.json_path_match(f"$[?(@.key == '{key}')].value.string_value")
+        return cells(rows, key).fill_null(nested)
+
+    kinds = rows["event_name"].replace_strict(_KINDS, default=None, return_dtype=pl.String)
+    declined = cells(rows, "privacy_info").str.contains(f'"{_CONSENT}":\\s*"?{_NO}\\b').fill_null(False)
+    for name in filter(re.compile(f"{_CONSENT}$").search, rows.columns):
+        declined |= rows[name].str.contains(f"^{_NO}$").fill_null(False)
+    order_ids = cells(rows, "ecommerce").str.json_path_match("$.transaction_id").replace(_NOT_SET, None)
+    events = pl.DataFrame(
+        {
+            "line": rows[ROW],
+            "subscriber": cells(rows, "subscriber", SIGN),
+            "device": cells(rows, SIGN),
+            "start": read_times(rows["event_timestamp"], origin),
+            "kind": kinds,
+            "url": parameter("page_location"),
+            "order_id": order_ids.fill_null(parameter("transaction_id")),
+            "declined": declined,
+        }
+    )
+    if "items" in rows.columns:
+        lists = rows["items"].set(kinds.is_null() | (kinds == PAGE), None)
+        items = pl.Series(
+            [_items(text, origin, line) for text, line in zip(lists, rows[ROW], strict=True)], dtype=pl.List(_ITEM)
+        )
+        events = events.with_columns(items=items).explode("items").unnest("items")
+    else:
+        flat = {"item_id": "item_id", "title": "item_name", "category": "item_category"}
+        events = events.with_columns(cells(rows, name, f"items.{name}").alias(ours) for ours, name in flat.items())
+    return as_actions(events.with_columns(pl.col("item_id", "title", "order_id").replace(_NOT_SET, None)))
+
+
+def _items(text: str | None, origin: str, line: int) -> list[dict[str, str | None]] | None:
+    try:
+        items = _ITEMS.decode(text or "[]")
+    except msgspec.DecodeError as error:
+        raise BadInputError(f"{origin}, line {line}: `items` is not GA4's list of items: {error}") from error
+    return [
+        {"item_id": str(item.item_id or _NOT_SET), "title": item.item_name, "category": _category(item)}
+        for item in items
+    ] or None
+
+
+def _category(item: _Item) -> str:
+    levels = (item.item_category, item.item_category2, item.item_category3)
+    return join_path([level for level in levels if level and level != _NOT_SET])
