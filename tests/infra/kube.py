@@ -73,6 +73,7 @@ class Namespace:
         return self.kubectl("exec", "--stdin", "deployment/aislemap-profile", "--", *command, stdin=stdin)
 
     def upload(self, files):
+        """Into /data/inbox of the profile pod."""
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
             for name, content in files.items():
@@ -80,6 +81,38 @@ class Namespace:
                 entry.size = len(content)
                 tar.addfile(entry, io.BytesIO(content))
         self.execute("tar", "--extract", "--touch", "--directory=/data", stdin=archive.getvalue())
+
+    def start_caller(self):
+        """A pod with an admin's certificate and no other secret, which lasts while the services come and go."""
+        template = self.get("cronjob/aislemap-purge")["spec"]["jobTemplate"]["spec"]["template"]
+        template["spec"]["containers"][0] |= {"command": ["sleep", "infinity"], "args": []}
+        pod = template | {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | {"name": "caller"}}
+        self.kubectl("create", "--filename=-", stdin=json.dumps(pod).encode())
+        self.kubectl("wait", "--for=condition=Ready", "pod/caller", f"--timeout={PATIENCE_SECONDS}s")
+
+    def call(self, *command, stdin=b""):
+        return self.kubectl("exec", "--stdin", "caller", "--", *command, stdin=stdin)
+
+    def kill(self, pod):
+        """SIGKILL first, as deleting alone would let it drain. The pod's first process is its sandbox's."""
+        pids = sorted(int(name) for name in self.kubectl("exec", pod, "--", "ls", "/proc").split() if name.isdigit())
+        self.kubectl("exec", pod, "--", "sh", "-c", f"kill -KILL {' '.join(map(str, pids[1:]))}", check=False)
+        self.kubectl("delete", "pod", pod, "--now", "--wait=false")
+
+    def apply(self, folder, on, components=(), settings=(), patches=()):
+        """An overlay with the test's images, and no scheduled runs."""
+        groups = [path.stem for path in (K8S.parent / "images").glob("*.txt")]
+        overlay = kustomization(
+            folder,
+            on,
+            components,
+            namespace=self.name,
+            images=[{"name": f"aislemap-{g}", "newName": f"localhost/aislemap-{g}", "newTag": "test"} for g in groups],
+            configMapGenerator=[{"name": "aislemap-settings", "behavior": "merge", "literals": list(settings)}],
+            patches=[*patches, patch({"kind": "CronJob"}, ("/spec/suspend", True))],
+        )
+        self.kubectl("apply", "--kustomize", overlay)
+        self.await_deployments()
 
     def start_job(self, name, cron_job="aislemap-driver", **variables):
         job = json.loads(

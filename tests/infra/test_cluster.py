@@ -1,100 +1,28 @@
-"""The manifests on real Kubernetes. Each test adds a day's logs, and checks all events against the embedded run's."""
+"""The manifests on real Kubernetes. Each test adds a day's logs, and checks the results against the embedded run's."""
 
 import json
-import os
 import subprocess
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.conftest import AISLEMAP
 from tests.infra import workload
-from tests.infra.kube import K8S, Namespace, kustomization, patch, until
+from tests.infra.installation import BUCKET, HBASE_PORT, HOST, Installation
+from tests.infra.kube import K8S, Namespace, kustomization, until
+from tests.infra.servers.postgres import PostgresServer
+from tests.infra.servers.storage import s3_server
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1500)]
 HBASE_SCRIPT = Path(__file__).parent / "servers" / "hbase.sh"
-HBASE_HOST, _, HBASE_PORT = os.environ.get("TEST_HBASE", "").partition(":")
 EXTRACTORS = "app.kubernetes.io/name=extractor"
-SHARD_MEGABYTES = 100
-
-
-class Installation:
-    """The cluster's installation, and an embedded one that is given the same input and key."""
-
-    def __init__(self, namespace, folder):
-        self.namespace, self.folder, self._days, self._events = namespace, folder, count(), 0
-
-    def deploy(self):
-        self._embedded("certs", self.folder / "certs", "--namespace", self.namespace.name)
-        self.namespace.kubectl("apply", "--filename", self.folder / "certs" / "secrets.yaml")
-        self.namespace.kubectl("apply", "--kustomize", self._overlay())
-        self.namespace.await_deployments()
-        workload.write(self.folder, workload.inputs())
-        self.namespace.upload(workload.inputs())
-        self._embedded("catalog", "import", self.folder / "catalog.tsv")
-        self.namespace.execute("aislemap", "catalog", "import", "/data/inbox/catalog.tsv")
-
-    def add_logs(self, shards):
-        day = next(self._days)
-        logs = {f"logs/{day}/part-{number}": workload.log(day, number) for number in range(shards)}
-        self._events += sum(log.events for log in logs.values())
-        workload.write(self.folder, {name: log.content for name, log in logs.items()})
-        self.namespace.upload({name: workload.padded(log, SHARD_MEGABYTES).content for name, log in logs.items()})
-
-    def start_run(self, name, shards, **variables):
-        """Returns once some shards are done."""
-        self.add_logs(shards)
-        self.namespace.start_job(name, **variables)
-        until("the first shards", lambda: self.shards_done() >= 3)
-
-    def shards_done(self):
-        """Those of a run that has not committed."""
-        return self.namespace.execute("find", "/data/home", "-path", "*/staging/*.json").count("\n")
-
-    def assert_mid_run(self, shards):
-        assert 0 < self.shards_done() < shards, "the run ended before the fault: raise SHARD_MEGABYTES"
-
-    def finish_run(self, name, phase="Succeeded"):
-        """The run's summary, once its events are seen to be exactly the embedded ones."""
-        output = self.namespace.job_output(name, phase)
-        options = ["--layout", self.folder / "layout.toml", "--consent", self.folder / "consent.txt"]
-        self._embedded("label", self.folder / "logs", *options)
-        expected = workload.rows_of(self._embedded("events", "export"))
-        assert len(expected) == self._events
-        assert workload.rows_of(self.namespace.execute("aislemap", "events", "export")) == expected
-        return json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
-
-    def _embedded(self, *arguments):
-        environment = {"AISLEMAP_HOME": str(self.folder / "home"), "PATH": os.environ["PATH"]}
-        return subprocess.check_output([AISLEMAP, *arguments], env=environment, encoding="utf-8")
-
-    def _overlay(self):
-        name, _, tag = os.environ["TEST_IMAGE"].rpartition(":")
-        settings = ["AISLEMAP_DRIVER_SHARD_BYTES=100000", "AISLEMAP_SERVER_CONNECTION_SECONDS=3"]
-        # Half a core a replica makes a run outlast its fault on a machine of any size.
-        throttle = ("/spec/template/spec/containers/0/resources/limits/cpu", "500m")
-        patches = [patch({"kind": "Deployment", "name": "aislemap-extractor"}, throttle)]
-        patches += [patch({"kind": "CronJob"}, ("/spec/suspend", True))]
-        if HBASE_HOST:
-            settings += [f"AISLEMAP_HBASE_HOST={HBASE_HOST}", f"AISLEMAP_HBASE_PORT={HBASE_PORT}"]
-            settings += [f"AISLEMAP_HBASE_TABLE_PREFIX={self.namespace.name.replace('-', '')}"]
-            patches += [patch({"name": "aislemap-hbase"}, ("/spec/egress/0/ports/0/port", int(HBASE_PORT)))]
-        return kustomization(
-            self.folder / "overlay",
-            K8S / "overlays" / ("production" if HBASE_HOST else "trial"),
-            ["one-node"],
-            namespace=self.namespace.name,
-            images=[{"name": "aislemap", "newName": name, "newTag": tag}],
-            configMapGenerator=[{"name": "aislemap-settings", "behavior": "merge", "literals": settings}],
-            patches=patches,
-        )
+SERVERS = ["labeler", "taxonomy", "crawler", "profile", "recommender", "console", "collector", "extractor"]
 
 
 @pytest.fixture(scope="module")
 def installation(tmp_path_factory):
-    with Namespace() as namespace:
-        installation = Installation(namespace, tmp_path_factory.mktemp("cluster"))
+    with PostgresServer(HOST) as postgres, s3_server(tmp_path_factory.mktemp("s3"), HOST) as s3, Namespace() as space:
+        installation = Installation(space, tmp_path_factory.mktemp("cluster"), postgres, s3)
         installation.deploy()
         yield installation
 
@@ -111,12 +39,27 @@ def test_the_job_of_apply_gives_the_embedded_events_with_three_replicas_at_work(
     summary = installation.finish_run("aislemap-run")
     assert len(summary["shards_by_worker"]) == 3
     assert sum(summary["shards_by_worker"].values()) == 30
-    assert cluster.get("deployment", "aislemap-extractor")["spec"]["replicas"] == 1
+    assert cluster.get("deployment", "aislemap-extractor")["spec"]["replicas"] == 2
+
+
+def test_each_service_has_two_replicas_and_no_pod_a_lasting_volume(cluster):
+    until("two of each", lambda: all(len(cluster.pods(f"app.kubernetes.io/name={name}")) == 2 for name in SERVERS))
+    kinds = {kind for pod in cluster.get("pods")["items"] for volume in pod["spec"]["volumes"] for kind in volume}
+    assert kinds <= {"name", "emptyDir", "secret", "projected"}
+    status = json.loads(cluster.call("aislemap", "status", "--json"))
+    assert {"database", "files", "hbase", "key", "certificate"} <= {check["dependency"] for check in status["checks"]}
+
+
+def test_overlapping_files_give_each_event_once(installation, cluster):
+    first, second = (log.content.splitlines(keepends=True) for log in installation.add_logs(2))
+    installation.upload({"logs/overlap": b"".join(first[100:] + second[:100])})
+    cluster.start_job("overlap")
+    assert installation.finish_run("overlap")["outcomes"]["duplicate"] > 100
 
 
 def test_an_extractor_is_killed(installation, cluster):
     installation.start_run("extractor-killed", 60)
-    kill(cluster, cluster.pod_names(EXTRACTORS)[0])
+    cluster.kill(cluster.pod_names(EXTRACTORS)[0])
     installation.assert_mid_run(60)
     installation.finish_run("extractor-killed")
 
@@ -124,7 +67,7 @@ def test_an_extractor_is_killed(installation, cluster):
 def test_the_driver_is_killed(installation, cluster):
     installation.start_run("driver-killed", 60)
     [driver] = cluster.pod_names("job-name=driver-killed")
-    kill(cluster, driver)
+    cluster.kill(driver)
     installation.assert_mid_run(60)
     installation.finish_run("driver-killed")
     assert cluster.pod_names("job-name=driver-killed") != [driver]
@@ -139,7 +82,42 @@ def test_a_rolling_update(installation, cluster):
     assert set(installation.finish_run("rolled")["shards_by_worker"]) - old
 
 
-@pytest.mark.skipif("TEST_HBASE_BIND" not in os.environ, reason="restarts only an HBase that the tests started")
+def test_postgresql_restarts(installation):
+    installation.start_run("postgres-restarted", 60)
+    installation.postgres.stop()
+    try:
+        installation.assert_mid_run(60)
+    finally:
+        installation.postgres.start()
+    installation.finish_run("postgres-restarted")
+
+
+def test_each_service_loses_a_pod_in_turn(installation, cluster):
+    installation.start_run("pods-lost", 200)
+    for name in SERVERS:
+        cluster.kill(cluster.pod_names(f"app.kubernetes.io/name={name}")[0])
+    installation.assert_mid_run(200)
+    installation.finish_run("pods-lost")
+    cluster.await_deployments()
+
+
+def test_reads_go_on_through_a_rolling_update_of_every_service(installation, cluster):
+    program = Path(__file__).with_name("steady_reader.py").read_bytes()
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(cluster.call, "python", "-", workload.CONSENTING[0], workload.ITEMS[0], stdin=program)
+        try:
+            until("the reader", lambda: reading.done() or "reading" in cluster.call("ls", "/tmp"))
+            old = set(cluster.pod_names("aislemap/serves"))
+            cluster.kubectl("rollout", "restart", "deployments")
+            cluster.await_deployments()
+            until("the old pods to go", lambda: not old & {p["metadata"]["name"] for p in cluster.get("pods")["items"]})
+        finally:
+            cluster.call("touch", "/tmp/stop")
+    read = json.loads(reading.result())
+    assert read["failures"] == [] and read["calls"] > 60
+    installation.assert_same_answers()
+
+
 def test_the_thrift_server_restarts(installation):
     installation.start_run("thrift-restarted", 60)
     subprocess.run([HBASE_SCRIPT, "stop-thrift", HBASE_PORT], check=True)
@@ -159,14 +137,14 @@ def test_scaling_from_one_to_three(installation, cluster):
 
 def test_a_corrupt_shard_fails_by_name_while_the_others_finish(installation, cluster):
     installation.add_logs(6)
-    cluster.upload({"logs/corrupt.zst": workload.padded(workload.log(99, 0), 50).content[:-20]})
+    installation.upload({"logs/corrupt.zst": workload.padded(workload.log(99, 0), 50).content[:-20]})
     cluster.start_job("corrupt")
     try:
         [failure] = installation.finish_run("corrupt", "Failed")["failures"]
-        assert "/data/inbox/logs/corrupt.zst" in failure
+        assert "/inbox/logs/corrupt.zst" in failure
     finally:
         cluster.kubectl("delete", "job", "corrupt")
-        cluster.execute("rm", "/data/inbox/logs/corrupt.zst")
+        installation.bucket.rm(f"{BUCKET}/inbox/logs/corrupt.zst")
 
 
 def test_the_digest_and_the_purge_run(installation, cluster):
@@ -174,10 +152,11 @@ def test_the_digest_and_the_purge_run(installation, cluster):
     cluster.start_job("before-purge")
     installation.finish_run("before-purge")
     subscriber = workload.CONSENTING[0]
-    cluster.upload({"digest-subscribers.txt": subscriber.encode()})
+    installation.upload({"digest-subscribers.txt": subscriber.encode()})
     cluster.start_job("digest", "aislemap-digest")
     assert subscriber not in cluster.job_output("digest")
-    assert f"\n{subscriber}\t1\t" in cluster.execute("sh", "-c", "cat /data/outbox/digest-*.tsv")
+    [digest] = installation.bucket.find(f"{BUCKET}/outbox")
+    assert f"\n{subscriber}\t1\t" in installation.bucket.cat(digest).decode()
 
     cluster.start_job("purge", "aislemap-purge")
     assert json.loads(cluster.job_output("purge"))
@@ -197,12 +176,19 @@ def test_the_driver_may_scale_the_extractor_and_nothing_else(cluster):
 
 def test_no_server_has_crashed(cluster):
     statuses = [status for pod in cluster.pods("aislemap/serves") for status in pod["status"]["containerStatuses"]]
-    assert len(statuses) >= 8
+    assert len(statuses) >= 16
     assert [status["restartCount"] for status in statuses] == [0] * len(statuses)
 
 
-def kill(cluster, pod):
-    """SIGKILL first, as deleting alone would let it drain. Its process is the pod's second, after the sandbox's."""
-    pids = sorted(int(name) for name in cluster.kubectl("exec", pod, "--", "ls", "/proc").split() if name.isdigit())
-    cluster.kubectl("exec", pod, "--", "sh", "-c", f"kill -KILL {pids[1]}", check=False)
-    cluster.kubectl("delete", "pod", pod, "--now", "--wait=false")
+def test_the_trial_runs_on_one_volume(installation, tmp_path):
+    installation.namespace.kubectl("delete", "deployments", "--all")  # makes room on a small node
+    log = workload.log(0, 0)
+    with Namespace() as trial:
+        installation.embedded("certs", tmp_path / "certs", "--namespace", trial.name)
+        trial.kubectl("apply", "--filename", tmp_path / "certs" / "secrets.yaml")
+        trial.apply(tmp_path / "overlay", K8S / "base", ["one-node"])
+        trial.upload(workload.inputs() | {"logs/day": log.content})
+        trial.execute("aislemap", "catalog", "import", "/data/inbox/catalog.tsv")
+        trial.start_job("first-run")
+        trial.job_output("first-run")
+        assert len(workload.rows_of(trial.execute("aislemap", "events", "export"))) == log.events

@@ -22,19 +22,19 @@ def free_ports(count):
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder, host="127.0.0.1"):
     """Gives the variables that point an S3 client at the server, and at nothing else."""
     ports = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(ports, free_ports(len(ports)), strict=True))
     identity = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    command = [TOOLS / "seaweedfs/bin/weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command = [TOOLS / "seaweedfs/bin/weed", "server", f"-dir={folder}", f"-ip={host}", f"-ip.bind={host}"]
     command += ["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=0"]
     command += ["-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0"]
     command += [f"-{name}={port}" for name, port in ports.items()]
-    with _running(command, folder, lambda: _listening(ports["s3.port"])):
+    with _running(command, folder, lambda: _listening(host, ports["s3.port"])):
         yield {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+            "AWS_ENDPOINT_URL": f"http://{host}:{ports['s3.port']}",
             "AWS_ACCESS_KEY_ID": "test",
             "AWS_SECRET_ACCESS_KEY": "test",
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -68,6 +68,6 @@ def _running(command, folder, is_ready):
             server.kill()
 
 
-def _listening(port):
+def _listening(host, port):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
