@@ -46,6 +46,12 @@ class ConflictError(StateError):
     reason = "CONFLICT"
 
 
+class DiskFullError(StateError):
+    """There is no room for what must be stored."""
+
+    reason = "DISK_FULL"
+
+
 class UnavailableError(AislemapError):
     """A server that the call needs did not answer; a later try may work."""
 

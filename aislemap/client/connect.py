@@ -12,6 +12,7 @@ from aislemap.settings import SERVICES, Endpoints, Settings
 
 if TYPE_CHECKING:
     from aislemap.client.crawler import CrawlerClient
+    from aislemap.client.event_import import EventImportClient
     from aislemap.client.extractor import ExtractorClient, RunsClient
     from aislemap.client.jobs import JobsClient
     from aislemap.client.labeler import LabelerClient
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from aislemap.client.recommender import RecommenderClient
     from aislemap.client.sites import SitesClient
     from aislemap.client.status import StatusClient
+    from aislemap.client.stores import StoresClient
     from aislemap.client.taxonomy import TaxonomyClient
 
 
@@ -49,6 +51,18 @@ class Client:
         from aislemap.client.extractor import RunsClient
 
         return RunsClient(self._settings)
+
+    @cached_property
+    def stores(self) -> "StoresClient":
+        from aislemap.client.stores import StoresClient
+
+        return StoresClient(self._settings)
+
+    @cached_property
+    def event_import(self) -> "EventImportClient":
+        from aislemap.client.event_import import EventImportClient
+
+        return EventImportClient(self._settings)
 
     @cached_property
     def labeler(self) -> "LabelerClient":

@@ -41,6 +41,7 @@ _CODES: dict[type[errors.AislemapError], grpc.StatusCode] = {
     errors.NotFoundError: _Code.NOT_FOUND,
     errors.RefusedError: _Code.PERMISSION_DENIED,
     errors.ConflictError: _Code.FAILED_PRECONDITION,
+    errors.DiskFullError: _Code.FAILED_PRECONDITION,
     errors.StateError: _Code.FAILED_PRECONDITION,
     errors.UnavailableError: _Code.UNAVAILABLE,
     errors.CancelledError: _Code.CANCELLED,

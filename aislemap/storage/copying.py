@@ -17,7 +17,7 @@ _FILES_AT_ONCE = 8
 
 
 def tables_of(database: Database) -> list[str]:
-    return sorted(name for (name,) in database.rows(database.backend.table_names) if name not in _OF_THIS_DATABASE)
+    return [name for name in database.tables() if name not in _OF_THIS_DATABASE]
 
 
 def replace_tables(source: Database, frozen: Any, target: Database, tables: Collection[str]) -> int:

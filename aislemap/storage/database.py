@@ -118,6 +118,9 @@ class Database:
         finally:
             self._thread.guards.remove(guard)
 
+    def tables(self) -> list[str]:
+        return sorted(name for (name,) in self.rows(self.backend.table_names))
+
     def scrub(self, *tables: str) -> None:
         """Rewrites the tables' files without the bytes of deleted rows. Call it outside a transaction."""
         for statement in self.backend.scrubbing(tables):

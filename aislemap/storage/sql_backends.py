@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from aislemap.errors import AislemapError, BadInputError, StateError, UnavailableError
+from aislemap.errors import AislemapError, BadInputError, DiskFullError, StateError, UnavailableError
 
 Release = Callable[[], None]
 BUSY_SECONDS = 120
@@ -91,7 +91,8 @@ class Sqlite:
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise UnavailableError(f"another process kept {self.name} busy for {BUSY_SECONDS} s") from error
-            raise StateError(f"cannot use {self.name}: {error}") from error
+            kind = DiskFullError if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL else StateError
+            raise kind(f"cannot use {self.name}: {error}") from error
 
     def try_lock(self, name: str) -> Release | None:
         path = self._path.with_name("locks") / _digest(name).hex()
@@ -172,6 +173,7 @@ class Postgres:
             yield
         except self._driver.Error as error:
             kinds: dict[type, type[AislemapError]] = {
+                self._driver.errors.DiskFull: DiskFullError,
                 self._driver.OperationalError: UnavailableError,
                 self._driver.DataError: BadInputError,
             }

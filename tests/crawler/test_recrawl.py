@@ -55,6 +55,6 @@ def test_with_nothing_missing_nothing_is_fetched(web):
 
 
 def test_the_hook_loads_nothing_of_the_crawler_until_it_is_needed():
-    code = "import sys, aislemap_app.workflows.recrawl;"
+    code = "import sys, aislemap_app.wiring.recrawl;"
     code += "sys.exit(bool({'scrapy', 'selectolax', 'grpc'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from aislemap.ports.crawler import Crawler
 from aislemap.settings import Settings
-from crawler_svc.catalogue import StoreRule
-from crawler_svc.service import EmbeddedCrawler
 
 if TYPE_CHECKING:
     import polars as pl
 
     from aislemap.rpc.jobs import Jobs
+    from crawler_svc.catalogue import StoreRule
+    from crawler_svc.service import EmbeddedCrawler
 
 
 def open_crawler(settings: Settings) -> Crawler:
@@ -25,6 +25,8 @@ def open_crawler(settings: Settings) -> Crawler:
 
 
 def embedded_crawler(settings: Settings) -> EmbeddedCrawler:
+    from crawler_svc.service import EmbeddedCrawler
+
     return EmbeddedCrawler(settings, _Catalogue(settings))
 
 
@@ -39,9 +41,11 @@ class _Catalogue:
         self._settings = settings
 
     def rules(self) -> Mapping[str, StoreRule]:
-        from extractor_svc.rules import load_stores
+        from aislemap_app.wiring.extractor import open_stores
+        from crawler_svc.catalogue import StoreRule
 
-        return {name: StoreRule(store.domains, store.item_url) for name, store in load_stores(self._settings).items()}
+        stores = open_stores(self._settings).all().items()
+        return {name: StoreRule(store.domains, store.item_url) for name, store in stores if not store.by_link}
 
     def item_ids(self, store: str, urls: Sequence[str]) -> list[str]:
         from aislemap_app.wiring.extractor import open_extractor
@@ -57,9 +61,9 @@ class _Catalogue:
         return open_labeler(self._settings).look_up(store, pl.Series(item_ids))["label_id"].is_not_null().to_list()
 
     def wanted(self, store: str) -> list[str]:
-        from aislemap_app.workflows.label.waiting import missing_items
+        from aislemap_app.wiring.runs import open_runs
 
-        return missing_items(self._settings).filter(store=store)["item_id"].to_list()
+        return open_runs(self._settings).missing_items(0).filter(store=store)["item_id"].to_list()
 
     def ingest(self, items: pl.DataFrame) -> None:
         from aislemap_app.workflows import catalog

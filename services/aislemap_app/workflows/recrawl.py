@@ -1,42 +1,34 @@
 """The feedback loop: a store with too many unlabelled items is crawled again, where the operator has enabled that."""
 
+from collections.abc import Callable, Mapping
+
 from aislemap.errors import AislemapError
-from aislemap.ports.crawler import Crawl
-from aislemap.settings import Settings
-from aislemap_app.frontends.cli.output import progress_bar, say
-from aislemap_app.workflows.label.summary import RunSummary
-from crawler_svc.config import CrawlerSettings
+from aislemap.ports.crawler import Crawl, Crawler
+from aislemap_app.workflows.crawl_report import outcome
 
 
-def after_run(settings: Settings, summary: RunSummary) -> list[Crawl]:
-    """The crawls that it ran or, on a crawler service, started. One that fails does not fail the labelling."""
-    enabled = settings.section("crawler", CrawlerSettings).recrawl
+def recrawl(
+    miss_rates: Mapping[str, float], crawler: Crawler, start: Callable[[str], Crawl | None], say: Callable[[str], None]
+) -> list[Crawl]:
+    """`start` gives the crawl as it ended, or None if it goes on elsewhere. One that fails does not fail the others."""
     crawls = []
-    for store in summary.stores_to_recrawl():
-        if store not in enabled:
-            continue
+    for store, miss_rate in miss_rates.items():
         try:
-            crawls += _recrawl(settings, store, summary.stores[store].miss_rate)
+            if not (planned := crawler.plan_recrawl(store)):
+                say(f"No re-crawl of {store} is due: see `aislemap crawl list`.")
+                continue
+            say(f"{miss_rate:.1%} of {store}'s items have no label: re-crawling it as {planned.crawl_id}.")
+            if ended := start(planned.crawl_id):
+                say(outcome(ended))
+            crawls.append(ended or planned)
         except AislemapError as error:
             say(f"The re-crawl of {store} failed: {error}")
     return crawls
 
 
-def _recrawl(settings: Settings, store: str, miss_rate: float) -> list[Crawl]:
-    from aislemap_app.frontends.cli.crawl_report import outcome
-    from aislemap_app.wiring.crawler import open_crawler
+def after_run(settings, summary):  # type: ignore[no-untyped-def]
+    import importlib
+    import sys
 
-    crawler = open_crawler(settings)
-    if not (crawl := crawler.plan_recrawl(store)):
-        say(f"No re-crawl of {store} is due: see `aislemap crawl list`.")
-        return []
-    say(f"{miss_rate:.1%} of {store}'s items have no label: re-crawling it as {crawl.crawl_id}.")
-    if settings.endpoint("crawler"):
-        from aislemap.client.crawler import CrawlerClient
-
-        CrawlerClient(settings).start(crawl.crawl_id)
-        return [crawl]
-    with progress_bar(f"re-crawling {store}", " pages") as progress:
-        crawl = crawler.run(crawl.crawl_id, progress)
-    say(outcome(crawl))
-    return [crawl]
+    module = importlib.import_module("aislemap_app.wiring.recrawl")
+    return module.after_run(settings, summary, lambda text: print(text, file=sys.stderr))

@@ -15,9 +15,9 @@ from aislemap.errors import BadInputError
 from aislemap.formats import compression
 from aislemap.ports.crawler import Crawl, Crawler, FormOptions, Order, State
 from aislemap.settings import Settings
-from aislemap_app.frontends.cli.crawl_report import outcome
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
 from aislemap_app.wiring.crawler import open_crawler
+from aislemap_app.workflows.crawl_report import outcome
 
 _MAX_FILE_BYTES = 64 << 20
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)

@@ -13,6 +13,7 @@ from aislemap.errors import AislemapError
 COMMANDS = {
     "demo": "Run the whole pipeline on the bundled sample.",
     "extract": "Find the store and item IDs of URLs.",
+    "stores": "List and set the rules that find stores' items in URLs.",
     "catalog": "Import and look up items and their categories.",
     "label": "Turn HTTP logs into labelled events.",
     "events": "Export events, and list runs and missing items.",
