@@ -29,7 +29,7 @@ class Addresses(NamedTuple):
     metrics: str
 
 
-class _ReflectionPool:
+class ReflectionPool:
     """protobuf's pool finds no file by a method's name, which is what load tools ask reflection for."""
 
     def __getattr__(self, name: str) -> Any:
@@ -46,7 +46,7 @@ class _Reflection(reflection.ReflectionServicer):  # type: ignore[misc]
     """Tools keep this stream open for as long as they run."""
 
     def __init__(self, names: list[str], admission: Admission) -> None:
-        super().__init__(names, _ReflectionPool())
+        super().__init__(names, ReflectionPool())
         self._admission = admission
 
     def ServerReflectionInfo(self, requests: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
