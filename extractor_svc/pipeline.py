@@ -82,9 +82,9 @@ class Labelling:
     def label(self, records: pl.DataFrame) -> Labelled:
         return run_stages(LOG_STAGES, records, self._environment)
 
-    def narrowed(self, first_listing: str) -> "Labelling":
-        """For records that an earlier run read under another consent list."""
-        consent = self._environment.consent.narrowed(first_listing)
+    def narrowed(self, first_listing: str, since: int, until: int) -> "Labelling":
+        """For records of this time that an earlier run read under another consent list."""
+        consent = self._environment.consent.narrowed(first_listing, since, until)
         return Labelling(self.terms, self._environment._replace(consent=consent))
 
     @property

@@ -1,17 +1,15 @@
 """A replica: runs a bounded number of a driver's shards at once, and turns the rest away."""
 
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from pathlib import Path
 
 import msgspec
 
 from aislemap.errors import BadInputError, CancelledError
-from aislemap.ports.extractor import PROBES, TASK_FORMAT
+from aislemap.ports.extractor import TASK_FORMAT
 from aislemap.progress import Progress
 from aislemap.storage.filesystem import check_format
 
@@ -46,15 +44,12 @@ class RunningShard:
 
 
 class Replica:
-    def __init__(self, data_root: Path, slots: int, kinds: Mapping[str, Prepare]) -> None:
+    def __init__(self, slots: int, kinds: Mapping[str, Prepare]) -> None:
         self.name = f"{os.uname().nodename}/{os.urandom(4).hex()}"
         self.slots = slots
-        self._data_root, self._kinds = data_root, kinds
+        self._kinds = kinds
         self._free = threading.Semaphore(slots)
         self._pool = ThreadPoolExecutor(slots, "shard")
-
-    def sees(self, probe: str) -> bool:
-        return bool(re.fullmatch("[0-9a-f]{1,64}", probe)) and (self._data_root / PROBES / probe).exists()
 
     @contextmanager
     def running(self, kind: str, task: bytes, task_format: int) -> Iterator[RunningShard | None]:

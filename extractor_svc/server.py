@@ -49,10 +49,7 @@ class ExtractorServer(ExtractorServiceServicer):
         return pb.ExtractTableResponse(items=to_arrow(self._extractor.extract(urls.fill_null("").to_list())))
 
     def DescribeReplica(self, request: pb.DescribeReplicaRequest, context: Context) -> pb.DescribeReplicaResponse:
-        replica = self._replica
-        return pb.DescribeReplicaResponse(
-            replica=replica.name, slots=replica.slots, shares_data=replica.sees(request.probe)
-        )
+        return pb.DescribeReplicaResponse(replica=self._replica.name, slots=self._replica.slots)
 
     def RunShard(self, request: pb.RunShardRequest, context: Context) -> Iterator[pb.RunShardResponse]:
         with self._replica.running(request.work, request.task, request.format) as shard:

@@ -1,9 +1,11 @@
-"""The shard function: the same on a local thread, a gRPC replica and a Spark executor."""
+"""The map step: the same function on a local thread, a gRPC replica and a Spark executor."""
 
+import io
 import os
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Annotated
 
 import msgspec
 import polars as pl
@@ -11,116 +13,109 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.progress import Progress
 from aislemap.storage import filesystem
-from aislemap.storage.events import FORMAT, Part, is_staged, scan_parts, stage_parts
-from extractor_svc.labelling import Labelling
-from extractor_svc.layouts import Layout
+from aislemap.storage.events.intake import Intake
+from aislemap.storage.events.parts import FORMAT, STAGING, Part, aside
+from aislemap.storage.events.rows import TIME, Period
+from aislemap.storage.events.spans import Limit
+from extractor_svc.fingerprints import Ending, WatchedStream
 from extractor_svc.outcomes import Counts
-from extractor_svc.records import Piece, PieceReport, RecordReader, check_usable
+from extractor_svc.pipeline import Labelling, Terms
+from extractor_svc.reading.files import opened_log
+from extractor_svc.reading.pieces import Piece, PieceReport, check_usable
+from extractor_svc.reading.reader import RecordReader
 
-PART_ROWS = 200_000
-_EVENT_KEY = ["subscriber", "start", "store", "item_id"]
+
+class Origin(msgspec.Struct, frozen=True, array_like=True):
+    """What the rows of a piece belong to."""
+
+    span: int
+    labelled_at: int
+    base: int  # the offset of its log's first record
 
 
 class ShardTask(msgspec.Struct, frozen=True):
-    id: str  # the same for the same work, so that a finished shard is not run again
+    id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]  # the same for the same work
+    log: str  # the identity of the driver's event log
     run: str
-    pieces: list[Piece]  # of one time format
-    layout: Layout
-    consent: str
-    consent_digest: str
-    sites: bool
-    key_fingerprint: str
-    labelled_at: datetime
-    earlier: list[Part]  # for files that were read before: the stored parts, whose rows are not written again
+    attempt: str  # a run that was killed goes on under its own ID
+    terms: Terms
+    limits: tuple[Limit, ...]
+    pieces: list[Piece]
+    origins: list[Origin]
 
 
 class ShardResult(msgspec.Struct, frozen=True):
     id: str
     reports: list[PieceReport]
+    endings: dict[str, Ending]  # by path, of the packed files that it read to their end
     counts: Counts
     parts: list[Part]
+    periods: dict[int, Period]  # by span
     worker: str = msgspec.field(default_factory=lambda: os.uname().nodename)
 
 
 def run_shard(task: ShardTask, labelling: Labelling, root: Path, progress: Progress) -> ShardResult:
-    """Stages the shard's parts under the data root. A file that fails is named in its report, and leaves no rows."""
-    marker = root / "staging" / f"{task.id}.json"
+    """Stages the shard's parts, unless it was finished before. A file that fails is named in its report."""
+    marker = root / STAGING / f"{task.id}.json"
     if marker.exists():
         result = filesystem.read_json(marker, ShardResult, FORMAT)
-        if all(is_staged(root, part) for part in result.parts):
+        if all(aside(root, STAGING, part.path).exists() for part in result.parts):
             return result
-    result = _label_pieces(task, task.pieces, labelling, root, progress)
+    for listing, period in task.limits:
+        labelling = labelling.narrowed(listing, *period)
+    result = _label_pieces(task, labelling, root, progress)
     if not any(report.failure for report in result.reports):
         filesystem.write_json(marker, result, FORMAT)
-        return result
-    sound = [piece for piece, report in zip(task.pieces, result.reports, strict=True) if not report.failure]
-    again = run_shard(msgspec.structs.replace(task, id=task.id + "x", pieces=sound), labelling, root, progress)
-    others = iter(again.reports)
-    reports = [PieceReport(failure=report.failure) if report.failure else next(others) for report in result.reports]
-    return ShardResult(task.id, reports, again.counts, again.parts)
+    return result
 
 
-def _label_pieces(
-    task: ShardTask, pieces: Sequence[Piece], labelling: Labelling, root: Path, progress: Progress
-) -> ShardResult:
-    reader, counts = RecordReader(task.layout, labelling.extractor.hosts), Counts()
-    total, done = sum(piece.size for piece in pieces), 0
-    held: list[pl.DataFrame] = []
-    parts: list[Part] = []
+def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: Progress) -> ShardResult:
+    reader = RecordReader(labelling.layout, labelling.hosts, labelling.keep_all)
+    counts, intake, endings = Counts(), Intake(root, task.run), dict[str, Ending]()
+    bases = {(piece.path, piece.start): origin.base for piece, origin in zip(task.pieces, task.origins, strict=True)}
+    total, done = sum(piece.size for piece in task.pieces), 0
 
     def advance(step: int) -> None:
         nonlocal done
         done += step
         progress(done, total)
 
-    for records in reader.batches(pieces, advance):
-        if records.is_empty():
-            continue
-        labelled = labelling.label(records, task.layout, pieces[0].fit.time_format)
-        counts.add(labelled.counts)
+    @contextmanager
+    def opened(piece: Piece) -> Iterator[IO[bytes]]:
+        with opened_log(filesystem.location(piece.path), labelling.layout) as file:  # TRANSITIONAL threads
+            if piece.end is not None:
+                yield file
+                return
+            watched = WatchedStream(file, bases[piece.path, piece.start])
+            yield io.BufferedReader(watched)
+            endings[piece.path] = watched.ending()
+
+    origins = _origin_columns(task.origins)
+    hook = [opened] * (reader.batches.__code__.co_argcount > 3)  # TRANSITIONAL
+    for piece in () if hook else (piece for piece in task.pieces if piece.end is None):
+        with suppress(BadInputError), opened(piece) as file:
+            while file.read(1 << 20):
+                pass
+    for records in reader.batches(task.pieces, advance, *hook):
+        labelled = labelling.label(records)
         for reason, lines in labelled.rejects.items():
             reader.reject(lines, reason)
-        held.append(labelled.rows)
-        if sum(map(len, held)) >= PART_ROWS:
-            parts += _stage(task, root, held)
-    parts += _stage(task, root, held)
+        counts.add(labelled.counts)
+        intake.add(labelled.rows.with_columns(origins))
+    intake.flush()
 
-    for piece, report in zip(pieces, reader.reports, strict=True):
+    for piece, report in zip(task.pieces, reader.reports, strict=True):
         try:
             if not report.failure and piece.is_first:
                 check_usable(piece, report, report.records)
         except BadInputError as error:
             report.failure = str(error)
     counts.outcomes["malformed"] = sum(report.malformed for report in reader.reports)
-    counts.outcomes["other_site"] += sum(report.records for report in reader.reports) - sum(counts.outcomes.values())
-    return ShardResult(task.id, reader.reports, counts, parts)
+    counts.outcomes["other_site"] += sum(report.passed_over for report in reader.reports)
+    return ShardResult(task.id, reader.reports, endings, counts, intake.parts, intake.periods)
 
 
-def _stage(task: ShardTask, root: Path, held: list[pl.DataFrame]) -> list[Part]:
-    if not sum(map(len, held)):
-        return []
-    rows = pl.concat(held).with_columns(labelled_at=pl.lit(task.labelled_at))
-    held.clear()
-    if task.earlier:
-        rows = _not_yet_stored(rows, root, task.earlier)
-    waits = rows["label_id"].is_null()
-    return stage_parts(root, "events", rows.filter(~waits)) + stage_parts(root, "waiting", rows.filter(waits))
-
-
-def _not_yet_stored(rows: pl.DataFrame, root: Path, earlier: list[Part]) -> pl.DataFrame:
-    """A record that a file holds twice is two events, so equal rows are matched one for one."""
-    days = set(rows["start"].dt.date().unique().cast(pl.String))
-    parts = [part for part in earlier if part.day in days]
-    stored = (
-        pl.concat(scan_parts(root, area, parts).select(_EVENT_KEY) for area in ("events", "waiting"))
-        .filter(pl.col("start").is_between(rows["start"].min(), rows["start"].max()))
-        .join(rows.lazy(), on=_EVENT_KEY, how="semi", nulls_equal=True)
-        .group_by(_EVENT_KEY)
-        .len("stored")
-    )
-    return (
-        rows.lazy()
-        .join(stored, on=_EVENT_KEY, how="left", nulls_equal=True, maintain_order="left")
-        .filter(pl.int_range(pl.len()).over(_EVENT_KEY) >= pl.col("stored").fill_null(0))
-        .collect()
-    )
+def _origin_columns(origins: Sequence[Origin]) -> list[pl.Expr]:
+    span = pl.lit(pl.Series([origin.span for origin in origins])).gather("piece")
+    labelled_at = pl.lit(pl.Series([origin.labelled_at for origin in origins]).cast(TIME)).gather("piece")
+    return [pl.when("unfinished").then(-span).otherwise(span).alias("span"), labelled_at.alias("labelled_at")]

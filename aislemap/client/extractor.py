@@ -6,7 +6,9 @@ from datetime import date
 import msgspec
 import polars as pl
 
-from aislemap.ports.extractor import TASK_FORMAT
+from aislemap.errors import BadInputError
+from aislemap.ports.extractor import TASK_FORMAT, LabelOptions
+from aislemap.ports.privacy import ConsentSource
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
 from aislemap.rpc.frames import from_arrow, joined, table_requests
@@ -27,8 +29,8 @@ class ExtractorClient(ServiceClient[ExtractorServiceStub]):
         parts = table_requests(pl.DataFrame({"url": urls}, {"url": pl.String}))
         return joined(self._stub.ExtractTable(extractor_pb2.ExtractTableRequest(urls=part)).items for part in parts)
 
-    def describe_replica(self, probe: str = "") -> extractor_pb2.DescribeReplicaResponse:
-        return self._stub.DescribeReplica(extractor_pb2.DescribeReplicaRequest(probe=probe))
+    def describe_replica(self) -> extractor_pb2.DescribeReplicaResponse:
+        return self._stub.DescribeReplica(extractor_pb2.DescribeReplicaRequest())
 
     def run_shard(self, work: str, task: bytes) -> Iterator[extractor_pb2.RunShardResponse]:
         return self._stub.RunShard(extractor_pb2.RunShardRequest(work=work, task=task, format=TASK_FORMAT))
@@ -42,21 +44,38 @@ class RunsClient(ServiceClient[RunServiceStub]):
         self,
         paths: Sequence[str],
         layout: str | Mapping[str, object],
-        consent: str,
+        consent: str | LabelOptions,
         sites: bool = False,
         not_logs: Sequence[str] = (),
         progress: Progress = unwatched,
+        *,
+        host: str = "",
+        user: str = "",
+        timezone: str = "",
     ) -> runs_pb2.RunSummary:
-        """Paths are the server's. `layout` is a preset's name, a path, or the fields of a layout file."""
-        request = runs_pb2.LabelLogsRequest(paths=paths, consent=consent, sites=sites, not_logs=not_logs)
+        """Paths are the server's. `layout` is a preset's name, a path, or the fields of a layout file.
+
+        `consent` is a list's path, "all", or options that hold it together with the leases.
+        """
+        if isinstance(paths, str) or isinstance(not_logs, str):
+            raise BadInputError("give the paths as a list, even if there is only one")
+        options = LabelOptions(ConsentSource(consent)) if isinstance(consent, str) else consent
+        fields = {"paths": list(paths), "not_logs": list(not_logs), "options": options}
+        request = to_message(fields, runs_pb2.LabelLogsRequest, sites=sites, host=host, user=user, timezone=timezone)
         if isinstance(layout, str):
             request.layout = layout
         else:
             request.layout_json = msgspec.json.encode(layout).decode()
         return self._run_job(self._stub.LabelLogs, request, runs_pb2.RunSummary, progress)
 
-    def summaries(self) -> list[runs_pb2.RunSummary]:
-        return [response.summary for response in self._stub.ListRuns(runs_pb2.ListRunsRequest())]
+    def revert(self, run: str) -> int:
+        """Takes a run's events back, and counts them. Its logs can then be labelled again."""
+        request = runs_pb2.RevertRunRequest(run=run)
+        return self._run_job(self._stub.RevertRun, request, runs_pb2.RevertedRun, unwatched).events_removed
+
+    def summaries(self, latest: int = 0) -> list[runs_pb2.RunSummary]:
+        """Oldest first; all of them unless `latest` says how many."""
+        return [response.summary for response in self._stub.ListRuns(runs_pb2.ListRunsRequest(latest=latest))]
 
     def rejects(self, run: str = "") -> list[runs_pb2.ListRejectsResponse.Reject]:
         responses = self._stub.ListRejects(runs_pb2.ListRejectsRequest(run=run))

@@ -9,11 +9,8 @@ from msgspec.structs import replace
 
 from aislemap.ports.privacy import ALL, ConsentSource
 
-TASK_FORMAT = 1
+TASK_FORMAT = 2
 """The version of the JSON in which a driver and its replicas exchange tasks and results."""
-
-PROBES = "probes"
-"""The folder of the data root where a driver leaves a file, to learn whether a replica shares that root."""
 
 FIXED = "fixed"
 """As `leases`: the operator's statement that addresses never change hands."""

@@ -1,14 +1,16 @@
 """Files on a disk, a shared volume, S3 or HDFS: naming them, writing them whole, and versioning them."""
 
+import errno
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 import msgspec
 
-from aislemap.errors import StateError
+from aislemap.errors import DiskFullError, StateError
 from aislemap.settings import Section, Settings
 
 T = TypeVar("T")
@@ -21,7 +23,14 @@ class DataSettings(Section, frozen=True):
 
 
 def data_root(settings: Settings) -> Path:
-    return location(settings.section("data", DataSettings).root or str(settings.home))
+    """On a disk, other users cannot enter it."""
+    root = location(settings.section("data", DataSettings).root or str(settings.folder("")))
+    if is_local(root):
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if root.stat().st_mode & 0o077:
+            with suppress(PermissionError):  # of a volume that is another's: then each file's own mode holds
+                root.chmod(0o700)
+    return root
 
 
 def location(text: str) -> Path:
@@ -42,19 +51,36 @@ def is_local(path: Path) -> bool:
 
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears whole, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """A file that appears whole, or not at all. On a disk, only its owner can read it."""
     unfinished = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        with unfinished.open("wb") as file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(unfinished, "wb", opener=_for_its_owner) if is_local(path) else unfinished.open("wb") as file:
             yield file
             if is_local(path):
                 file.flush()
                 os.fsync(file.fileno())
         move(unfinished, path)
-    except BaseException:
+    except BaseException as error:
         unfinished.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError(f"the disk of {path.parent} is full: free some space, and try again") from error
         raise
+
+
+def _for_its_owner(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def files_under(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Each file at any depth, by its path below the folder."""
+    if not is_local(folder):
+        yield from cast(Any, folder).files()
+        return
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):
+            if stat.S_ISREG((status := path.stat()).st_mode):
+                yield str(path)[len(str(folder)) + 1 :], status
 
 
 def move(source: Path, target: Path) -> None:

@@ -7,18 +7,18 @@ import polars as pl
 from aislemap.errors import StateError
 from aislemap.storage import filesystem
 
-_FORMAT_KEY = "aislemap.format"
+FORMAT_KEY = "aislemap.format"
 
 
 def write_parquet(path: Path, frame: pl.DataFrame, format_version: int) -> None:
     with filesystem.writing(path) as file:
-        frame.write_parquet(file, compression="snappy", metadata={_FORMAT_KEY: str(format_version)})
+        frame.write_parquet(file, compression="snappy", metadata={FORMAT_KEY: str(format_version)})
 
 
 def scan_parquet(path: Path, format_version: int) -> pl.LazyFrame:
     source = path if filesystem.is_local(path) else path.read_bytes()
     try:
-        found = int(pl.read_parquet_metadata(source).get(_FORMAT_KEY, 0))
+        found = int(pl.read_parquet_metadata(source).get(FORMAT_KEY, 0))
     except pl.exceptions.PolarsError as error:
         raise StateError(f"{path} is damaged: {error}") from error
     filesystem.check_format(path, found, format_version)

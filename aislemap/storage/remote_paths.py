@@ -8,6 +8,7 @@ import errno
 import io
 import os
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ class FileStatus(NamedTuple):
     st_size: int
     st_mtime: float
     st_mtime_ns: int
+    st_ctime_ns: int
+    st_ino: int  # differs for a file that took another's place
 
 
 def remote_path(url: str) -> "RemotePath":
@@ -86,7 +89,8 @@ class RemotePath:
         changed = details.get("LastModified") or details.get("mtime") or details.get("modificationTime", 0) / 1000
         seconds = changed.timestamp() if isinstance(changed, datetime) else float(changed)
         mode = stat.S_IFDIR if details["type"] == "directory" else stat.S_IFREG
-        return FileStatus(mode, details["size"] or 0, seconds, round(seconds * 1000) * 1_000_000)
+        nanoseconds, version = round(seconds * 1000) * 1_000_000, str(details.get("ETag") or details.get("fileId"))
+        return FileStatus(mode, details["size"] or 0, seconds, nanoseconds, nanoseconds, zlib.crc32(version.encode()))
 
     def exists(self) -> bool:
         return RemotePath(self.origin, self.inside)._mode() != 0
@@ -115,6 +119,17 @@ class RemotePath:
                 yield child
             if child.is_dir():
                 yield from child.rglob(pattern)
+
+    def files(self) -> Iterator[tuple[str, FileStatus]]:
+        """Each file at any depth, by its path below this folder. An object store lists a thousand a request."""
+        if self._scheme in _WITH_FOLDERS:  # where fsspec's own walk would take an outage for an empty folder
+            found = [path for path in self.rglob("*") if path.is_file()]
+        else:
+            with self._calling() as (system, path):
+                listing = system.find(f"{path}/", detail=True)
+            below = ((name.removeprefix(f"{path}/"), details) for name, details in listing.items())
+            found = [RemotePath(self.origin, self.inside / name, d) for name, d in below if not name.endswith("/")]
+        return ((str(path.inside.relative_to(self.inside)), path.stat()) for path in found)
 
     def open(self, mode: str = "rb") -> IO[bytes]:
         with self._calling() as (system, path):

@@ -18,6 +18,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
@@ -381,8 +386,16 @@ class DescribeReplicaRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PROBE_FIELD_NUMBER: _builtins.int
-    probe: _builtins.str
-    """The name, in hexadecimal digits, of a file that the caller has put in the probes folder of its data root."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def probe(self) -> _builtins.str:
+        """Not read: each shard names the event log that it belongs to."""
+
+    @probe.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def probe(self, value: _builtins.str) -> None:
+        """Not read: each shard names the event log that it belongs to."""
+
     def __init__(
         self,
         *,
@@ -409,8 +422,16 @@ class DescribeReplicaResponse(_message.Message):
     """Differs for each server process."""
     slots: _builtins.int
     """How many shards it runs at once."""
-    shares_data: _builtins.bool
-    """Whether it sees the probe, and so shares the caller's data root."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def shares_data(self) -> _builtins.bool:
+        """Never set."""
+
+    @shares_data.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def shares_data(self, value: _builtins.bool) -> None:
+        """Never set."""
+
     def __init__(
         self,
         *,

@@ -23,11 +23,12 @@ _sym_db = _symbol_database.Default()
 
 
 from aislemap.v1 import common_pb2 as aislemap_dot_v1_dot_common__pb2
+from aislemap.v1 import extractor_pb2 as aislemap_dot_v1_dot_extractor__pb2
 from aislemap.v1 import jobs_pb2 as aislemap_dot_v1_dot_jobs__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x61islemap/v1/runs.proto\x12\x0b\x61islemap.v1\x1a\x18\x61islemap/v1/common.proto\x1a\x16\x61islemap/v1/jobs.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\x05\n\nRunSummary\x12\x0b\n\x03run\x18\x01 \x01(\t\x12+\n\x07started\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x12\r\n\x05\x66iles\x18\x04 \x01(\x03\x12\x1e\n\x16\x66iles_already_labelled\x18\x05 \x01(\x03\x12\r\n\x05\x62ytes\x18\x06 \x01(\x03\x12\x0f\n\x07records\x18\x07 \x01(\x03\x12\x1a\n\x12records_per_second\x18\x08 \x01(\x03\x12\x37\n\x08outcomes\x18\t \x03(\x0b\x32%.aislemap.v1.RunSummary.OutcomesEntry\x12\x14\n\x0c\x65vents_added\x18\n \x01(\x03\x12\x13\n\x0bsite_events\x18\x0b \x01(\x03\x12\x11\n\tmiss_rate\x18\x0c \x01(\x01\x12\x33\n\x06stores\x18\r \x03(\x0b\x32#.aislemap.v1.RunSummary.StoresEntry\x12\x10\n\x08\x66\x61ilures\x18\x0e \x03(\t\x12\r\n\x05notes\x18\x0f \x03(\t\x12\x45\n\x10shards_by_worker\x18\x10 \x03(\x0b\x32+.aislemap.v1.RunSummary.ShardsByWorkerEntry\x1a\x61\n\x08\x43overage\x12\x0f\n\x07records\x18\x01 \x01(\x03\x12\x11\n\thost_only\x18\x02 \x01(\x03\x12\r\n\x05items\x18\x03 \x01(\x03\x12\x0f\n\x07missing\x18\x04 \x01(\x03\x12\x11\n\tmiss_rate\x18\x05 \x01(\x01\x1a/\n\rOutcomesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aO\n\x0bStoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x05value\x18\x02 \x01(\x0b\x32 .aislemap.v1.RunSummary.Coverage:\x02\x38\x01\x1a\x35\n\x13ShardsByWorkerEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xa1\x01\n\x10LabelLogsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x10\n\x06layout\x18\x03 \x01(\tH\x00\x12\x15\n\x0blayout_json\x18\x04 \x01(\tH\x00\x12\x0f\n\x07\x63onsent\x18\x05 \x01(\t\x12\r\n\x05sites\x18\x06 \x01(\x08\x12\x10\n\x08not_logs\x18\x07 \x03(\tB\x0f\n\rlayout_source\"2\n\x11LabelLogsResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.aislemap.v1.Job\"\x11\n\x0fListRunsRequest\"<\n\x10ListRunsResponse\x12(\n\x07summary\x18\x01 \x01(\x0b\x32\x17.aislemap.v1.RunSummary\"!\n\x12ListRejectsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"\x85\x01\n\x13ListRejectsResponse\x12\x38\n\x07rejects\x18\x01 \x03(\x0b\x32\'.aislemap.v1.ListRejectsResponse.Reject\x1a\x34\n\x06Reject\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x03\x12\x0e\n\x06reason\x18\x03 \x01(\t\"&\n\x17ListMissingItemsRequest\x12\x0b\n\x03top\x18\x01 \x01(\r\")\n\x18ListMissingItemsResponse\x12\r\n\x05items\x18\x01 \x01(\x0c\"w\n\x13\x45xportEventsRequest\x12\x12\n\x05since\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05until\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x16\n\trecipient\x18\x03 \x01(\tH\x02\x88\x01\x01\x42\x08\n\x06_sinceB\x08\n\x06_untilB\x0c\n\n_recipient\"&\n\x14\x45xportEventsResponse\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x0c\x32\xdb\x03\n\nRunService\x12P\n\tLabelLogs\x12\x1d.aislemap.v1.LabelLogsRequest\x1a\x1e.aislemap.v1.LabelLogsResponse\"\x04\xe8\xe0\x18\x02\x12R\n\x08ListRuns\x12\x1c.aislemap.v1.ListRunsRequest\x1a\x1d.aislemap.v1.ListRunsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x30\x01\x12[\n\x0bListRejects\x12\x1f.aislemap.v1.ListRejectsRequest\x1a .aislemap.v1.ListRejectsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x30\x01\x12j\n\x10ListMissingItems\x12$.aislemap.v1.ListMissingItemsRequest\x1a%.aislemap.v1.ListMissingItemsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x02\x30\x01\x12^\n\x0c\x45xportEvents\x12 .aislemap.v1.ExportEventsRequest\x1a!.aislemap.v1.ExportEventsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x03\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x61islemap/v1/runs.proto\x12\x0b\x61islemap.v1\x1a\x18\x61islemap/v1/common.proto\x1a\x1b\x61islemap/v1/extractor.proto\x1a\x16\x61islemap/v1/jobs.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\x07\n\nRunSummary\x12\x0b\n\x03run\x18\x01 \x01(\t\x12+\n\x07started\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x12\r\n\x05\x66iles\x18\x04 \x01(\x03\x12\x1e\n\x16\x66iles_already_labelled\x18\x05 \x01(\x03\x12\r\n\x05\x62ytes\x18\x06 \x01(\x03\x12\x0f\n\x07records\x18\x07 \x01(\x03\x12\x1a\n\x12records_per_second\x18\x08 \x01(\x03\x12\x37\n\x08outcomes\x18\t \x03(\x0b\x32%.aislemap.v1.RunSummary.OutcomesEntry\x12\x14\n\x0c\x65vents_added\x18\n \x01(\x03\x12\x13\n\x0bsite_events\x18\x0b \x01(\x03\x12\x11\n\tmiss_rate\x18\x0c \x01(\x01\x12\x33\n\x06stores\x18\r \x03(\x0b\x32#.aislemap.v1.RunSummary.StoresEntry\x12\x10\n\x08\x66\x61ilures\x18\x0e \x03(\t\x12\r\n\x05notes\x18\x0f \x03(\t\x12\x45\n\x10shards_by_worker\x18\x10 \x03(\x0b\x32+.aislemap.v1.RunSummary.ShardsByWorkerEntry\x12\x16\n\x0e\x65vents_removed\x18\x11 \x01(\x03\x12\x33\n\x06stages\x18\x12 \x03(\x0b\x32#.aislemap.v1.RunSummary.StagesEntry\x12\x10\n\x08reverted\x18\x13 \x01(\x08\x1a\x61\n\x08\x43overage\x12\x0f\n\x07records\x18\x01 \x01(\x03\x12\x11\n\thost_only\x18\x02 \x01(\x03\x12\r\n\x05items\x18\x03 \x01(\x03\x12\x0f\n\x07missing\x18\x04 \x01(\x03\x12\x11\n\tmiss_rate\x18\x05 \x01(\x01\x1a\x38\n\x05Stage\x12\x0f\n\x07records\x18\x01 \x01(\x03\x12\r\n\x05\x65nded\x18\x02 \x01(\x03\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\x1a/\n\rOutcomesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aO\n\x0bStoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x05value\x18\x02 \x01(\x0b\x32 .aislemap.v1.RunSummary.Coverage:\x02\x38\x01\x1a\x35\n\x13ShardsByWorkerEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x1aL\n\x0bStagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.aislemap.v1.RunSummary.Stage:\x02\x38\x01\"\xfb\x01\n\x10LabelLogsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\x12\x10\n\x06layout\x18\x03 \x01(\tH\x00\x12\x15\n\x0blayout_json\x18\x04 \x01(\tH\x00\x12\x0f\n\x07\x63onsent\x18\x05 \x01(\t\x12\r\n\x05sites\x18\x06 \x01(\x08\x12\x10\n\x08not_logs\x18\x07 \x03(\t\x12*\n\x07options\x18\x08 \x01(\x0b\x32\x19.aislemap.v1.LabelOptions\x12\x0c\n\x04host\x18\t \x01(\t\x12\x0c\n\x04user\x18\n \x01(\t\x12\x10\n\x08timezone\x18\x0b \x01(\tB\x0f\n\rlayout_source\"2\n\x11LabelLogsResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.aislemap.v1.Job\"3\n\x10RevertRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\"2\n\x11RevertRunResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.aislemap.v1.Job\"%\n\x0bRevertedRun\x12\x16\n\x0e\x65vents_removed\x18\x01 \x01(\x03\"!\n\x0fListRunsRequest\x12\x0e\n\x06latest\x18\x01 \x01(\r\"<\n\x10ListRunsResponse\x12(\n\x07summary\x18\x01 \x01(\x0b\x32\x17.aislemap.v1.RunSummary\"!\n\x12ListRejectsRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\"\x85\x01\n\x13ListRejectsResponse\x12\x38\n\x07rejects\x18\x01 \x03(\x0b\x32\'.aislemap.v1.ListRejectsResponse.Reject\x1a\x34\n\x06Reject\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x03\x12\x0e\n\x06reason\x18\x03 \x01(\t\"&\n\x17ListMissingItemsRequest\x12\x0b\n\x03top\x18\x01 \x01(\r\")\n\x18ListMissingItemsResponse\x12\r\n\x05items\x18\x01 \x01(\x0c\"w\n\x13\x45xportEventsRequest\x12\x12\n\x05since\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05until\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x16\n\trecipient\x18\x03 \x01(\tH\x02\x88\x01\x01\x42\x08\n\x06_sinceB\x08\n\x06_untilB\x0c\n\n_recipient\"&\n\x14\x45xportEventsResponse\x12\x0e\n\x06\x65vents\x18\x01 \x01(\x0c\"u\n\x11ListEventsRequest\x12\x12\n\x05since\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05until\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x16\n\trecipient\x18\x03 \x01(\tH\x02\x88\x01\x01\x42\x08\n\x06_sinceB\x08\n\x06_untilB\x0c\n\n_recipient\"\xf6\x02\n\x12ListEventsResponse\x12\x35\n\x06\x65vents\x18\x01 \x03(\x0b\x32%.aislemap.v1.ListEventsResponse.Event\x1a\xa8\x02\n\x05\x45vent\x12\x12\n\nsubscriber\x18\x01 \x01(\t\x12)\n\x05start\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05store\x18\x04 \x01(\t\x12\x0f\n\x07item_id\x18\x05 \x01(\t\x12\x0c\n\x04kind\x18\x06 \x01(\t\x12/\n\x0blabelled_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08label_id\x18\x08 \x01(\t\x12\r\n\x05label\x18\t \x01(\t\x12\x18\n\x10taxonomy_version\x18\n \x01(\x05\x12\x10\n\x08order_id\x18\x0b \x01(\t\x12\x0b\n\x03run\x18\x0c \x01(\t2\x87\x05\n\nRunService\x12P\n\tLabelLogs\x12\x1d.aislemap.v1.LabelLogsRequest\x1a\x1e.aislemap.v1.LabelLogsResponse\"\x04\xe8\xe0\x18\x02\x12P\n\tRevertRun\x12\x1d.aislemap.v1.RevertRunRequest\x1a\x1e.aislemap.v1.RevertRunResponse\"\x04\xe8\xe0\x18\x03\x12R\n\x08ListRuns\x12\x1c.aislemap.v1.ListRunsRequest\x1a\x1d.aislemap.v1.ListRunsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x30\x01\x12[\n\x0bListRejects\x12\x1f.aislemap.v1.ListRejectsRequest\x1a .aislemap.v1.ListRejectsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x01\x30\x01\x12j\n\x10ListMissingItems\x12$.aislemap.v1.ListMissingItemsRequest\x1a%.aislemap.v1.ListMissingItemsResponse\"\x07\x90\x02\x01\xe8\xe0\x18\x02\x30\x01\x12^\n\x0c\x45xportEvents\x12 .aislemap.v1.ExportEventsRequest\x1a!.aislemap.v1.ExportEventsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x03\x30\x01\x12X\n\nListEvents\x12\x1e.aislemap.v1.ListEventsRequest\x1a\x1f.aislemap.v1.ListEventsResponse\"\x07\x90\x02\x02\xe8\xe0\x18\x03\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,8 +41,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSUMMARY_STORESENTRY']._serialized_options = b'8\001'
   _globals['_RUNSUMMARY_SHARDSBYWORKERENTRY']._loaded_options = None
   _globals['_RUNSUMMARY_SHARDSBYWORKERENTRY']._serialized_options = b'8\001'
+  _globals['_RUNSUMMARY_STAGESENTRY']._loaded_options = None
+  _globals['_RUNSUMMARY_STAGESENTRY']._serialized_options = b'8\001'
   _globals['_RUNSERVICE'].methods_by_name['LabelLogs']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['LabelLogs']._serialized_options = b'\350\340\030\002'
+  _globals['_RUNSERVICE'].methods_by_name['RevertRun']._loaded_options = None
+  _globals['_RUNSERVICE'].methods_by_name['RevertRun']._serialized_options = b'\350\340\030\003'
   _globals['_RUNSERVICE'].methods_by_name['ListRuns']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['ListRuns']._serialized_options = b'\220\002\001\350\340\030\001'
   _globals['_RUNSERVICE'].methods_by_name['ListRejects']._loaded_options = None
@@ -50,38 +55,56 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSERVICE'].methods_by_name['ListMissingItems']._serialized_options = b'\220\002\001\350\340\030\002'
   _globals['_RUNSERVICE'].methods_by_name['ExportEvents']._loaded_options = None
   _globals['_RUNSERVICE'].methods_by_name['ExportEvents']._serialized_options = b'\220\002\002\350\340\030\003'
-  _globals['_RUNSUMMARY']._serialized_start=123
-  _globals['_RUNSUMMARY']._serialized_end=877
-  _globals['_RUNSUMMARY_COVERAGE']._serialized_start=595
-  _globals['_RUNSUMMARY_COVERAGE']._serialized_end=692
-  _globals['_RUNSUMMARY_OUTCOMESENTRY']._serialized_start=694
-  _globals['_RUNSUMMARY_OUTCOMESENTRY']._serialized_end=741
-  _globals['_RUNSUMMARY_STORESENTRY']._serialized_start=743
-  _globals['_RUNSUMMARY_STORESENTRY']._serialized_end=822
-  _globals['_RUNSUMMARY_SHARDSBYWORKERENTRY']._serialized_start=824
-  _globals['_RUNSUMMARY_SHARDSBYWORKERENTRY']._serialized_end=877
-  _globals['_LABELLOGSREQUEST']._serialized_start=880
-  _globals['_LABELLOGSREQUEST']._serialized_end=1041
-  _globals['_LABELLOGSRESPONSE']._serialized_start=1043
-  _globals['_LABELLOGSRESPONSE']._serialized_end=1093
-  _globals['_LISTRUNSREQUEST']._serialized_start=1095
-  _globals['_LISTRUNSREQUEST']._serialized_end=1112
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1114
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1174
-  _globals['_LISTREJECTSREQUEST']._serialized_start=1176
-  _globals['_LISTREJECTSREQUEST']._serialized_end=1209
-  _globals['_LISTREJECTSRESPONSE']._serialized_start=1212
-  _globals['_LISTREJECTSRESPONSE']._serialized_end=1345
-  _globals['_LISTREJECTSRESPONSE_REJECT']._serialized_start=1293
-  _globals['_LISTREJECTSRESPONSE_REJECT']._serialized_end=1345
-  _globals['_LISTMISSINGITEMSREQUEST']._serialized_start=1347
-  _globals['_LISTMISSINGITEMSREQUEST']._serialized_end=1385
-  _globals['_LISTMISSINGITEMSRESPONSE']._serialized_start=1387
-  _globals['_LISTMISSINGITEMSRESPONSE']._serialized_end=1428
-  _globals['_EXPORTEVENTSREQUEST']._serialized_start=1430
-  _globals['_EXPORTEVENTSREQUEST']._serialized_end=1549
-  _globals['_EXPORTEVENTSRESPONSE']._serialized_start=1551
-  _globals['_EXPORTEVENTSRESPONSE']._serialized_end=1589
-  _globals['_RUNSERVICE']._serialized_start=1592
-  _globals['_RUNSERVICE']._serialized_end=2067
+  _globals['_RUNSERVICE'].methods_by_name['ListEvents']._loaded_options = None
+  _globals['_RUNSERVICE'].methods_by_name['ListEvents']._serialized_options = b'\220\002\002\350\340\030\003'
+  _globals['_RUNSUMMARY']._serialized_start=152
+  _globals['_RUNSUMMARY']._serialized_end=1137
+  _globals['_RUNSUMMARY_COVERAGE']._serialized_start=719
+  _globals['_RUNSUMMARY_COVERAGE']._serialized_end=816
+  _globals['_RUNSUMMARY_STAGE']._serialized_start=818
+  _globals['_RUNSUMMARY_STAGE']._serialized_end=874
+  _globals['_RUNSUMMARY_OUTCOMESENTRY']._serialized_start=876
+  _globals['_RUNSUMMARY_OUTCOMESENTRY']._serialized_end=923
+  _globals['_RUNSUMMARY_STORESENTRY']._serialized_start=925
+  _globals['_RUNSUMMARY_STORESENTRY']._serialized_end=1004
+  _globals['_RUNSUMMARY_SHARDSBYWORKERENTRY']._serialized_start=1006
+  _globals['_RUNSUMMARY_SHARDSBYWORKERENTRY']._serialized_end=1059
+  _globals['_RUNSUMMARY_STAGESENTRY']._serialized_start=1061
+  _globals['_RUNSUMMARY_STAGESENTRY']._serialized_end=1137
+  _globals['_LABELLOGSREQUEST']._serialized_start=1140
+  _globals['_LABELLOGSREQUEST']._serialized_end=1391
+  _globals['_LABELLOGSRESPONSE']._serialized_start=1393
+  _globals['_LABELLOGSRESPONSE']._serialized_end=1443
+  _globals['_REVERTRUNREQUEST']._serialized_start=1445
+  _globals['_REVERTRUNREQUEST']._serialized_end=1496
+  _globals['_REVERTRUNRESPONSE']._serialized_start=1498
+  _globals['_REVERTRUNRESPONSE']._serialized_end=1548
+  _globals['_REVERTEDRUN']._serialized_start=1550
+  _globals['_REVERTEDRUN']._serialized_end=1587
+  _globals['_LISTRUNSREQUEST']._serialized_start=1589
+  _globals['_LISTRUNSREQUEST']._serialized_end=1622
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1624
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1684
+  _globals['_LISTREJECTSREQUEST']._serialized_start=1686
+  _globals['_LISTREJECTSREQUEST']._serialized_end=1719
+  _globals['_LISTREJECTSRESPONSE']._serialized_start=1722
+  _globals['_LISTREJECTSRESPONSE']._serialized_end=1855
+  _globals['_LISTREJECTSRESPONSE_REJECT']._serialized_start=1803
+  _globals['_LISTREJECTSRESPONSE_REJECT']._serialized_end=1855
+  _globals['_LISTMISSINGITEMSREQUEST']._serialized_start=1857
+  _globals['_LISTMISSINGITEMSREQUEST']._serialized_end=1895
+  _globals['_LISTMISSINGITEMSRESPONSE']._serialized_start=1897
+  _globals['_LISTMISSINGITEMSRESPONSE']._serialized_end=1938
+  _globals['_EXPORTEVENTSREQUEST']._serialized_start=1940
+  _globals['_EXPORTEVENTSREQUEST']._serialized_end=2059
+  _globals['_EXPORTEVENTSRESPONSE']._serialized_start=2061
+  _globals['_EXPORTEVENTSRESPONSE']._serialized_end=2099
+  _globals['_LISTEVENTSREQUEST']._serialized_start=2101
+  _globals['_LISTEVENTSREQUEST']._serialized_end=2218
+  _globals['_LISTEVENTSRESPONSE']._serialized_start=2221
+  _globals['_LISTEVENTSRESPONSE']._serialized_end=2595
+  _globals['_LISTEVENTSRESPONSE_EVENT']._serialized_start=2299
+  _globals['_LISTEVENTSRESPONSE_EVENT']._serialized_end=2595
+  _globals['_RUNSERVICE']._serialized_start=2598
+  _globals['_RUNSERVICE']._serialized_end=3245
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from aislemap.v1 import extractor_pb2 as _extractor_pb2
 from aislemap.v1 import jobs_pb2 as _jobs_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -59,6 +60,34 @@ class RunSummary(_message.Message):
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["host_only", b"host_only", "items", b"items", "miss_rate", b"miss_rate", "missing", b"missing", "records", b"records"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Stage(_message.Message):
+        """What one stage of a record's path did."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        RECORDS_FIELD_NUMBER: _builtins.int
+        ENDED_FIELD_NUMBER: _builtins.int
+        SECONDS_FIELD_NUMBER: _builtins.int
+        records: _builtins.int
+        """The records that entered it."""
+        ended: _builtins.int
+        """Those that ended there."""
+        seconds: _builtins.float
+        """Its time, summed over the workers."""
+        def __init__(
+            self,
+            *,
+            records: _builtins.int = ...,
+            ended: _builtins.int = ...,
+            seconds: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "records", b"records", "seconds", b"seconds"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -123,6 +152,27 @@ class RunSummary(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class StagesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___RunSummary.Stage: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___RunSummary.Stage | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RUN_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
@@ -139,6 +189,9 @@ class RunSummary(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     SHARDS_BY_WORKER_FIELD_NUMBER: _builtins.int
+    EVENTS_REMOVED_FIELD_NUMBER: _builtins.int
+    STAGES_FIELD_NUMBER: _builtins.int
+    REVERTED_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     """The run's ID."""
     seconds: _builtins.float
@@ -148,7 +201,7 @@ class RunSummary(_message.Message):
     files_already_labelled: _builtins.int
     """The files that it passed over, as an earlier run read them."""
     bytes: _builtins.int
-    """The size of the files that it read."""
+    """The bytes that it read, as they are stored."""
     records: _builtins.int
     """The records in them."""
     records_per_second: _builtins.int
@@ -159,6 +212,10 @@ class RunSummary(_message.Message):
     """The events that have a site's label and no item."""
     miss_rate: _builtins.float
     """The share of items with no label, over all stores."""
+    events_removed: _builtins.int
+    """The stored events that it removed, as their layout changed or their line turned out longer."""
+    reverted: _builtins.bool
+    """Whether it was taken back since."""
     @_builtins.property
     def started(self) -> _timestamp_pb2.Timestamp:
         """When it started."""
@@ -183,6 +240,10 @@ class RunSummary(_message.Message):
     def shards_by_worker(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """How many shards each machine ran."""
 
+    @_builtins.property
+    def stages(self) -> _containers.MessageMap[_builtins.str, Global___RunSummary.Stage]:
+        """By the stage's name."""
+
     def __init__(
         self,
         *,
@@ -202,10 +263,13 @@ class RunSummary(_message.Message):
         failures: _abc.Iterable[_builtins.str] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         shards_by_worker: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        events_removed: _builtins.int = ...,
+        stages: _abc.Mapping[_builtins.str, Global___RunSummary.Stage] | None = ...,
+        reverted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes", b"bytes", "events_added", b"events_added", "failures", b"failures", "files", b"files", "files_already_labelled", b"files_already_labelled", "miss_rate", b"miss_rate", "notes", b"notes", "outcomes", b"outcomes", "records", b"records", "records_per_second", b"records_per_second", "run", b"run", "seconds", b"seconds", "shards_by_worker", b"shards_by_worker", "site_events", b"site_events", "started", b"started", "stores", b"stores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes", b"bytes", "events_added", b"events_added", "events_removed", b"events_removed", "failures", b"failures", "files", b"files", "files_already_labelled", b"files_already_labelled", "miss_rate", b"miss_rate", "notes", b"notes", "outcomes", b"outcomes", "records", b"records", "records_per_second", b"records_per_second", "reverted", b"reverted", "run", b"run", "seconds", b"seconds", "shards_by_worker", b"shards_by_worker", "site_events", b"site_events", "stages", b"stages", "started", b"started", "stores", b"stores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -224,6 +288,10 @@ class LabelLogsRequest(_message.Message):
     CONSENT_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
     NOT_LOGS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    TIMEZONE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes retries safe: a second call with the same ID gives the first call's job."""
     layout: _builtins.str
@@ -231,9 +299,17 @@ class LabelLogsRequest(_message.Message):
     layout_json: _builtins.str
     """The fields of a layout file, as a JSON object."""
     consent: _builtins.str
-    """Required: the path of the list of subscribers who opted in, or "all" if the input holds no one else."""
+    """The path of the list of subscribers who opted in, or "all" if the input holds no one else. Required, here or in
+    `options`.
+    """
     sites: _builtins.bool
     """Gives records that show only a host their site's label."""
+    host: _builtins.str
+    """With `layout`: the host of URLs that name none."""
+    user: _builtins.str
+    """With `layout`: the column that names the subscriber, or "user" for the preset's own user column."""
+    timezone: _builtins.str
+    """With `layout`: the zone of times that name none."""
     @_builtins.property
     def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files, folders or URLs, inside the server's roots."""
@@ -241,6 +317,10 @@ class LabelLogsRequest(_message.Message):
     @_builtins.property
     def not_logs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The paths of files that lie among the logs and are none."""
+
+    @_builtins.property
+    def options(self) -> _extractor_pb2.LabelOptions:
+        """How to read the consent list, and who held each address."""
 
     def __init__(
         self,
@@ -252,10 +332,14 @@ class LabelLogsRequest(_message.Message):
         consent: _builtins.str = ...,
         sites: _builtins.bool = ...,
         not_logs: _abc.Iterable[_builtins.str] | None = ...,
+        options: _extractor_pb2.LabelOptions | None = ...,
+        host: _builtins.str = ...,
+        user: _builtins.str = ...,
+        timezone: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["layout", b"layout", "layout_json", b"layout_json", "layout_source", b"layout_source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["layout", b"layout", "layout_json", b"layout_json", "layout_source", b"layout_source", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "layout", b"layout", "layout_json", b"layout_json", "layout_source", b"layout_source", "not_logs", b"not_logs", "paths", b"paths", "request_id", b"request_id", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent", "host", b"host", "layout", b"layout", "layout_json", b"layout_json", "layout_source", b"layout_source", "not_logs", b"not_logs", "options", b"options", "paths", b"paths", "request_id", b"request_id", "sites", b"sites", "timezone", b"timezone", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_layout_source: _TypeAlias = _typing.Literal["layout", "layout_json"]  # noqa: Y015
     _WhichOneofArgType_layout_source: _TypeAlias = _typing.Literal["layout_source", b"layout_source"]  # noqa: Y015
@@ -288,17 +372,94 @@ class LabelLogsResponse(_message.Message):
 Global___LabelLogsResponse: _TypeAlias = LabelLogsResponse  # noqa: Y015
 
 @_typing.final
+class RevertRunRequest(_message.Message):
+    """The request of RevertRun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """Makes retries safe: a second call with the same ID gives the first call's job."""
+    run: _builtins.str
+    """The run's ID."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        run: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevertRunRequest: _TypeAlias = RevertRunRequest  # noqa: Y015
+
+@_typing.final
+class RevertRunResponse(_message.Message):
+    """The response of RevertRun."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> _jobs_pb2.Job:
+        """The job."""
+
+    def __init__(
+        self,
+        *,
+        job: _jobs_pb2.Job | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevertRunResponse: _TypeAlias = RevertRunResponse  # noqa: Y015
+
+@_typing.final
+class RevertedRun(_message.Message):
+    """What reverting a run did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_REMOVED_FIELD_NUMBER: _builtins.int
+    events_removed: _builtins.int
+    """The events that are gone. One that another run brought too stays."""
+    def __init__(
+        self,
+        *,
+        events_removed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events_removed", b"events_removed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevertedRun: _TypeAlias = RevertedRun  # noqa: Y015
+
+@_typing.final
 class ListRunsRequest(_message.Message):
     """The request of ListRuns."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    LATEST_FIELD_NUMBER: _builtins.int
+    latest: _builtins.int
+    """How many of the latest to send; 0 for all."""
     def __init__(
         self,
+        *,
+        latest: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["latest", b"latest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -510,3 +671,138 @@ class ExportEventsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExportEventsResponse: _TypeAlias = ExportEventsResponse  # noqa: Y015
+
+@_typing.final
+class ListEventsRequest(_message.Message):
+    """The request of ListEvents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    since: _builtins.str
+    """The first UTC day, as 2027-01-31."""
+    until: _builtins.str
+    """The last UTC day."""
+    recipient: _builtins.str
+    """A third party, whose pseudonyms link to no others."""
+    def __init__(
+        self,
+        *,
+        since: _builtins.str | None = ...,
+        until: _builtins.str | None = ...,
+        recipient: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_recipient", b"_recipient", "_since", b"_since", "_until", b"_until", "recipient", b"recipient", "since", b"since", "until", b"until"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_recipient", b"_recipient", "_since", b"_since", "_until", b"_until", "recipient", b"recipient", "since", b"since", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__recipient: _TypeAlias = _typing.Literal["recipient"]  # noqa: Y015
+    _WhichOneofArgType__recipient: _TypeAlias = _typing.Literal["_recipient", b"_recipient"]  # noqa: Y015
+    _WhichOneofReturnType__since: _TypeAlias = _typing.Literal["since"]  # noqa: Y015
+    _WhichOneofArgType__since: _TypeAlias = _typing.Literal["_since", b"_since"]  # noqa: Y015
+    _WhichOneofReturnType__until: _TypeAlias = _typing.Literal["until"]  # noqa: Y015
+    _WhichOneofArgType__until: _TypeAlias = _typing.Literal["_until", b"_until"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__recipient) -> _WhichOneofReturnType__recipient | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__since) -> _WhichOneofReturnType__since | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__until) -> _WhichOneofReturnType__until | None: ...
+
+Global___ListEventsRequest: _TypeAlias = ListEventsRequest  # noqa: Y015
+
+@_typing.final
+class ListEventsResponse(_message.Message):
+    """One response of ListEvents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Event(_message.Message):
+        """What one subscriber did at one time."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        SUBSCRIBER_FIELD_NUMBER: _builtins.int
+        START_FIELD_NUMBER: _builtins.int
+        END_FIELD_NUMBER: _builtins.int
+        STORE_FIELD_NUMBER: _builtins.int
+        ITEM_ID_FIELD_NUMBER: _builtins.int
+        KIND_FIELD_NUMBER: _builtins.int
+        LABELLED_AT_FIELD_NUMBER: _builtins.int
+        LABEL_ID_FIELD_NUMBER: _builtins.int
+        LABEL_FIELD_NUMBER: _builtins.int
+        TAXONOMY_VERSION_FIELD_NUMBER: _builtins.int
+        ORDER_ID_FIELD_NUMBER: _builtins.int
+        RUN_FIELD_NUMBER: _builtins.int
+        subscriber: _builtins.str
+        """The pseudonym."""
+        store: _builtins.str
+        """The store, or a site's domain."""
+        item_id: _builtins.str
+        """Empty for a site."""
+        kind: _builtins.str
+        """view, call, list, cart, purchase or site."""
+        label_id: _builtins.str
+        """The standard label's ID, as 001001002."""
+        label: _builtins.str
+        """Its levels, joined by " > "."""
+        taxonomy_version: _builtins.int
+        """The version of the tree that gave the label."""
+        order_id: _builtins.str
+        """For a purchase, a keyed hash of its order's ID."""
+        run: _builtins.str
+        """The run that added it."""
+        @_builtins.property
+        def start(self) -> _timestamp_pb2.Timestamp:
+            """When it began."""
+
+        @_builtins.property
+        def end(self) -> _timestamp_pb2.Timestamp:
+            """When it ended, where the log says."""
+
+        @_builtins.property
+        def labelled_at(self) -> _timestamp_pb2.Timestamp:
+            """When it was labelled. Retention counts from here."""
+
+        def __init__(
+            self,
+            *,
+            subscriber: _builtins.str = ...,
+            start: _timestamp_pb2.Timestamp | None = ...,
+            end: _timestamp_pb2.Timestamp | None = ...,
+            store: _builtins.str = ...,
+            item_id: _builtins.str = ...,
+            kind: _builtins.str = ...,
+            labelled_at: _timestamp_pb2.Timestamp | None = ...,
+            label_id: _builtins.str = ...,
+            label: _builtins.str = ...,
+            taxonomy_version: _builtins.int = ...,
+            order_id: _builtins.str = ...,
+            run: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "labelled_at", b"labelled_at", "start", b"start"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "item_id", b"item_id", "kind", b"kind", "label", b"label", "label_id", b"label_id", "labelled_at", b"labelled_at", "order_id", b"order_id", "run", b"run", "start", b"start", "store", b"store", "subscriber", b"subscriber", "taxonomy_version", b"taxonomy_version"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListEventsResponse.Event]:
+        """Some of the events."""
+
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[Global___ListEventsResponse.Event] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventsResponse: _TypeAlias = ListEventsResponse  # noqa: Y015

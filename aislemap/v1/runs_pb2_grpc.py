@@ -40,6 +40,11 @@ class RunServiceStub:
                 request_serializer=aislemap_dot_v1_dot_runs__pb2.LabelLogsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_runs__pb2.LabelLogsResponse.FromString,
                 _registered_method=True)
+        self.RevertRun = channel.unary_unary(
+                '/aislemap.v1.RunService/RevertRun',
+                request_serializer=aislemap_dot_v1_dot_runs__pb2.RevertRunRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_runs__pb2.RevertRunResponse.FromString,
+                _registered_method=True)
         self.ListRuns = channel.unary_stream(
                 '/aislemap.v1.RunService/ListRuns',
                 request_serializer=aislemap_dot_v1_dot_runs__pb2.ListRunsRequest.SerializeToString,
@@ -60,6 +65,11 @@ class RunServiceStub:
                 request_serializer=aislemap_dot_v1_dot_runs__pb2.ExportEventsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_runs__pb2.ExportEventsResponse.FromString,
                 _registered_method=True)
+        self.ListEvents = channel.unary_stream(
+                '/aislemap.v1.RunService/ListEvents',
+                request_serializer=aislemap_dot_v1_dot_runs__pb2.ListEventsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_runs__pb2.ListEventsResponse.FromString,
+                _registered_method=True)
 
 
 class RunServiceServicer:
@@ -74,8 +84,15 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RevertRun(self, request, context):
+        """Starts a job that takes a run's events back, so that its logs can be labelled again. The result is a RevertedRun.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListRuns(self, request, context):
-        """Sends the summary of every run, oldest first.
+        """Sends the runs' summaries, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -102,6 +119,13 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListEvents(self, request, context):
+        """As ExportEvents, but as plain messages, which are slower and need no Arrow library.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -109,6 +133,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.LabelLogs,
                     request_deserializer=aislemap_dot_v1_dot_runs__pb2.LabelLogsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_runs__pb2.LabelLogsResponse.SerializeToString,
+            ),
+            'RevertRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevertRun,
+                    request_deserializer=aislemap_dot_v1_dot_runs__pb2.RevertRunRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_runs__pb2.RevertRunResponse.SerializeToString,
             ),
             'ListRuns': grpc.unary_stream_rpc_method_handler(
                     servicer.ListRuns,
@@ -129,6 +158,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.ExportEvents,
                     request_deserializer=aislemap_dot_v1_dot_runs__pb2.ExportEventsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_runs__pb2.ExportEventsResponse.SerializeToString,
+            ),
+            'ListEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListEvents,
+                    request_deserializer=aislemap_dot_v1_dot_runs__pb2.ListEventsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_runs__pb2.ListEventsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -159,6 +193,33 @@ class RunService:
             '/aislemap.v1.RunService/LabelLogs',
             aislemap_dot_v1_dot_runs__pb2.LabelLogsRequest.SerializeToString,
             aislemap_dot_v1_dot_runs__pb2.LabelLogsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevertRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.RunService/RevertRun',
+            aislemap_dot_v1_dot_runs__pb2.RevertRunRequest.SerializeToString,
+            aislemap_dot_v1_dot_runs__pb2.RevertRunResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -267,6 +328,33 @@ class RunService:
             '/aislemap.v1.RunService/ExportEvents',
             aislemap_dot_v1_dot_runs__pb2.ExportEventsRequest.SerializeToString,
             aislemap_dot_v1_dot_runs__pb2.ExportEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/aislemap.v1.RunService/ListEvents',
+            aislemap_dot_v1_dot_runs__pb2.ListEventsRequest.SerializeToString,
+            aislemap_dot_v1_dot_runs__pb2.ListEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,

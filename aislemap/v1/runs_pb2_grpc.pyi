@@ -20,14 +20,18 @@ class RunServiceStub:
     """Starts a job that turns logs into events, on this server's cores. The result is a RunSummary. A file that fails is
     named there while the others commit, and a file that was labelled before adds nothing.
     """
+    RevertRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.RevertRunRequest, _runs_pb2.RevertRunResponse]
+    """Starts a job that takes a run's events back, so that its logs can be labelled again. The result is a RevertedRun."""
     ListRuns: _grpc.UnaryStreamMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]
-    """Sends the summary of every run, oldest first."""
+    """Sends the runs' summaries, oldest first."""
     ListRejects: _grpc.UnaryStreamMultiCallable[_runs_pb2.ListRejectsRequest, _runs_pb2.ListRejectsResponse]
     """Sends a run's malformed records, by file and line."""
     ListMissingItems: _grpc.UnaryStreamMultiCallable[_runs_pb2.ListMissingItemsRequest, _runs_pb2.ListMissingItemsResponse]
     """Sends the items that records wait for, the most wanted first."""
     ExportEvents: _grpc.UnaryStreamMultiCallable[_runs_pb2.ExportEventsRequest, _runs_pb2.ExportEventsResponse]
     """Sends the events, a day at a time, and writes the export to the audit log."""
+    ListEvents: _grpc.UnaryStreamMultiCallable[_runs_pb2.ListEventsRequest, _runs_pb2.ListEventsResponse]
+    """As ExportEvents, but as plain messages, which are slower and need no Arrow library."""
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     """Labelling runs and the events that they make. It is served with the extractor."""
@@ -43,12 +47,20 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def RevertRun(
+        self,
+        request: _runs_pb2.RevertRunRequest,
+        context: _grpc.ServicerContext,
+    ) -> _runs_pb2.RevertRunResponse:
+        """Starts a job that takes a run's events back, so that its logs can be labelled again. The result is a RevertedRun."""
+
+    @_abc_1.abstractmethod
     def ListRuns(
         self,
         request: _runs_pb2.ListRunsRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_runs_pb2.ListRunsResponse]:
-        """Sends the summary of every run, oldest first."""
+        """Sends the runs' summaries, oldest first."""
 
     @_abc_1.abstractmethod
     def ListRejects(
@@ -73,5 +85,13 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_runs_pb2.ExportEventsResponse]:
         """Sends the events, a day at a time, and writes the export to the audit log."""
+
+    @_abc_1.abstractmethod
+    def ListEvents(
+        self,
+        request: _runs_pb2.ListEventsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_runs_pb2.ListEventsResponse]:
+        """As ExportEvents, but as plain messages, which are slower and need no Arrow library."""
 
 def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _grpc.Server) -> None: ...

@@ -2,10 +2,12 @@
 
 import polars as pl
 
+from aislemap.ports.extractor import FIXED, LabelOptions
+from aislemap.ports.privacy import ConsentSource
 from aislemap.storage.events import EventLog
-from aislemap_app.engines.engine import LocalEngine
+from aislemap_app.wiring.runs import label_logs
 from aislemap_app.workflows.catalog import ingest
-from aislemap_app.workflows.label.run import LabelRequest, label
+from aislemap_app.workflows.label.run import LabelRequest
 from extractor_svc.layouts import load_layout
 
 START_MS = 1_798_761_600_000  # 2027-01-01 00:00 UTC
@@ -50,8 +52,8 @@ def write(folder, lines, name="log.txt"):
 def run(settings, *paths, layout=LAYOUT, consent="all", workers=2, sites=False):
     if "\n" in layout:
         layout = str(write(settings.home.parent, layout.encode(), "layout.toml"))
-    request = LabelRequest(list(map(str, paths)), load_layout(layout), str(consent), sites)
-    summary = label(settings, request, LocalEngine(settings, workers))
+    options = LabelOptions(ConsentSource(str(consent)), [FIXED], sites=sites)
+    summary = label_logs(settings, LabelRequest(list(map(str, paths)), load_layout(layout), options), "local", workers)
     assert sum(summary.outcomes.values()) == summary.records
     return summary
 

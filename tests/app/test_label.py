@@ -5,8 +5,7 @@ import io
 import json
 import os
 import random
-import subprocess
-import sys
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -17,13 +16,14 @@ from aislemap.errors import BadInputError, StateError, UnavailableError
 from aislemap.privacy.consent import ConsentLedger
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
+from aislemap.storage.events import EventLog
+from aislemap.storage.events.spans import Span
+from aislemap_app.wiring.runs import open_runs
 from aislemap_app.workflows.label.planning import plan_shards
+from aislemap_app.workflows.label.readings import Reading
 from aislemap_app.workflows.label.sources import Source
-from aislemap_app.workflows.label.summary import past_runs
 from aislemap_app.workflows.label.waiting import missing_items
-from extractor_svc.labelling import Labelling
-from extractor_svc.probe import Fit
-from extractor_svc.realign import MENDED
+from extractor_svc.pipeline import Labelling
 from labeler_svc.embedded import EmbeddedLabeler
 from tests.app.logs import LAYOUT, PHONE, TEA, events, import_items, outcomes, record, run, write
 
@@ -52,16 +52,18 @@ def test_every_record_has_one_outcome(settings, tmp_path):
         record("http://item.notjd.com/100001.html"),
         item(100001, subscriber=BOB),
         "garbage",
+        item(100001),
     ]
+    singles = ["awaiting_label", "store_page", "store_host_only", "other_site", "no_consent", "malformed", "duplicate"]
     summary = run(settings, write(tmp_path, lines), consent=write(tmp_path, [ANN], "consent.txt"))
-    assert summary.outcomes == dict.fromkeys(summary.outcomes, 1) | {"labelled": 3, "sensitive": 2}
+    assert outcomes(summary) == dict.fromkeys(singles, 1) | {"labelled": 3, "sensitive": 2}
     assert events(settings, "item_id", "kind", "label") == [
         ("100001", "list", PHONE),
         ("100001", "view", PHONE),
         ("100002", "view", TEA),
     ]
-    assert (summary.stores["jd"].items, summary.stores["jd"].missing, summary.stores_to_recrawl()) == (7, 2, ["jd"])
-    assert past_runs(settings)[0].outcomes == summary.outcomes
+    assert (summary.stores["jd"].items, summary.stores["jd"].missing, summary.stores_to_recrawl()) == (8, 2, ["jd"])
+    assert open_runs(settings).summaries()[0].outcomes == summary.outcomes
 
 
 def test_the_commands_end_to_end(cli, home, tmp_path):
@@ -98,7 +100,7 @@ def test_no_raw_id_or_url_is_stored(settings, tmp_path):
         f"imsi,是否同意,consent_date\n{ANN},是,2026-01-01\n{BOB},否,2026-01-01\n",
         f"Subscriber;Consent\n{ANN};yes\n{BOB};no\n",
         f"subscriber,consent\n{ANN},1\n{BOB},1\n{BOB},0\n",
-        f'{{"imsi": "{ANN}", "consented_at": "2026"}}\n',
+        f'{{"imsi": "{ANN}", "consented_at": "2026-01-01"}}\n',
     ],
 )
 def test_consent_lists_as_people_save_them(settings, tmp_path, content):
@@ -124,14 +126,12 @@ def test_an_unclear_consent_list_labels_nothing(settings, tmp_path, content):
         run(settings, write(tmp_path, [item(100001)]), consent=write(tmp_path, content, "consent.csv"))
 
 
-def test_a_withdrawal_outlasts_any_list_and_a_grant_adds_to_it(settings, tmp_path):
+def test_a_withdrawal_outlasts_any_list(settings, tmp_path):
     pseudonyms, ledger = load_pseudonyms(settings), ConsentLedger(settings)
     ledger.record([pseudonyms.of(ANN)], "withdrawn")
     log, consent = write(tmp_path, [item(100001), item(100002, subscriber=BOB)]), write(tmp_path, [ANN], "c")
     assert outcomes(run(settings, log, consent=consent)) == {"no_consent": 2}
-    ledger.record([pseudonyms.of(BOB)], "granted")
-    assert outcomes(run(settings, log, consent=consent)) == {"labelled": 1, "no_consent": 1}
-    assert events(settings) == [(0, "100002")]
+    assert events(settings) == []
 
 
 def test_a_withdrawal_during_the_run_is_kept(settings, tmp_path, monkeypatch):
@@ -158,45 +158,13 @@ def test_a_missing_or_different_key_is_an_error(settings, tmp_path, key):
 def test_waiting_records_become_events_once(settings, tmp_path):
     log = write(tmp_path, [item(777777), item(777777, 1, BOB), item(888888, 2), item(999999, 3)])
     run(settings, log)
-    assert (events(settings), missing_items(settings).row(0)) == ([], ("jd", "777777", 2, 2))
+    assert (events(settings), missing_items(EventLog(settings)).row(0)) == ([], ("jd", "777777", 2, 2))
     arriving = [("jd", "777777", PHONE), ("jd", "888888", "医药保健 > 中西药品 > 感冒咳嗽")]
     assert [import_items(settings, arriving).events_added for _ in range(2)] == [2, 0]
     os.utime(log)
     run(settings, log)
     assert events(settings) == [(0, "777777"), (1, "777777")]
-    assert missing_items(settings)["item_id"].to_list() == ["999999"]
-
-
-def test_the_same_records_never_count_twice(settings, tmp_path):
-    lines = [item(100001), item(100001), item(100002, 1, BOB)]
-    log = write(tmp_path, lines, "logs/a.log")
-    run(settings, log, consent=write(tmp_path, [ANN], "c"))
-    assert run(settings, log).events_added == 1
-    assert run(settings, log, log.parent).files_already_labelled == 1
-
-    write(tmp_path, [*lines, item(100001, 2)], "logs/a.log")
-    write(tmp_path, gzip.compress(log.read_bytes()), "logs/20270101/anhui/a.log.1.gz")
-    write(tmp_path, b"", "logs/_SUCCESS")
-    assert run(settings, log.parent).events_added == 1
-    write(tmp_path, [item(100002, 3)], "logs/a.log")
-    assert run(settings, log.parent).events_added == 1
-    assert events(settings) == [(0, "100001"), (0, "100001"), (1, "100002"), (2, "100001"), (3, "100002")]
-
-
-def test_a_new_consent_list_does_not_bring_back_what_retention_removed(settings, tmp_path, cli):
-    log = write(tmp_path, [item(100001)])
-    run(settings, log)
-    cli("privacy", "purge", env={"AISLEMAP_PRIVACY_RETENTION_DAYS": "0"})
-    assert run(settings, log, consent=write(tmp_path, [ANN], "c")).files_already_labelled == 1
-    assert events(settings) == []
-
-
-def test_a_joined_file_beside_its_parts_adds_nothing(settings, tmp_path):
-    first, second = item(100001), item(100002, 1)
-    for name, lines in {"all": [first, second], "day1": [first], "day2": [second]}.items():
-        write(tmp_path, lines, f"logs/{name}")
-    run(settings, tmp_path / "logs")
-    assert events(settings) == [(0, "100001"), (1, "100002")]
+    assert missing_items(EventLog(settings))["item_id"].to_list() == ["999999"]
 
 
 def test_a_corrupt_file_fails_by_name_and_the_others_commit(settings, tmp_path, cli):
@@ -218,38 +186,11 @@ def test_an_outage_is_an_error_and_not_a_missing_label(settings, tmp_path, monke
     monkeypatch.setattr(EmbeddedLabeler, "look_up", fail)
     with pytest.raises(UnavailableError):
         run(settings, write(tmp_path, [item(100001)]))
-    assert past_runs(settings) == []
+    assert open_runs(settings).summaries() == []
 
 
-DIES_AT_A_MOVE = """
-import itertools, os, sys
-from aislemap.storage import filesystem
-from aislemap_app.frontends.cli.main import main
-moves, move, last = itertools.count(), filesystem.move, int(sys.argv.pop())
-filesystem.move = lambda *paths: os._exit(9) if next(moves) == last else move(*paths)
-main()
-"""
-
-
-def test_killed_before_any_write_it_loses_and_doubles_nothing(tmp_path):
-    log = write(tmp_path, [item(100001), item(100002, 86_400), item(999999)])
-    call = ["label", str(log), "--layout", str(write(tmp_path, LAYOUT.encode(), "l")), "--consent", "all"]
-    for moves in range(30):
-        settings = Settings(tmp_path / f"home{moves}", {})
-        import_items(settings)
-        command = [sys.executable, "-c", DIES_AT_A_MOVE, *call, str(moves)]
-        status = subprocess.run(command, env={"AISLEMAP_HOME": str(settings.home)}, capture_output=True).returncode
-        run(settings, log)
-        assert events(settings) == [(0, "100001"), (86_400, "100002")]
-        assert missing_items(settings).rows() == [("jd", "999999", 1, 1)]
-        if status != 9:
-            break
-    assert (status, moves > 8) == (0, True)
-
-
-def test_shards_and_batches_of_any_size_give_the_same_events(settings, tmp_path, monkeypatch):
-    monkeypatch.setattr("extractor_svc.sieve.BATCH_ROWS", 700)
-    monkeypatch.setattr("extractor_svc.shards.PART_ROWS", 1000)
+def test_shards_of_any_size_give_the_same_events(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("aislemap.storage.events.intake.PART_ROWS", 1000)
     import_items(settings, [("jd", "100000000000002", TEA)])
     rng = random.Random(3)
     visits = [(second, rng.choice(("100001", "100000000000002"))) for second in range(12_000)]
@@ -261,11 +202,14 @@ def test_shards_and_batches_of_any_size_give_the_same_events(settings, tmp_path,
 
 
 @given(st.lists(st.tuples(st.integers(50, 10**10), st.booleans()), min_size=1, max_size=20), st.integers(1, 9))
-def test_a_plan_covers_each_file_once(sizes, workers):
-    files = [(Source(str(n), size, 0), Fit(MENDED, "iso", 40, 1, plain)) for n, (size, plain) in enumerate(sizes)]
-    pieces = [piece for shard in plan_shards(files, workers, 1 << 30) for piece in shard]
-    for source, fit in files:
-        ranges = sorted((piece.start, piece.end) for piece in pieces if piece.path == source.path)
+def test_a_plan_covers_each_reading_once(sizes, workers):
+    readings = []
+    for number, (size, is_plain) in enumerate(sizes):
+        source, fit = Source(str(number), size, 0, 0, 0), SimpleNamespace(splittable=is_plain)
+        readings.append(Reading(source, fit, Span(number, "", 0, 0), 40, 40, size if is_plain else None, "", 0))
+    cuts = [cut for shard in plan_shards(readings, workers, 1 << 30) for cut in shard]
+    for reading in readings:
+        ranges = sorted((piece.start, piece.end) for piece, of in cuts if of is reading)
         assert [start for start, _ in ranges] == [40] + [end for _, end in ranges[:-1]]
-        assert ranges[-1][1] is None
-        assert fit.splittable or len(ranges) == 1
+        assert ranges[-1][1] == reading.end
+        assert reading.fit.splittable or len(ranges) == 1

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 from aislemap.errors import CancelledError
@@ -65,19 +64,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@contextmanager
-def open_engine(settings: Settings, name: str = "", workers: int = 0) -> Iterator[Engine]:
-    """By default the extractor replicas where their endpoint is set, and else this machine."""
-    name = name or ("grpc" if settings.endpoint("extractor") else "local")
-    if name == "grpc":
-        from aislemap_app.engines.remote import remote_engine
+def open_engine(settings: Settings, name: str = "", workers: int = 0):  # TRANSITIONAL
+    from aislemap_app.wiring.engines import open_engine
 
-        with remote_engine(settings, workers) as engine:
-            yield engine
-    elif name == "spark":
-        from aislemap_app.engines.spark import spark_engine
-
-        with spark_engine(settings, workers) as engine:
-            yield engine
-    else:
-        yield LocalEngine(settings, workers)
+    return open_engine(settings, name, workers)

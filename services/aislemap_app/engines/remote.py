@@ -5,26 +5,20 @@ until all say so, and again whenever one ends or a moment has passed. So it need
 appears in the middle of a run gets work as soon as DNS names it.
 """
 
-import os
 import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Annotated, Any, Generic, NamedTuple, get_type_hints
 
 import msgspec
 
 from aislemap.client.extractor import ExtractorClient
-from aislemap.errors import StateError, UnavailableError
-from aislemap.ports.extractor import PROBES
+from aislemap.errors import UnavailableError
 from aislemap.progress import Progress, unwatched
-from aislemap.settings import Section, Settings
-from aislemap.storage import filesystem
-from aislemap.storage.filesystem import data_root
+from aislemap.settings import Section
 from aislemap_app.engines.engine import Result, Task, Work
-from aislemap_app.engines.replicas import scaled_extractors
 
 _OFFER_SECONDS = 0.5
 _RETRY_PAUSE_SECONDS = 1.0
@@ -36,29 +30,6 @@ class RemoteSettings(Section, frozen=True):
     """`[remote]`: how long a shard is tried again after it first lost its replica, or the labeler."""
 
     retry_seconds: Annotated[float, msgspec.Meta(ge=0)] = 300
-
-
-@contextmanager
-def remote_engine(settings: Settings, workers: int = 0) -> Iterator["RemoteEngine"]:
-    settings = Settings(settings.home, settings.environment)  # a server hides its own endpoints from its services
-    with scaled_extractors(settings) as ready, ExtractorClient(settings) as client:
-        if not shares_data(settings, client):
-            raise StateError(
-                f"the extractor does not see this driver's data in {data_root(settings)}: give both the same"
-                " [data] root, or leave out --engine to run the whole job on the server"
-            )
-        yield RemoteEngine(settings, client, _slots_by_replica(client, ready), workers)
-
-
-def shares_data(settings: Settings, client: ExtractorClient) -> bool:
-    probe = data_root(settings) / PROBES / os.urandom(12).hex()
-    settings.folder("locks")  # makes a new home private
-    with filesystem.writing(probe):
-        pass
-    try:
-        return client.describe_replica(probe.name).shares_data
-    finally:
-        probe.unlink()
 
 
 def _slots_by_replica(client: ExtractorClient, expected: int) -> dict[str, int]:
@@ -75,10 +46,11 @@ def _slots_by_replica(client: ExtractorClient, expected: int) -> dict[str, int]:
 
 
 class RemoteEngine:
-    def __init__(self, settings: Settings, client: ExtractorClient, slots: dict[str, int], workers: int) -> None:
+    def __init__(self, client: ExtractorClient, expected_replicas: int, workers: int, retry_seconds: float) -> None:
+        slots = _slots_by_replica(client, expected_replicas)
         self.workers = workers or sum(slots.values())
         self.client, self.replicas, self.most_at_once = client, len(slots), workers
-        self.retry_seconds = settings.section("remote", RemoteSettings).retry_seconds
+        self.retry_seconds = retry_seconds
 
     def map(self, work: Work[Task, Result], tasks: Sequence[Task], progress: Progress = unwatched) -> Iterator[Result]:
         return _FanOut(self, work, tasks).results(progress)

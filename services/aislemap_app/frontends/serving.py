@@ -13,6 +13,8 @@ from aislemap.settings import Settings
 from aislemap_app.wiring.status import own_status
 
 _EXIT_SECONDS = 2
+_WIRING = {"extractor": "extractor_replica"}
+"""The module that builds a service's servicers, where it is not named after the service."""
 
 
 class _ServingSettings(Settings):
@@ -29,11 +31,8 @@ class _ServingSettings(Settings):
 def serve(settings: Settings, services: Collection[str], ready: Callable[[Addresses], None]) -> None:
     settings = _ServingSettings(settings, services)
     server = Server(settings)
-    servicers = [
-        servicer
-        for name in services
-        for servicer in importlib.import_module(f"aislemap_app.wiring.{name}").servicers(settings, server.jobs)
-    ]
+    modules = (importlib.import_module(f"aislemap_app.wiring.{_WIRING.get(name, name)}") for name in services)
+    servicers = [servicer for module in modules for servicer in module.servicers(settings, server.jobs)]
     servicers.append(StatusServer(lambda: own_status(settings, services), services))
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

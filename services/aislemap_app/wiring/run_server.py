@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from datetime import date
 
 import msgspec
+import polars as pl
+from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, RefusedError
+from aislemap.ports.extractor import LabelOptions
 from aislemap.progress import Progress
+from aislemap.rpc import telemetry
 from aislemap.rpc.calls import Context
 from aislemap.rpc.frames import chunks
 from aislemap.rpc.jobs import Jobs
@@ -16,11 +20,13 @@ from aislemap.settings import Settings
 from aislemap.v1 import runs_pb2 as pb
 from aislemap.v1.runs_pb2_grpc import RunServiceServicer
 from aislemap_app.engines.engine import LocalEngine
+from aislemap_app.wiring.recrawl import after_run
 from aislemap_app.wiring.runs import EmbeddedRuns
-from aislemap_app.workflows.label.run import LabelRequest, label
+from aislemap_app.workflows.label.run import LabelRequest
 from aislemap_app.workflows.label.sources import find_sources
-from extractor_svc.consent_list import ALL
 from extractor_svc.layouts import Layout, checked_layout, load_layout, presets
+
+_EVENTS_A_MESSAGE = 1000
 
 
 class _Export(msgspec.Struct):
@@ -31,32 +37,33 @@ class _Export(msgspec.Struct):
 
 class RunServer(RunServiceServicer):
     def __init__(self, settings: Settings, jobs: Jobs, workers: int) -> None:
-        self._settings, self._jobs, self._runs = settings, jobs, EmbeddedRuns(settings)
-        self._roots, self._engine = Roots(settings), LocalEngine(settings, workers)
+        self._jobs, self._runs, self._roots = jobs, EmbeddedRuns(settings), Roots(settings)
+        self._settings, self._engine = settings, LocalEngine(settings, workers)
 
     def LabelLogs(self, request: pb.LabelLogsRequest, context: Context) -> pb.LabelLogsResponse:
-        if not request.consent:
-            raise RefusedError("labelling needs `consent`: the list of subscribers who opted in, or `all`")
+        options = self._options(request)
         if not request.paths:
             raise BadInputError("labelling needs `paths`")
         paths, layout = list(map(self._roots.confine, request.paths)), self._layout(request)
-        consent = request.consent if request.consent == ALL else self._roots.confine(request.consent)
-        not_logs = [path for path in (consent, request.layout, *request.not_logs) if self._roots.holds(path)]
+        not_logs = [path for path in (*options.paths, request.layout, *request.not_logs) if self._roots.holds(path)]
 
         def work(progress: Progress) -> pb.RunSummary:
             # A folder inside the roots may hold a link to a file outside them.
             files = [self._roots.confine(source.path) for source in find_sources(paths, not_logs)]
-            summary = label(self._settings, LabelRequest(files, layout, consent, request.sites), self._engine, progress)
-            if summary.stores_to_recrawl():
-                from aislemap_app.workflows.recrawl import after_run
-
-                after_run(self._settings, summary)
+            summary = self._runs.label(LabelRequest(files, layout, options), self._engine, progress)
+            after_run(self._settings, summary, telemetry.log)
             return to_message(summary, pb.RunSummary)
 
         return pb.LabelLogsResponse(job=self._jobs.start(request.request_id, work))
 
+    def RevertRun(self, request: pb.RevertRunRequest, context: Context) -> pb.RevertRunResponse:
+        def work(progress: Progress) -> pb.RevertedRun:
+            return pb.RevertedRun(events_removed=self._runs.revert(request.run))
+
+        return pb.RevertRunResponse(job=self._jobs.start(request.request_id, work))
+
     def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> Iterator[pb.ListRunsResponse]:
-        return (to_message({"summary": run}, pb.ListRunsResponse) for run in self._runs.summaries())
+        return (to_message({"summary": run}, pb.ListRunsResponse) for run in self._runs.summaries(request.latest))
 
     def ListRejects(self, request: pb.ListRejectsRequest, context: Context) -> Iterator[pb.ListRejectsResponse]:
         for batch in batches(self._runs.rejects(request.run), lambda reject: len(reject.file) + 64):
@@ -69,17 +76,31 @@ class RunServer(RunServiceServicer):
         return (pb.ListMissingItemsResponse(items=part) for part in chunks(items))
 
     def ExportEvents(self, request: pb.ExportEventsRequest, context: Context) -> Iterator[pb.ExportEventsResponse]:
+        return (pb.ExportEventsResponse(events=part) for events in self._exported(request) for part in chunks(events))
+
+    def ListEvents(self, request: pb.ListEventsRequest, context: Context) -> Iterator[pb.ListEventsResponse]:
+        slices = (rows for events in self._exported(request) for rows in events.iter_slices(_EVENTS_A_MESSAGE))
+        return (to_message({"events": rows.to_dicts()}, pb.ListEventsResponse) for rows in slices)
+
+    def _exported(self, request: pb.ExportEventsRequest | pb.ListEventsRequest) -> Iterator[pl.DataFrame]:
         asked = from_message(request, _Export)
-        exported = self._runs.export_events(asked.since, asked.until, asked.recipient)
-        return (pb.ExportEventsResponse(events=part) for events in exported for part in chunks(events))
+        return self._runs.export_events(asked.since, asked.until, asked.recipient)
+
+    def _options(self, request: pb.LabelLogsRequest) -> LabelOptions:
+        options = from_message(request.options, LabelOptions)
+        consent = replace(options.consent, path=options.consent.path or request.consent)
+        if not consent.path:
+            raise RefusedError("labelling needs `consent`: the list of subscribers who opted in, or `all`")
+        return replace(options, consent=consent, sites=options.sites or request.sites).with_paths(self._roots.confine)
 
     def _layout(self, request: pb.LabelLogsRequest) -> Layout:
         if not request.HasField("layout_json"):
-            if request.layout in presets():
-                return load_layout(request.layout)
-            if not request.layout.startswith("/"):
+            if request.layout not in presets() and not request.layout.startswith("/"):
                 raise BadInputError(f"`layout` is one of {', '.join(presets())}, or the absolute path of a layout file")
-            return load_layout(self._roots.confine(request.layout))
+            named = request.layout if request.layout in presets() else self._roots.confine(request.layout)
+            return load_layout(named, request.host, request.user, request.timezone)
+        if request.host or request.user or request.timezone:
+            raise BadInputError("`host`, `user` and `timezone` go with `layout`; `layout_json` holds its own")
         try:
             return checked_layout(msgspec.json.decode(request.layout_json, type=Layout), "layout_json")
         except msgspec.DecodeError as error:

@@ -1,20 +1,25 @@
 """Labelling runs and their events: in this home, or on the extractor's server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
 
-from aislemap.progress import Progress
+from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
+from aislemap.storage.database import DatabaseSettings
+from aislemap.storage.events import EventLog
+from aislemap_app.engines.engine import Engine, LocalEngine
+from aislemap_app.wiring.engines import open_engine
 from aislemap_app.workflows.label.summary import Reject, RunSummary, past_rejects, past_runs
-from extractor_svc.outcomes import OUTCOME_NAMES
 
 if TYPE_CHECKING:
     from aislemap.v1 import runs_pb2
+    from aislemap_app.workflows.label.importing import ReadRows
     from aislemap_app.workflows.label.run import LabelRequest
 
 
@@ -22,11 +27,24 @@ class EmbeddedRuns:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def summaries(self) -> list[RunSummary]:
-        return past_runs(self._settings)
+    def label(self, request: "LabelRequest", engine: Engine, progress: Progress = unwatched) -> RunSummary:
+        from aislemap_app.wiring.labelling import start_labelling
+        from aislemap_app.wiring.shard_work import open_workers
+        from aislemap_app.wiring.stored_events import follow_catalog_locked
+        from aislemap_app.workflows.label.run import LabelPorts, label
 
-    def rejects(self, run: str) -> list[Reject]:
-        return past_rejects(self._settings, run)
+        settings, log = self._settings, EventLog(self._settings)
+        start, follow = partial(start_labelling, settings), partial(follow_catalog_locked, settings, log)
+        return label(request, LabelPorts(log, open_workers(settings, engine), start, follow), progress)
+
+    def revert(self, run: str) -> int:
+        return EventLog(self._settings).revert(run)
+
+    def summaries(self, latest: int = 0) -> list[RunSummary]:
+        return past_runs(EventLog(self._settings).runs, latest)
+
+    def rejects(self, run: str = "") -> list[Reject]:
+        return past_rejects(EventLog(self._settings).runs, run)
 
     def missing_items(self, top: int) -> pl.DataFrame:
         """(store, item_id, records, subscribers); the counts are null where the subscribers are no crowd."""
@@ -34,34 +52,40 @@ class EmbeddedRuns:
         from aislemap_app.workflows.label.waiting import missing_items
 
         counts = pl.when(pl.col("subscribers") >= MIN_SHOWN).then(pl.col("records", "subscribers"))
-        return missing_items(self._settings).slice(0, top or None).with_columns(counts)
+        return missing_items(EventLog(self._settings)).slice(0, top or None).with_columns(counts)
 
     def export_events(self, since: date | None, until: date | None, recipient: str | None) -> Iterator[pl.DataFrame]:
-        from aislemap_app.workflows.event_export import exported_events
+        from aislemap.privacy.audit import AuditLog
+        from aislemap.privacy.pseudonyms import load_pseudonyms
+        from aislemap.privacy.sensitive import current_sensitivity
+        from aislemap_app.wiring.labeler import open_labeler
+        from aislemap_app.workflows.event_export import ExportPorts, exported_events
 
-        return exported_events(self._settings, since, until, recipient)
+        openers = EventLog, open_labeler, current_sensitivity, load_pseudonyms, AuditLog
+        return exported_events(ExportPorts._make(each(self._settings) for each in openers), since, until, recipient)
 
 
 class RemoteRuns:
     def __init__(self, settings: Settings) -> None:
         from aislemap.client.extractor import RunsClient
 
-        self._client = RunsClient(settings)
-        self.missing_items, self.export_events = self._client.missing_items, self._client.export_events
+        self._client = client = RunsClient(settings)
+        self.revert, self.missing_items, self.export_events = client.revert, client.missing_items, client.export_events
 
     def label(self, request: "LabelRequest", progress: Progress) -> RunSummary:
         """The whole run, as a job on the server, which must see the files under the same names."""
-        paths, not_logs = (
-            [str(filesystem.location(path)) for path in named] for named in (request.paths, request.not_logs)
-        )
-        consent = request.consent if request.consent == "all" else str(filesystem.location(request.consent))
-        layout = msgspec.to_builtins(request.layout)
-        return _summary(self._client.label(paths, layout, consent, request.sites, not_logs, progress))
 
-    def summaries(self) -> list[RunSummary]:
-        return list(map(_summary, self._client.summaries()))
+        def located(path: str) -> str:
+            return str(filesystem.location(path))
 
-    def rejects(self, run: str) -> list[Reject]:
+        paths, not_logs = list(map(located, request.paths)), list(map(located, request.not_logs))
+        layout, options = msgspec.to_builtins(request.layout), request.options.with_paths(located)
+        return _summary(self._client.label(paths, layout, options, not_logs=not_logs, progress=progress))
+
+    def summaries(self, latest: int = 0) -> list[RunSummary]:
+        return list(map(_summary, self._client.summaries(latest)))
+
+    def rejects(self, run: str = "") -> list[Reject]:
         return [Reject(reject.file, reject.line, reject.reason) for reject in self._client.rejects(run)]
 
 
@@ -69,24 +93,28 @@ def open_runs(settings: Settings) -> EmbeddedRuns | RemoteRuns:
     return RemoteRuns(settings) if settings.endpoint("extractor") else EmbeddedRuns(settings)
 
 
-def data_is_elsewhere(settings: Settings) -> bool:
-    """Whether the extractor is a server that keeps its events where this process cannot commit to them."""
-    if not settings.endpoint("extractor"):
-        return False
-    from aislemap.client.extractor import ExtractorClient
-    from aislemap_app.engines.remote import shares_data
-    from aislemap_app.engines.replicas import KubernetesSettings
+def runs_on_server(settings: Settings, engine: str = "") -> bool:
+    """A process with no database in common with its extractor leaves the whole run to it, unless an engine is named."""
+    return bool(settings.endpoint("extractor")) and not (engine or settings.section("database", DatabaseSettings).url)
 
-    if settings.section("kubernetes", KubernetesSettings).deployment:  # a driver, whose replicas may not be up yet
-        return False
-    with ExtractorClient(settings) as client:
-        return not shares_data(settings, client)
+
+def label_logs(
+    settings: Settings, request: "LabelRequest", engine: str = "", workers: int = 0, progress: Progress = unwatched
+) -> RunSummary:
+    if runs_on_server(settings, engine):
+        return RemoteRuns(settings).label(request, progress)
+    with open_engine(settings, engine, workers) as opened:
+        return EmbeddedRuns(settings).label(request, opened, progress)
+
+
+def import_events(settings: Settings, read: "ReadRows", files: Sequence[str], listing: str) -> RunSummary:
+    from aislemap_app.wiring.shard_work import open_workers
+    from aislemap_app.workflows.label.importing import import_rows
+
+    return import_rows(EventLog(settings), open_workers(settings, LocalEngine(settings)), read, files, listing)
 
 
 def _summary(message: "runs_pb2.RunSummary") -> RunSummary:
     from aislemap.rpc.messages import from_message
 
-    # Maps arrive in no order.
-    summary = from_message(message, RunSummary)
-    outcomes = dict.fromkeys(OUTCOME_NAMES, 0) | summary.outcomes
-    return msgspec.structs.replace(summary, outcomes=outcomes, stores=dict(sorted(summary.stores.items())))
+    return from_message(message, RunSummary)

@@ -2,36 +2,43 @@
 
 from collections.abc import Iterator
 from datetime import date
-from itertools import groupby
+from typing import NamedTuple
 
 import polars as pl
 
+from aislemap.batching import grouped
+from aislemap.ports.labeler import Labeler
 from aislemap.privacy.audit import AuditLog
-from aislemap.privacy.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.privacy.withholding import withheld
-from aislemap.settings import Settings
 from aislemap.storage.events import EventLog
+from aislemap_app.workflows.label.corrections import with_item_labels
 
 _SORTED_ROWS = 2_000_000
 
 
+class ExportPorts(NamedTuple):
+    log: EventLog
+    labeler: Labeler
+    sensitivity: Sensitivity
+    pseudonyms: Pseudonyms
+    audit: AuditLog
+
+
 def exported_events(
-    settings: Settings, since: date | None = None, until: date | None = None, recipient: str | None = None
+    ports: ExportPorts, since: date | None, until: date | None, recipient: str | None
 ) -> Iterator[pl.DataFrame]:
-    log, sensitivity, pseudonyms = EventLog(settings), Sensitivity(settings), load_pseudonyms(settings)
-    parts = [part for part in log.parts("events") if str(since or "") <= part.day <= str(until or date.max)]
-    AuditLog(settings).record("events export", "", since=str(since or ""), until=str(until or ""), to=recipient or "")
+    log, sensitivity = ports.log, ports.sensitivity
+    theirs = None if recipient is None else ports.pseudonyms.for_recipient(recipient)  # TRANSITIONAL
+    getattr(ports.labeler, "rejudge", int)()  # TRANSITIONAL
+    ports.audit.record("events export", "", since=str(since or ""), until=str(until or ""), to=recipient or "")
 
     def batches() -> Iterator[pl.DataFrame]:
-        for _, of_day in groupby(sorted(parts, key=lambda part: part.day), lambda part: part.day):
-            day = list(of_day)
-            for group in [day] if sum(part.rows for part in day) <= _SORTED_ROWS else [[part] for part in day]:
-                events = log.scan("events", group).sort("start", "subscriber", "store", "item_id").collect()
-                events = events.filter(~withheld(events, sensitivity))
-                if recipient:
-                    theirs = pseudonyms.for_recipient(recipient)
-                    events = events.with_columns(theirs.of_column(events["subscriber"]))
-                yield events
+        for day in sorted(day for day in log.day_revisions() if str(since or "") <= day <= str(until or date.max)):
+            for parts in grouped(log.parts(days=[day]), lambda part: part.rows, _SORTED_ROWS):
+                events = with_item_labels(log.scan(parts=parts).collect(), ports.labeler, sensitivity)
+                events = events.filter(~withheld(events, sensitivity)).sort("start", "subscriber", "store", "item_id")
+                yield events.with_columns(theirs.of_column(events["subscriber"])) if theirs else events
 
     return batches()

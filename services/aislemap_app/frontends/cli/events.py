@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from aislemap.settings import Settings
-from aislemap_app.frontends.cli.output import print_csv, print_table
+from aislemap_app.frontends.cli.output import print_csv, print_table, say
 
 _COLUMNS = ["subscriber", "start", "store", "item_id", "label_id", "label"]
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -13,14 +13,14 @@ _DAY = click.DateTime(["%Y-%m-%d"])
 
 @click.group()
 def command() -> None:
-    """Export events, and list runs, rejects and missing items."""
+    """Export events, take a run back, and list runs, rejects and missing items."""
 
 
 @command.command()
 @click.option("--since", type=_DAY, help="The first UTC day.")
 @click.option("--until", type=_DAY, help="The last UTC day.")
 @click.option("--recipient", help="Use pseudonyms of this third party's own, which link to no others.")
-@click.option("--all-columns", is_flag=True, help="Add end, kind, labelled_at and taxonomy_version.")
+@click.option("--all-columns", is_flag=True, help="Add end, kind, labelled_at, taxonomy_version, order_id and run.")
 def export(since: datetime | None, until: datetime | None, recipient: str | None, all_columns: bool) -> None:
     """Print the events as CSV, a day at a time."""
     from aislemap.storage.events import EVENT_SCHEMA
@@ -31,16 +31,25 @@ def export(since: datetime | None, until: datetime | None, recipient: str | None
 
 
 @command.command()
+@click.argument("run")
+def revert(run: str) -> None:
+    """Take back the events of RUN, so that its logs can be labelled again."""
+    from aislemap_app.wiring.runs import open_runs
+
+    say(f"{open_runs(Settings()).revert(run):,} events were taken back. The run's logs can be labelled again.")
+
+
+@command.command()
 def runs() -> None:
-    """List the runs of `label`, oldest first."""
+    """List the runs of `label` and `events import`, oldest first."""
     from aislemap_app.wiring.runs import open_runs
     from extractor_svc.outcomes import OUTCOME_NAMES
 
     rows = [
-        (run.run, run.files, run.records, run.events_added, run.miss_rate, *run.outcomes.values())
+        (run.run, run.files, run.records, run.events_added, run.miss_rate, *run.outcomes.values(), run.reverted)
         for run in open_runs(Settings()).summaries()
     ]
-    print_table(("run", "files", "records", "events_added", "miss_rate", *OUTCOME_NAMES), rows)
+    print_table(("run", "files", "records", "events_added", "miss_rate", *OUTCOME_NAMES, "reverted"), rows)
 
 
 @command.command()

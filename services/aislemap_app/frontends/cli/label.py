@@ -6,7 +6,7 @@ import click
 
 from aislemap.errors import RefusedError
 from aislemap.settings import Settings
-from aislemap_app.engines.engine import ENGINES, open_engine
+from aislemap_app.engines.engine import ENGINES
 from aislemap_app.frontends.cli.output import print_json, progress_bar, say
 
 if TYPE_CHECKING:
@@ -32,29 +32,27 @@ def command(
         raise RefusedError(
             "label needs --consent: a file of the subscribers who opted in, or `all` if the input holds no one else"
         )
-    from aislemap_app.wiring.runs import RemoteRuns, data_is_elsewhere
-    from aislemap_app.workflows.label.run import LabelRequest, label
+    from aislemap.ports.extractor import LabelOptions
+    from aislemap.ports.privacy import ConsentSource
+    from aislemap_app.wiring.runs import label_logs, runs_on_server
+    from aislemap_app.workflows.label.run import LabelRequest
     from extractor_svc.layouts import load_layout
 
-    settings = Settings()
-    request = LabelRequest(list(paths), load_layout(layout), consent, sites, not_logs=[layout])
-    on_server = not engine and data_is_elsewhere(settings)
+    settings, options = Settings(), LabelOptions(ConsentSource(consent), sites=sites)
+    request = LabelRequest(list(paths), load_layout(layout), options, not_logs=[layout])
     with progress_bar("labelling") as progress:
-        if on_server:
-            summary = RemoteRuns(settings).label(request, progress)
-        else:
-            with open_engine(settings, engine or "", workers or 0) as opened:
-                summary = label(settings, request, opened, progress)
+        summary = label_logs(settings, request, engine or "", workers or 0, progress)
     if as_json:
         print_json(summary)
     else:
         click.echo(describe(summary))
     for message in summary.notes + [f"failed: {failure}" for failure in summary.failures]:
         say(message)
-    if summary.stores_to_recrawl() and not on_server:
-        from aislemap_app.workflows.recrawl import after_run
+    if summary.stores_to_recrawl() and not runs_on_server(settings, engine or ""):
+        from aislemap_app.wiring.recrawl import after_run
 
-        after_run(settings, summary)
+        with progress_bar("re-crawling", " pages") as progress:
+            after_run(settings, summary, say, progress)
     if summary.failures:
         raise SystemExit(1)
 
@@ -65,6 +63,9 @@ def describe(summary: "RunSummary") -> str:
         f" {summary.seconds:.2f} s, {summary.records_per_second:,} a second. {summary.events_added:,} new events.",
         "",
     ]
+    if summary.events_removed:
+        lines[0] += f" {summary.events_removed:,} stored events were replaced."
+    lines[0] += f" The run is {summary.run}."
     lines += [f"  {name.replace('_', ' '):<16}{count:>14,}" for name, count in summary.outcomes.items()]
     if summary.stores:
         lines += ["", f"  {'store':<16}{'records':>14}{'host only':>12}{'items':>12}{'miss rate':>11}"]

@@ -1,16 +1,17 @@
-"""Cuts files into pieces, and deals the pieces into shards of about equal work."""
+"""Cuts readings into pieces, and deals the pieces into shards of about equal work."""
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
 from aislemap.settings import Section
-from aislemap_app.workflows.label.sources import Source
-from extractor_svc.probe import Fit
-from extractor_svc.records import Piece
+from aislemap.storage.events.spans import Limit
+from aislemap_app.workflows.label.readings import Reading
+from extractor_svc.reading.pieces import Piece
 
 _SMALLEST_CUT = 8 << 20
 _PIECES_A_SHARD = 5000
@@ -24,35 +25,44 @@ class DriverSettings(Section, frozen=True):
     shard_bytes: Annotated[int, Meta(ge=1024)] = 2 << 30
 
 
-def plan_shards(files: Sequence[tuple[Source, Fit]], workers: int, shard_bytes: int) -> list[list[Piece]]:
+class Cut(NamedTuple):
+    piece: Piece
+    reading: Reading
+
+
+def plan_shards(readings: Sequence[Reading], workers: int, shard_bytes: int) -> list[list[Cut]]:
+    """A shard's readings share their limits."""
+    by_limits = defaultdict[tuple[Limit, ...], list[Reading]](list)
+    for reading in readings:
+        by_limits[reading.limits].append(reading)
     shards = []
-    for time_format in sorted({fit.time_format for _, fit in files}):
-        alike = [(source, fit) for source, fit in files if fit.time_format == time_format]
-        total = sum(_cost(source.size, fit) for source, fit in alike)
+    for alike in by_limits.values():
+        total = sum(_cost(reading.size, reading) for reading in alike)
         needed = max(total / shard_bytes, len(alike) / _PIECES_A_SHARD)
         count = min(workers * math.ceil(needed / workers), math.ceil(total / min(_SMALLEST_CUT, shard_bytes)))
-        shards += _deal(alike, count, total / count)
+        shards += _deal(alike, count, total / count, threads=max(workers // len(readings), 1))
     return shards
 
 
-def _cost(size: int, fit: Fit) -> int:
-    return size * (1 if fit.splittable else _PACKED_COST) + _FILE_COST
+def _cost(size: int, reading: Reading) -> int:
+    return size * (1 if reading.fit.splittable else _PACKED_COST) + _FILE_COST
 
 
-def _deal(files: list[tuple[Source, Fit]], count: int, share: float) -> list[list[Piece]]:
-    """Whole files go first, largest first, to the lightest shard; large plain ones are then cut to fill each up."""
-    shards: list[list[Piece]] = [[] for _ in range(count)]
+def _deal(readings: list[Reading], count: int, share: float, threads: int) -> list[list[Cut]]:
+    """Whole readings go first, largest first, to the lightest shard; large plain ones are then cut to fill each up."""
+    shards: list[list[Cut]] = [[] for _ in range(count)]
     loads = [(0, number) for number in range(count)]
     smallest = min(_SMALLEST_CUT, int(share / 2)) + 1
-    for source, fit in sorted(files, key=lambda file: (file[1].splittable, file[0].size > smallest, -file[0].size)):
-        start: int | None = fit.skipped_bytes
-        while start is not None:
+    for reading in sorted(readings, key=lambda each: (each.fit.splittable, each.size > smallest, -each.size)):
+        start, left = reading.start, reading.size
+        while left > 0:
             load, number = heapq.heappop(loads)
-            end: int | None = start + max(int(share - load), smallest)
-            if not fit.splittable or source.size - (end or 0) < smallest:
-                end = None
-            size = (end or source.size) - (start if fit.splittable else 0)
-            shards[number].append(Piece(source.path, fit, start, end, size))
-            heapq.heappush(loads, (load + _cost(size, fit), number))
-            start = end
+            size = max(int(share - load), smallest)
+            size = size if reading.fit.splittable and left - size >= smallest else left
+            left -= size
+            end = start + size if left else reading.end
+            piece = Piece(reading.source.path, reading.fit, start, end, size, reading.header, threads)
+            shards[number].append(Cut(piece, reading))
+            heapq.heappush(loads, (load + _cost(size, reading), number))
+            start += size
     return [shard for shard in shards if shard]

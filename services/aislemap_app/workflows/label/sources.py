@@ -1,4 +1,4 @@
-"""Finds the log files of a run, and what earlier runs already made of them."""
+"""Finds the log files of a run."""
 
 import glob
 import hashlib
@@ -12,7 +12,6 @@ import msgspec
 
 from aislemap.errors import BadInputError
 from aislemap.storage import filesystem
-from aislemap.storage.events import PURGED_BEFORE, Commit
 
 MAX_FILES = 1_000_000
 _UNFINISHED = (".tmp", ".part", ".partial", ".crc", "._copying_", ".md5", ".sha256", ".done", ".ok")
@@ -21,31 +20,23 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".crc", "._copying_", ".md5", ".sha2
 class Source(msgspec.Struct, frozen=True, array_like=True):
     path: str
     size: int
+    inode: int
     modified: int
-    head: str = ""  # a keyed hash of the first record, which a renamed, compressed or grown copy shares
-    complete: bool = True
+    changed: int  # which, unlike `modified`, no program can set back
 
+    @classmethod
+    def of(cls, path: str, status: os.stat_result) -> "Source":
+        return cls(path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
-class History:
-    def __init__(self, commits: Sequence[Commit], recipe: str) -> None:
-        self._done: set[tuple[str, int, int]] = set()
-        self._seen: set[str] = set()
-        purged_before = max((commit.details.get(PURGED_BEFORE, 0) for commit in commits), default=0)
-        for commit in commits:
-            sources = msgspec.convert(commit.details.get("sources", []), list[Source])
-            self.add(sources)
-            # Reading a file again under a new consent list must not bring back what retention removed.
-            if commit.details.get("recipe") == recipe or commit.time.timestamp() < purged_before:
-                self._done.update((source.path, source.size, source.modified) for source in sources if source.complete)
-
-    def add(self, sources: Iterable[Source]) -> None:
-        self._seen.update(name for source in sources for name in (source.path, source.head))
-
-    def is_done(self, source: Source) -> bool:
-        return (source.path, source.size, source.modified) in self._done
-
-    def is_seen(self, source: Source) -> bool:
-        return source.path in self._seen or source.head in self._seen
+    def is_replaced(self) -> bool:
+        """Whether the file was rotated or truncated since it was found."""
+        if "://" in self.path:
+            return False
+        try:
+            status = os.stat(self.path)  # noqa: PTH116 - a Path costs more than the call
+        except FileNotFoundError:
+            return True
+        return status.st_ino != self.inode or status.st_size < self.size
 
 
 def find_sources(paths: Sequence[str], ignored: Iterable[str] = ()) -> list[Source]:
@@ -78,8 +69,7 @@ def _sources(path: Path, ignored: set[str]) -> Iterator[Source]:
         elif name in ignored and entry is not path:
             continue
         elif entry.is_file():
-            status = entry.stat()
-            yield Source(name, status.st_size, status.st_mtime_ns)
+            yield Source.of(name, entry.stat())
         elif not entry.is_dir():
             raise BadInputError(f"{name} is not a regular file: logs are read twice, so save a pipe to a file first")
         elif name not in entered:
@@ -92,4 +82,4 @@ def _sources(path: Path, ignored: set[str]) -> Iterator[Source]:
 
 
 def digest(*values: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:32]
+    return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:32]

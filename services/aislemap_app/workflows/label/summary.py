@@ -4,15 +4,10 @@ from datetime import datetime
 
 import msgspec
 
-from aislemap.errors import NotFoundError
-from aislemap.settings import Settings
-from aislemap.storage import filesystem
-from aislemap.storage.events import FORMAT, EventLog
-from aislemap.storage.filesystem import data_root
-from extractor_svc.outcomes import Counts
+from aislemap.storage.events.runs import Runs
+from extractor_svc.outcomes import OUTCOME_NAMES, Counts, StageCounts
 
 RECRAWL_MISS_RATE = 0.05
-MAX_LISTED_REJECTS = 100_000
 
 
 class StoreCoverage(msgspec.Struct, frozen=True):
@@ -23,7 +18,7 @@ class StoreCoverage(msgspec.Struct, frozen=True):
     miss_rate: float
 
 
-class Reject(msgspec.Struct, frozen=True, array_like=True):
+class Reject(msgspec.Struct, frozen=True, array_like=True, order=True):
     file: str
     line: int
     reason: str
@@ -46,6 +41,14 @@ class RunSummary(msgspec.Struct, frozen=True):
     failures: list[str]
     notes: list[str]
     shards_by_worker: dict[str, int] = {}
+    events_removed: int = 0  # as their layout changed, or their line turned out longer
+    stages: dict[str, StageCounts] = {}
+    reverted: bool = False
+
+    def __post_init__(self) -> None:
+        # An earlier release knew fewer outcomes, and gRPC's maps keep no order.
+        msgspec.structs.force_setattr(self, "outcomes", dict.fromkeys(OUTCOME_NAMES, 0) | self.outcomes)
+        msgspec.structs.force_setattr(self, "stores", dict(sorted(self.stores.items())))
 
     def stores_to_recrawl(self) -> list[str]:
         return [name for name, store in self.stores.items() if store.miss_rate > RECRAWL_MISS_RATE]
@@ -54,7 +57,7 @@ class RunSummary(msgspec.Struct, frozen=True):
 def coverage(counts: Counts) -> dict[str, StoreCoverage]:
     return {
         name: StoreCoverage(store.records, store.host_only, store.items, store.missing, round(store.miss_rate, 6))
-        for name, store in sorted(counts.stores.items())
+        for name, store in counts.stores.items()
     }
 
 
@@ -79,21 +82,11 @@ def advice(counts: Counts) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def past_runs(settings: Settings) -> list[RunSummary]:
-    """Oldest first."""
-    summaries = (commit.details.get("summary") for commit in EventLog(settings).commits())
-    return list({run.run: run for run in msgspec.convert(list(filter(None, summaries)), list[RunSummary])}.values())
+def past_runs(runs: Runs, latest: int = 0) -> list[RunSummary]:
+    """Oldest first; all of them unless `latest` says how many."""
+    decode = msgspec.json.Decoder(RunSummary).decode
+    return [msgspec.structs.replace(decode(summary), reverted=flag) for summary, flag in runs.latest(latest)]
 
 
-def save_rejects(settings: Settings, run: str, rejects: list[Reject]) -> None:
-    if rejects:
-        filesystem.write_json(data_root(settings) / "rejects" / f"{run}.json", rejects[:MAX_LISTED_REJECTS], FORMAT)
-
-
-def past_rejects(settings: Settings, run: str = "") -> list[Reject]:
-    """Of the latest run, unless one is named."""
-    runs = [summary.run for summary in past_runs(settings)]
-    if run and run not in runs:
-        raise NotFoundError(f"there is no run {run}; `aislemap events runs` lists them")
-    path = data_root(settings) / "rejects" / f"{run or ''.join(runs[-1:])}.json"
-    return filesystem.read_json(path, list[Reject], FORMAT) if path.exists() else []
+def past_rejects(runs: Runs, run: str = "") -> list[Reject]:
+    return msgspec.json.decode(runs.rejects(run), type=list[Reject])

@@ -1,0 +1,81 @@
+"""The columns of stored rows, and what makes two of them one event."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
+
+TIME = pl.Datetime("us", "UTC")
+LABEL_COLUMNS = pl.Schema({"label_id": pl.String(), "label": pl.String(), "taxonomy_version": pl.Int32()})
+EVENT_SCHEMA = pl.Schema(
+    {
+        "subscriber": pl.String(),
+        "start": TIME,
+        "end": TIME,
+        "store": pl.String(),
+        "item_id": pl.String(),
+        "kind": pl.String(),
+        "labelled_at": TIME,
+        **LABEL_COLUMNS,
+        "order_id": pl.String(),
+        "run": pl.String(),
+    }
+)
+STORED_SCHEMA = pl.Schema({**EVENT_SCHEMA, "span": pl.Int64(), "counted": pl.Boolean()})
+"""`span` is the stretch of a log that the row came from. A record's outcome is counted on one of its rows."""
+
+EXPIRED_SCHEMA = pl.Schema({"start": TIME, "moment": pl.UInt64()})
+"""All that retention leaves of an event: its day, and a digest by which a replay is known."""
+
+Kind = Literal["view", "call", "list", "cart", "purchase", "site"]
+"""An item's page; a call that the page fired; one of several items in a call; an add to cart; an order; a host."""
+
+Area = Literal["events", "waiting"]
+"""Rows with a label, and those whose item has none yet."""
+
+Folder = Area | Literal["duplicates", "expired"]
+"""A duplicate is kept to take its event's place, should that event's own run or log be taken back."""
+
+AREAS: tuple[Area, ...] = ("events", "waiting")
+ROW_FOLDERS: tuple[Folder, ...] = (*AREAS, "duplicates")
+
+
+_PERSON = pl.col("subscriber").str.head(16).str.decode("hex").bin.reinterpret(dtype=pl.UInt64, endianness="big")
+_INSTANT = pl.col("start").dt.epoch("us").cast(pl.UInt64)
+MOMENT = (_PERSON + _INSTANT * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)).alias("moment")
+"""64 bits of subscriber and time. It is stored, so it cannot be Polars' hash, which changes between releases."""
+
+IDENTITY = (MOMENT, pl.struct("store", "item_id", "kind").hash().alias("subject"))
+"""Rows that agree in these are one event."""
+IDENTITY_NAMES = ["moment", "subject"]
+
+
+class Period(NamedTuple):
+    """In microseconds, with both ends."""
+
+    earliest: int
+    latest: int
+
+    def meets(self, other: "Period") -> bool:
+        return self.earliest <= other.latest and other.earliest <= self.latest
+
+    def widened(self, microseconds: int) -> "Period":
+        return Period(self.earliest - microseconds, self.latest + microseconds)
+
+
+ALL_TIME = Period(0, 1 << 62)
+
+
+def covering(periods: Iterable[Period | None]) -> Period | None:
+    known = [period for period in periods if period]
+    return Period(min(known)[0], max(latest for _, latest in known)) if known else None
+
+
+def periods_by(rows: pl.DataFrame, column: str) -> dict[Any, Period]:
+    start = pl.col("start").dt.epoch("us")
+    bounds = rows.group_by(column).agg(earliest=start.min(), latest=start.max())
+    return {key: Period(earliest, latest) for key, earliest, latest in bounds.iter_rows()}
+
+
+def schema_of(folder: Folder) -> pl.Schema:
+    return EXPIRED_SCHEMA if folder == "expired" else STORED_SCHEMA

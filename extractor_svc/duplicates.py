@@ -1,0 +1,135 @@
+"""The reduce step: of rows with one identity, the first is the event and the others are duplicates.
+
+A task holds the keys of its own new rows, and streams past them only the parts that share their time.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import polars as pl
+
+from aislemap.progress import Progress
+from aislemap.storage.events import EventLog, Part
+from aislemap.storage.events.parts import stage
+from aislemap.storage.events.rows import AREAS, IDENTITY, IDENTITY_NAMES, STORED_SCHEMA, Folder, covering
+
+_KEYS = (*IDENTITY, pl.col("span").fill_null(0), pl.col("labelled_at"))
+_VISIT = (pl.col("subscriber").hash(), pl.col("start", "store", "kind"))
+VISIT_MICROSECONDS = 1_800_000_000  # TRANSITIONAL
+
+
+class ReduceTask(msgspec.Struct, frozen=True):
+    log: str  # the identity of the driver's event log
+    parts: list[Part]  # staged
+    rivals: list[Part]  # staged too, and ahead of them
+    leaving: list[int]  # spans whose stored rows this commit removes
+    doubted: list[int]  # spans of a last line that may be the first half of one that is stored
+    store_of_domain: dict[str, str] | None  # given where there are site events
+
+
+class Reduced(msgspec.Struct):
+    parts: list[Part] = []  # in place of the task's
+    duplicates: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(AREAS, 0))  # records
+    site_events: int = 0  # that were duplicates
+    overlaps: set[tuple[int, int]] = set()  # a new span, and a stored one with an event that it has too
+
+    def add(self, other: "Reduced") -> None:
+        self.parts += other.parts
+        self.duplicates = {area: count + other.duplicates[area] for area, count in self.duplicates.items()}
+        self.site_events += other.site_events
+        self.overlaps |= other.overlaps
+
+
+def reduce_parts(task: ReduceTask, log: EventLog, progress: Progress) -> Reduced:
+    return _Reduction(task, log).run(progress)
+
+
+class _Reduction:
+    def __init__(self, task: ReduceTask, log: EventLog) -> None:
+        self._task, self._log = task, log
+        self._period = covering(part.period for part in task.parts)
+
+    def run(self, progress: Progress) -> Reduced:
+        new = self._columns(self._task.parts, _KEYS).with_row_index()
+        progress(1, 3)
+        losers = self._losers(new)
+        if self._task.store_of_domain is not None:
+            losers = pl.concat([losers, self._repeats(losers["index"], self._task.store_of_domain)], how="diagonal")
+        if losers.is_empty():
+            return Reduced(self._task.parts)
+        progress(2, 3)
+        overlaps = losers.filter(pl.col("winner") != pl.col("span")).select(pl.col("span", "winner").abs()).unique()
+        reduced, offset = Reduced(overlaps=set(overlaps.iter_rows())), 0
+        for part in self._task.parts:
+            own = losers.filter(pl.col("index").is_between(offset, offset + part.rows, "left"))
+            reduced.parts += self._without(part, own.with_columns(pl.col("index") - offset), reduced)
+            offset += part.rows
+        return reduced
+
+    def _losers(self, new: pl.DataFrame) -> pl.DataFrame:
+        """The new rows that are no events: `index`, the `winner`'s span, and `kept_from` for those worth keeping."""
+        earlier = self._earlier(new.select("moment"), _KEYS)
+        is_first = pl.struct(IDENTITY_NAMES).is_first_distinct()
+        contest = pl.concat([earlier, new], how="diagonal").filter(pl.col("moment").is_duplicated())
+        winners = contest.filter(is_first).select(*IDENTITY_NAMES, winner="span", winner_at="labelled_at")
+        losers = contest.filter(~is_first, pl.col("index").is_not_null()).join(winners, on=IDENTITY_NAMES)
+
+        # One duplicate from each span is enough to stand in for the event, and it expires with the event.
+        stored = self._stored(["duplicates"]) if losers.height else []
+        known = self._matching(stored, losers.select("moment"), _KEYS, self._task.leaving)
+        places = [*IDENTITY_NAMES, "span"]
+        kept = losers.filter(pl.col("span") != pl.col("winner")).unique(places).join(known, on=places, how="anti")
+        kept = kept.select("index", kept_from=pl.min_horizontal("labelled_at", "winner_at"))
+        losers = losers.select("index", "span", "winner").join(kept, on="index", how="left")
+
+        halves = new.filter(pl.col("span").is_in(self._task.doubted)).join(earlier, on="moment", how="semi")
+        dropped = pl.concat([halves, self._expired(new)]).select("index")
+        return pl.concat([dropped, losers], how="diagonal").unique("index", keep="first")
+
+    def _expired(self, new: pl.DataFrame) -> pl.DataFrame:
+        days = {part.day for part in self._task.parts}
+        found = [new.clear()]
+        for _, rows in self._log.listed.read(part for part in self._log.listed.of(["expired"]) if part.day in days):
+            found.append(new.join(rows.select("moment").collect(), on="moment", how="semi"))
+        return pl.concat(found)
+
+    def _repeats(self, lost: pl.Series, store_of_domain: dict[str, str]) -> pl.DataFrame:
+        """The site events that belong to a visit which has its event."""
+        from extractor_svc.visits import repeats  # TRANSITIONAL
+
+        new = self._columns(self._task.parts, _VISIT).with_row_index().remove(pl.col("index").is_in(lost.implode()))
+        earlier = self._earlier(new.select("subscriber"), _VISIT, VISIT_MICROSECONDS)
+        return new.filter(repeats(new.drop("index"), earlier, store_of_domain)).select("index")
+
+    def _without(self, part: Part, losers: pl.DataFrame, reduced: Reduced) -> list[Part]:
+        if losers.is_empty():
+            return [part]
+        rows = self._columns([part], [pl.all()]).with_row_index()
+        lost = rows.join(losers.select("index", "kept_from"), on="index")
+        reduced.duplicates[part.folder] += int(lost["counted"].sum())
+        reduced.site_events += int((lost["kind"] == "site").sum())
+        events = rows.remove(pl.col("index").is_in(lost["index"].implode()))
+        duplicates = lost.drop_nulls("kept_from").with_columns(labelled_at="kept_from")
+        return stage(self._log.root, part.folder, events) + stage(self._log.root, "duplicates", duplicates)
+
+    def _stored(self, folders: Iterable[Folder], margin: int = 0) -> list[Part]:
+        assert self._period
+        near = self._log.listed.of(folders, self._period.widened(margin))
+        return [part for part in near if any(part.period.widened(margin).meets(own.period) for own in self._task.parts)]
+
+    def _earlier(self, wanted: pl.DataFrame, columns: Sequence[pl.Expr], margin: int = 0) -> pl.DataFrame:
+        stored = self._matching(self._stored(AREAS, margin), wanted, columns, self._task.leaving)
+        return pl.concat([stored, self._matching(self._task.rivals, wanted, columns, [])])
+
+    def _matching(
+        self, parts: list[Part], wanted: pl.DataFrame, columns: Sequence[pl.Expr], leaving: list[int]
+    ) -> pl.DataFrame:
+        """The parts' rows that agree with a wanted one."""
+        found = [STORED_SCHEMA.to_frame().select(columns)]
+        for _, rows in self._log.listed.read(parts):
+            staying = rows.remove(pl.col("span").is_in(leaving)).select(columns).collect()
+            found.append(staying.join(wanted, on=wanted.columns, how="semi"))
+        return pl.concat(found)
+
+    def _columns(self, parts: list[Part], columns: Sequence[pl.Expr]) -> pl.DataFrame:
+        return pl.concat(rows.select(columns).collect() for _, rows in self._log.listed.read(parts))
