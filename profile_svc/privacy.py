@@ -21,13 +21,11 @@ from aislemap.storage.locks import Locks
 from profile_svc import first_release
 from profile_svc.audiences import EmbeddedAudiences
 from profile_svc.consents import ConsentDesk
-from profile_svc.database import KEYS_TABLE
 from profile_svc.live import LookUp
 from profile_svc.population import Population
 from profile_svc.profiles import EmbeddedProfiles
 from profile_svc.purge import purge_log, purge_notes
 
-_PERSONAL_TABLES = ("audit", "profile_actions", "profile_declared", KEYS_TABLE)
 Days = Annotated[float, msgspec.Meta(ge=0, le=36_500)]
 
 
@@ -91,7 +89,9 @@ class EmbeddedPrivacy(ConsentDesk):
             with EventLog(settings).writer():
                 StoredLists(settings).purge(before)
             bytes_gone_by = first_release.remove_leftovers(settings)
-            self._ledger.database.scrub(*_PERSONAL_TABLES)
+            database = self._ledger.database
+            # The ledger can be large, and no row ever leaves it.
+            database.scrub(*(table for table in database.tables() if table != "consents"))
             self._audit.record("privacy purge", cut_off=before.isoformat())
             self._purges.add(version, bytes_gone_by)
         return Purged(before, removed)
