@@ -1,11 +1,11 @@
 """The typed client of SiteService."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import polars as pl
 
-from aislemap.ports.sites import SITE_SCHEMA, Evaluation, Imported, Judging, Method, Page, Site, Trained, Verdict
+from aislemap.ports.sites import CATEGORY_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, UnknownHost, domain_list, SITE_SCHEMA, Evaluation, Imported, Judging, Method, Page, Site, Trained, Verdict
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
 from aislemap.rpc.frames import chunks, joined
@@ -41,8 +41,8 @@ class SitesClient(ServiceClient[SiteServiceStub]):
             yield from from_messages(self._stub.ClassifySites(request, timeout=_LONG_CALL_SECONDS).verdicts, Verdict)
             progress(done := done + len(batch), 0)
 
-    def import_domains(self, domains: pl.DataFrame) -> Imported:
-        requests = (pb.ImportSitesRequest(domains=chunk) for chunk in chunks(domains))
+    def import_domains(self, domains: pl.DataFrame | Mapping[str, str]) -> Imported:
+        requests = (pb.ImportSitesRequest(domains=chunk) for chunk in chunks(domain_list(domains)))
         return from_message(self._stub.ImportSites(requests, timeout=_LONG_CALL_SECONDS), Imported)
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
@@ -51,6 +51,17 @@ class SitesClient(ServiceClient[SiteServiceStub]):
 
     def site_labels(self) -> pl.DataFrame:
         return joined((response.rows for response in self._stub.ExportSites(pb.ExportSitesRequest())), SITE_SCHEMA)
+
+    def starter_labels(self) -> pl.DataFrame:
+        response = self._stub.AddStarterCategories(pb.AddStarterCategoriesRequest(), timeout=_LONG_CALL_SECONDS)
+        return joined([response.rows], CATEGORY_SCHEMA)
+
+    def note_unknown(self, tallies: Sequence[HostTally]) -> None:
+        hosts = [UnknownHost(each.host, each.records, each.subscribers) for each in tallies]
+        self._stub.NoteUnknownHosts(to_message({"hosts": hosts}, pb.NoteUnknownHostsRequest))
+
+    def unknown(self, limit: int = UNKNOWN_HOSTS_SHOWN) -> list[UnknownHost]:
+        return from_messages(self._stub.ListUnknownHosts(pb.ListUnknownHostsRequest(limit=limit)).hosts, UnknownHost)
 
     def remove(self, domains: Sequence[str] = (), category: str = "") -> int:
         return self._stub.RemoveSites(pb.RemoveSitesRequest(domains=domains, category=category)).removed

@@ -1,19 +1,25 @@
 """What others may ask of site categorisation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
 import msgspec
 import polars as pl
 
-from aislemap.ports.labeler import LABEL_SCHEMA
 from aislemap.progress import Progress, unwatched
 
 NONE = "none"
-"""The label of a page that fits no category well enough. It may also be trained, as a category of its own."""
+"""The label of a page that fits no category well enough. It may also be trained, as a category of its own.
+
+A domain of this category gives no events, whatever the starter list says.
+"""
 
 LIST_SCHEMA = pl.Schema({"domain": pl.String(), "category": pl.String()})
-SITE_SCHEMA = pl.Schema({"domain": pl.String(), **LABEL_SCHEMA})
+CATEGORY_SCHEMA = pl.Schema(
+    {"category": pl.String(), "label_id": pl.String(), "label": pl.String(), "taxonomy_version": pl.Int32()}
+)
+SITE_SCHEMA = pl.Schema({"domain": pl.String(), **CATEGORY_SCHEMA})
+UNKNOWN_HOSTS_SHOWN = 100
 
 Method = Literal["phrases", "published"]
 """The default features and weights, or the paper's: tagged single words, weighted by TF-RF."""
@@ -77,24 +83,48 @@ class Imported(msgspec.Struct, frozen=True):
 
 
 class Site(msgspec.Struct, frozen=True):
-    """What is known of a host. All but `host` is empty if no stored domain covers it."""
+    """What is known of a host. All but `host` and `sensitive` is empty if it has no category."""
 
     host: str
     domain: str = ""
     category: str = ""
     label_id: str = ""
     label: str = ""
-    source: str = ""  # list or page
+    source: str = ""  # list or page: the user's own; starter: the shipped list; name: the host's words
     sensitive: bool = False
+
+
+class HostTally(msgspec.Struct, frozen=True):
+    """The visits of one run to a host that has no category."""
+
+    host: str
+    records: int
+    subscribers: int  # at least
+    marks: list[int] = []  # a few bits of some subscribers, by which tallies add up; never stored
+
+
+class UnknownHost(msgspec.Struct, frozen=True):
+    host: str
+    records: int  # over all runs
+    subscribers: int  # at least, in its busiest run
+
+
+def domain_list(domains: pl.DataFrame | Mapping[str, str]) -> pl.DataFrame:
+    if isinstance(domains, pl.DataFrame):
+        return domains
+    return pl.DataFrame(list(domains.items()), LIST_SCHEMA, orient="row")
 
 
 class SiteLabels(Protocol):
     def site_labels(self) -> pl.DataFrame:
-        """SITE_SCHEMA for every categorised domain (lower case; it covers its subdomains), each once.
+        """SITE_SCHEMA for each of the user's domains (lower case; it covers its subdomains), once and in order.
 
         `category` is the site's own; a site is sensitive if that or its `label` is. Nothing harmless is listed
         under a sensitive domain.
         """
+
+    def starter_labels(self) -> pl.DataFrame:
+        """CATEGORY_SCHEMA for each starter category. The first call adds them to the standard tree."""
 
 
 class Sites(SiteLabels, Protocol):
@@ -109,11 +139,17 @@ class Sites(SiteLabels, Protocol):
     ) -> Evaluation:
         """Cross-validates, by the pages' own folds if they have any. With 0 folds it scores the stored model."""
 
-    def import_domains(self, domains: pl.DataFrame) -> Imported:
-        """Stores the rows of LIST_SCHEMA. One that holds no domain or no category refuses them all."""
+    def import_domains(self, domains: pl.DataFrame | Mapping[str, str]) -> Imported:
+        """Stores the rows of LIST_SCHEMA, or a category by domain. One that holds no domain or no category refuses them all."""
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
-        """For each host or URL, the longest stored domain that covers it."""
+        """For each host or URL, what `label --sites` takes it for."""
 
     def remove(self, domains: Sequence[str] = (), category: str = "") -> int:
         """Forgets these domains, and all of this category, and counts them."""
+
+    def note_unknown(self, tallies: Sequence[HostTally]) -> None:
+        """Adds a run's tallies. Only hosts that a crowd visited are kept."""
+
+    def unknown(self, limit: int = UNKNOWN_HOSTS_SHOWN) -> list[UnknownHost]:
+        """The hosts that crowds visited and that still have no category, busiest first."""

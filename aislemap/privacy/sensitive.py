@@ -88,6 +88,9 @@ class Sensitivity:
         topics = {text: self.topic_in(text) for text in texts.unique().drop_nulls()}
         return texts.cast(pl.String).replace_strict(topics, default="", return_dtype=pl.String)
 
+    def topics_of_hosts(self, hosts: pl.Series) -> pl.Series:
+        return pl.Series(["host" if self.covers_host(host) else "" for host in hosts], dtype=pl.String)
+
     def hosts_about(self, domains: Iterable[str]) -> frozenset[str]:
         """The sensitive hosts that a run over these stores' domains must know."""
         return self.hosts.union(filter(self.covers_host, domains))

@@ -568,7 +568,7 @@ class KnownSite(_message.Message):
     host: _builtins.str
     """The host, as it was asked for."""
     domain: _builtins.str
-    """The longest stored domain that covers it. If there is none, this and the next four are empty."""
+    """The domain that gives it its category. If it has none, this and the next four are empty."""
     category: _builtins.str
     """The domain's own category."""
     label_id: _builtins.str
@@ -576,7 +576,7 @@ class KnownSite(_message.Message):
     label: _builtins.str
     """The label's path."""
     source: _builtins.str
-    """Where the category came from: "list" or "page"."""
+    """Where the category came from: "list" or "page" for your own entries, "starter", or "name" for the host's words."""
     sensitive: _builtins.bool
     """Whether visits to it are withheld."""
     def __init__(
@@ -710,3 +710,159 @@ class RemoveSitesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RemoveSitesResponse: _TypeAlias = RemoveSitesResponse  # noqa: Y015
+
+@_typing.final
+class AddStarterCategoriesRequest(_message.Message):
+    """Asks for the starter categories' labels."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddStarterCategoriesRequest: _TypeAlias = AddStarterCategoriesRequest  # noqa: Y015
+
+@_typing.final
+class AddStarterCategoriesResponse(_message.Message):
+    """The starter categories."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    rows: _builtins.bytes
+    """An Arrow IPC stream with the columns category, label_id, label and taxonomy_version."""
+    def __init__(
+        self,
+        *,
+        rows: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddStarterCategoriesResponse: _TypeAlias = AddStarterCategoriesResponse  # noqa: Y015
+
+@_typing.final
+class UnknownHost(_message.Message):
+    """A host that has no category."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    SUBSCRIBERS_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    """Its name, without "www."."""
+    records: _builtins.int
+    """The records that looked like visits to it."""
+    subscribers: _builtins.int
+    """At least so many subscribers visited it in one run."""
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        records: _builtins.int = ...,
+        subscribers: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host", b"host", "records", b"records", "subscribers", b"subscribers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnknownHost: _TypeAlias = UnknownHost  # noqa: Y015
+
+@_typing.final
+class NoteUnknownHostsRequest(_message.Message):
+    """One run's counts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOSTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnknownHost]:
+        """Each host once."""
+
+    def __init__(
+        self,
+        *,
+        hosts: _abc.Iterable[Global___UnknownHost] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NoteUnknownHostsRequest: _TypeAlias = NoteUnknownHostsRequest  # noqa: Y015
+
+@_typing.final
+class NoteUnknownHostsResponse(_message.Message):
+    """The counts were added."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NoteUnknownHostsResponse: _TypeAlias = NoteUnknownHostsResponse  # noqa: Y015
+
+@_typing.final
+class ListUnknownHostsRequest(_message.Message):
+    """Asks for the busiest hosts that have no category."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """At most so many; 0 means 100."""
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUnknownHostsRequest: _TypeAlias = ListUnknownHostsRequest  # noqa: Y015
+
+@_typing.final
+class ListUnknownHostsResponse(_message.Message):
+    """Hosts that have no category."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOSTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnknownHost]:
+        """Busiest first."""
+
+    def __init__(
+        self,
+        *,
+        hosts: _abc.Iterable[Global___UnknownHost] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUnknownHostsResponse: _TypeAlias = ListUnknownHostsResponse  # noqa: Y015

@@ -65,6 +65,21 @@ class SiteServiceStub:
                 request_serializer=aislemap_dot_v1_dot_sites__pb2.ExportSitesRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_sites__pb2.ExportSitesResponse.FromString,
                 _registered_method=True)
+        self.AddStarterCategories = channel.unary_unary(
+                '/aislemap.v1.SiteService/AddStarterCategories',
+                request_serializer=aislemap_dot_v1_dot_sites__pb2.AddStarterCategoriesRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_sites__pb2.AddStarterCategoriesResponse.FromString,
+                _registered_method=True)
+        self.NoteUnknownHosts = channel.unary_unary(
+                '/aislemap.v1.SiteService/NoteUnknownHosts',
+                request_serializer=aislemap_dot_v1_dot_sites__pb2.NoteUnknownHostsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_sites__pb2.NoteUnknownHostsResponse.FromString,
+                _registered_method=True)
+        self.ListUnknownHosts = channel.unary_unary(
+                '/aislemap.v1.SiteService/ListUnknownHosts',
+                request_serializer=aislemap_dot_v1_dot_sites__pb2.ListUnknownHostsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_sites__pb2.ListUnknownHostsResponse.FromString,
+                _registered_method=True)
         self.RemoveSites = channel.unary_unary(
                 '/aislemap.v1.SiteService/RemoveSites',
                 request_serializer=aislemap_dot_v1_dot_sites__pb2.RemoveSitesRequest.SerializeToString,
@@ -118,6 +133,27 @@ class SiteServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddStarterCategories(self, request, context):
+        """Gives the labels of the starter categories. The first call adds them to the standard tree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def NoteUnknownHosts(self, request, context):
+        """Adds a run's counts of hosts that have no category. Only hosts that a crowd visited are kept.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUnknownHosts(self, request, context):
+        """Lists the hosts that crowds visited and that still have no category.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RemoveSites(self, request, context):
         """Forgets stored domains.
         """
@@ -157,6 +193,21 @@ def add_SiteServiceServicer_to_server(servicer, server):
                     servicer.ExportSites,
                     request_deserializer=aislemap_dot_v1_dot_sites__pb2.ExportSitesRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_sites__pb2.ExportSitesResponse.SerializeToString,
+            ),
+            'AddStarterCategories': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddStarterCategories,
+                    request_deserializer=aislemap_dot_v1_dot_sites__pb2.AddStarterCategoriesRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_sites__pb2.AddStarterCategoriesResponse.SerializeToString,
+            ),
+            'NoteUnknownHosts': grpc.unary_unary_rpc_method_handler(
+                    servicer.NoteUnknownHosts,
+                    request_deserializer=aislemap_dot_v1_dot_sites__pb2.NoteUnknownHostsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_sites__pb2.NoteUnknownHostsResponse.SerializeToString,
+            ),
+            'ListUnknownHosts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUnknownHosts,
+                    request_deserializer=aislemap_dot_v1_dot_sites__pb2.ListUnknownHostsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_sites__pb2.ListUnknownHostsResponse.SerializeToString,
             ),
             'RemoveSites': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveSites,
@@ -327,6 +378,87 @@ class SiteService:
             '/aislemap.v1.SiteService/ExportSites',
             aislemap_dot_v1_dot_sites__pb2.ExportSitesRequest.SerializeToString,
             aislemap_dot_v1_dot_sites__pb2.ExportSitesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddStarterCategories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.SiteService/AddStarterCategories',
+            aislemap_dot_v1_dot_sites__pb2.AddStarterCategoriesRequest.SerializeToString,
+            aislemap_dot_v1_dot_sites__pb2.AddStarterCategoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NoteUnknownHosts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.SiteService/NoteUnknownHosts',
+            aislemap_dot_v1_dot_sites__pb2.NoteUnknownHostsRequest.SerializeToString,
+            aislemap_dot_v1_dot_sites__pb2.NoteUnknownHostsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUnknownHosts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.SiteService/ListUnknownHosts',
+            aislemap_dot_v1_dot_sites__pb2.ListUnknownHostsRequest.SerializeToString,
+            aislemap_dot_v1_dot_sites__pb2.ListUnknownHostsResponse.FromString,
             options,
             channel_credentials,
             insecure,

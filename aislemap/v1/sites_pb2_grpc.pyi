@@ -28,6 +28,12 @@ class SiteServiceStub:
     """Says what is stored for some hosts."""
     ExportSites: _grpc.UnaryStreamMultiCallable[_sites_pb2.ExportSitesRequest, _sites_pb2.ExportSitesResponse]
     """Streams every stored domain with its category and standard label."""
+    AddStarterCategories: _grpc.UnaryUnaryMultiCallable[_sites_pb2.AddStarterCategoriesRequest, _sites_pb2.AddStarterCategoriesResponse]
+    """Gives the labels of the starter categories. The first call adds them to the standard tree."""
+    NoteUnknownHosts: _grpc.UnaryUnaryMultiCallable[_sites_pb2.NoteUnknownHostsRequest, _sites_pb2.NoteUnknownHostsResponse]
+    """Adds a run's counts of hosts that have no category. Only hosts that a crowd visited are kept."""
+    ListUnknownHosts: _grpc.UnaryUnaryMultiCallable[_sites_pb2.ListUnknownHostsRequest, _sites_pb2.ListUnknownHostsResponse]
+    """Lists the hosts that crowds visited and that still have no category."""
     RemoveSites: _grpc.UnaryUnaryMultiCallable[_sites_pb2.RemoveSitesRequest, _sites_pb2.RemoveSitesResponse]
     """Forgets stored domains."""
 
@@ -81,6 +87,30 @@ class SiteServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_sites_pb2.ExportSitesResponse]:
         """Streams every stored domain with its category and standard label."""
+
+    @_abc_1.abstractmethod
+    def AddStarterCategories(
+        self,
+        request: _sites_pb2.AddStarterCategoriesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _sites_pb2.AddStarterCategoriesResponse:
+        """Gives the labels of the starter categories. The first call adds them to the standard tree."""
+
+    @_abc_1.abstractmethod
+    def NoteUnknownHosts(
+        self,
+        request: _sites_pb2.NoteUnknownHostsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _sites_pb2.NoteUnknownHostsResponse:
+        """Adds a run's counts of hosts that have no category. Only hosts that a crowd visited are kept."""
+
+    @_abc_1.abstractmethod
+    def ListUnknownHosts(
+        self,
+        request: _sites_pb2.ListUnknownHostsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _sites_pb2.ListUnknownHostsResponse:
+        """Lists the hosts that crowds visited and that still have no category."""
 
     @_abc_1.abstractmethod
     def RemoveSites(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -14,25 +13,27 @@ from aislemap.ports.taxonomy import Label
 from aislemap.progress import Progress
 from taxonomy_svc.sites.domains import domains_of
 from taxonomy_svc.sites.model import Model, load_model, save_model
+from aislemap.storage.published import Published
+from taxonomy_svc.sites.neighbours import SiteNeighbours
 from taxonomy_svc.sites.pages import Read, features_of, read_batches
 from taxonomy_svc.sites.placing import Placer
 from taxonomy_svc.sites.subjects import sensitive_subject
 
 if TYPE_CHECKING:
-    from taxonomy_svc.sites.service import SiteNeighbours
     from taxonomy_svc.sites.training import Examples
 
 MIN_MODEL_CONFIDENCE, MIN_TREE_CONFIDENCE = 0.25, 0.4
 MAX_TRAINING_FEATURES = 100_000_000  # over all pages
+_MODEL_FILE = "model.safetensors"
 
 _Judge = Callable[[list[Read]], list[tuple[str, float]]]
 
 
 class Classifier:
-    def __init__(self, model_path: Path, neighbours: "SiteNeighbours") -> None:
-        self._path, self._neighbours = model_path, neighbours
-        # A server keeps these between calls, for as long as the file and the tree stay the same.
-        self._model = lru_cache(maxsize=1)(self._load_model)
+    def __init__(self, published: Published, neighbours: SiteNeighbours) -> None:
+        self._published, self._neighbours = published, neighbours
+        # A server keeps these between calls, for as long as the model and the tree stay the same.
+        self._model = lru_cache(maxsize=1)(load_model)
         self._placer = lru_cache(maxsize=1)(self._make_placer)
 
     def train(self, pages: Iterable[Page], method: Method, progress: Progress) -> Trained:
@@ -40,7 +41,8 @@ class Classifier:
 
         examples, _, unread = self._examples(pages, progress)
         model, accuracy = train(examples, method, progress)
-        save_model(model, self._path)
+        with self._published.publishing() as folder:
+            save_model(model, folder / _MODEL_FILE)
         sizes = dict(sorted(Counter(examples.labels.tolist()).items()))
         return Trained(len(examples.labels), sizes, len(model.keys), accuracy, unread)
 
@@ -79,23 +81,19 @@ class Classifier:
                 )
 
     def _category(self, read: Read, label: str) -> str:
-        sensitivity = self._neighbours.sensitivity
+        sensitivity = self._neighbours.sensitivity()
         subject = "" if sensitivity.is_sensitive(label) else sensitive_subject(read.text, sensitivity)
         return subject or ("" if label == NONE else label)
 
     def _judge(self, tree: bool) -> tuple[_Judge, float]:
         """What answers for a batch of pages, and the least confidence that it needs by default."""
-        if not tree and self._path.exists():
-            status = self._path.stat()
-            model = self._model(status.st_ino, status.st_mtime_ns)
+        if not tree and (folder := self._published.folder()):
+            model = self._model(folder / _MODEL_FILE)
             return lambda batch: model.decide(model.margins(features_of(batch))), MIN_MODEL_CONFIDENCE
         if not (labels := tuple(self._neighbours.taxonomy.labels())):
             remedy = "import a catalogue or run `taxonomy adopt`" + ("" if tree else ", or run `sites train`")
             raise StateError(f"there are no categories to choose from yet: {remedy}")
         return lambda batch: self._placer(labels).place([read.text for read in batch]), MIN_TREE_CONFIDENCE
-
-    def _load_model(self, *_stamp: int) -> Model:
-        return load_model(self._path)
 
     def _make_placer(self, labels: tuple[Label, ...]) -> Placer:
         return Placer(labels, self._neighbours.vectors)

@@ -1,18 +1,24 @@
 """The stored category of each domain. The standard label is looked up when read, so it follows the tree's changes."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import Literal
 
 import polars as pl
 
 from aislemap.errors import LimitError
 from aislemap.ports.sites import Imported
-from aislemap.storage import filesystem
+from aislemap.formats.domain_search import Lineages
+from aislemap.formats.domains import hosts_of, parent_domains
+from aislemap.privacy.sensitive import Sensitivity
+from aislemap.settings import Settings
+from aislemap.storage.locks import Locks
+from aislemap.storage.published import Published
 from aislemap.storage.parquet import scan_parquet, write_parquet
 
 FORMAT = 1
 MAX_DOMAINS = 20_000_000
+_FILE_NAME = "domains.parquet"
 _SCHEMA = pl.Schema({"domain": pl.String(), "category": pl.String(), "source": pl.String()})
 _DOMAIN = r"^(?:[a-z0-9_-]{1,63}\.)+[a-z0-9-]{1,63}$"
 
@@ -21,7 +27,7 @@ def domains_of(names: pl.Series) -> pl.Series:
     """The domain of each host or URL, as logs write it, without `www.`; null where there is none."""
     domains = names.str.strip_chars().str.to_lowercase()
     odd = (~domains.str.contains(_DOMAIN)).arg_true()
-    hosts = domains.gather(odd).str.extract(r"^(?:[a-z]*:?//)?(?:\*?\.)?([^/:?#\s]+?)\.?(?::\d+)?(?:[/?#]|$)")
+    hosts = hosts_of(domains.gather(odd)).str.replace(r"^\*?\.", "")
     hosts = pl.Series([host if not host or host.isascii() else _punycode(host) for host in hosts], dtype=pl.String)
     domains = domains.scatter(odd, hosts.set(~hosts.str.contains(_DOMAIN).fill_null(False), None))
     bare = domains.str.strip_prefix("www.")
@@ -49,30 +55,30 @@ def _punycode(host: str) -> str | None:
 
 
 class DomainStore:
-    def __init__(self, folder: Path, is_sensitive: Callable[[str], bool]) -> None:
-        self._path, self._lock = folder / "domains.parquet", folder / "domains.lock"
-        self._is_sensitive = is_sensitive
-        self._cached: tuple[object, pl.DataFrame] = (None, pl.DataFrame(schema=_SCHEMA))
+    def __init__(self, settings: Settings, sensitivity: Callable[[], Sensitivity]) -> None:
+        self._published, self._locks = Published(settings, "site-domains"), Locks(settings)
+        self._sensitivity = sensitivity
+        self._cached: tuple[str | None, pl.DataFrame] = (None, pl.DataFrame(schema=_SCHEMA))
 
     def read(self) -> pl.DataFrame:
         """In the order of the domains."""
-        if self._path.exists():
-            status = self._path.stat()
-            if (stamp := (status.st_ino, status.st_mtime_ns)) != self._cached[0]:
-                self._cached = stamp, scan_parquet(self._path, FORMAT).collect()
+        if self._published.version() != self._cached[0] and (folder := self._published.folder()):
+            self._cached = folder.name, scan_parquet(folder / _FILE_NAME, FORMAT).collect()
         return self._cached[1]
 
-    def find(self, domains: Sequence[str]) -> pl.DataFrame:
+    def covering(self, hosts: pl.Series) -> pl.DataFrame:
+        """The rows of every domain that one of the hosts is or lies under."""
         stored = self.read()
-        places = stored["domain"].search_sorted(pl.Series(domains, dtype=pl.String)).unique()
-        return stored[places.filter(places < stored.height)].filter(pl.col("domain").is_in(list(domains)))
+        parents = pl.Series([domain for host in hosts for domain in parent_domains(host)], dtype=pl.String)
+        return stored[Lineages(parents).longest_among(stored["domain"]).drop_nulls().unique().sort()]
 
     def add(self, rows: pl.DataFrame, source: Literal["list", "page"]) -> Imported:
         """A sensitive category outranks any other; then a list outranks a page; then the later row wins."""
-        with filesystem.locked(self._lock):
+        with self._locked():
             stored = self.read()
             offered = pl.concat([stored, rows.select("domain", "category", source=pl.lit(source))])
-            sensitive = [category for category in offered["category"].unique() if self._is_sensitive(category)]
+            categories = offered["category"].unique()
+            sensitive = categories.filter(self._sensitivity().topics_of_paths(categories) != "").to_list()
             rank = 2 * pl.col("category").is_in(sensitive).cast(pl.Int8) + (pl.col("source") == "list")
             merged = offered.sort("domain", rank, maintain_order=True).filter(
                 pl.col("domain").ne_missing(pl.col("domain").shift(-1))
@@ -80,15 +86,22 @@ class DomainStore:
             if merged.height > MAX_DOMAINS:
                 raise LimitError(f"that would make {merged.height:,} domains; the limit is {MAX_DOMAINS:,}")
             if not merged.equals(stored):
-                write_parquet(self._path, merged, FORMAT)
+                self._write(merged)
         added = merged.height - stored.height
         changed = stored.join(merged, on=["domain", "category"], how="anti").height
         return Imported(added, changed, rows["domain"].n_unique() - added - changed)
 
     def remove(self, domains: Sequence[str], category: str) -> int:
-        with filesystem.locked(self._lock):
+        with self._locked():
             stored = self.read()
             kept = stored.filter(~pl.col("domain").is_in(list(domains)) & (pl.col("category") != category))
             if kept.height < stored.height:
-                write_parquet(self._path, kept, FORMAT)
+                self._write(kept)
         return stored.height - kept.height
+
+    def _locked(self) -> AbstractContextManager[None]:
+        return self._locks.held("site domains", "a change to the sites' categories")
+
+    def _write(self, rows: pl.DataFrame) -> None:
+        with self._published.publishing() as folder:
+            write_parquet(folder / _FILE_NAME, rows, FORMAT)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from aislemap.formats.text import terms
 from aislemap.ports.taxonomy import Label
 from taxonomy_svc.sites.languages import language_blocks
 from taxonomy_svc.sites.model import Floats, probabilities
+from taxonomy_svc.sites.neighbours import Vectors
 from taxonomy_svc.sites.reading import PageText
 
 _PASSAGE_CHARACTERS = 400
@@ -32,12 +32,6 @@ _BOILERPLATE = (
     "首页 欢迎光临 关于我们 联系我们",
     "xk qzv 0193 zzt",
 )
-
-
-class Vectors(Protocol):
-    def embed(self, texts: Sequence[str]) -> Floats: ...
-
-    def embed_names(self, names: Sequence[str]) -> Floats: ...
 
 
 class Placer:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from aislemap.errors import BadInputError, LimitError
-from aislemap.ports.sites import LIST_SCHEMA, Judging, Method, Page, Sites
+from aislemap.ports.sites import LIST_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, Judging, Method, Page, Sites
 from aislemap.progress import Progress
 from aislemap.rpc import access
 from aislemap.rpc.calls import Context, check_batch, while_wanted
@@ -62,6 +62,21 @@ class SiteServer(SiteServiceServicer):
 
     def ExportSites(self, request: pb.ExportSitesRequest, context: Context) -> Iterator[pb.ExportSitesResponse]:
         return (pb.ExportSitesResponse(rows=chunk) for chunk in chunks(self._sites.site_labels()))
+
+    def AddStarterCategories(
+        self, request: pb.AddStarterCategoriesRequest, context: Context
+    ) -> pb.AddStarterCategoriesResponse:
+        (rows,) = chunks(self._sites.starter_labels())
+        return pb.AddStarterCategoriesResponse(rows=rows)
+
+    def NoteUnknownHosts(self, request: pb.NoteUnknownHostsRequest, context: Context) -> pb.NoteUnknownHostsResponse:
+        check_batch(len(request.hosts))
+        self._sites.note_unknown([HostTally(each.host, each.records, each.subscribers) for each in request.hosts])
+        return pb.NoteUnknownHostsResponse()
+
+    def ListUnknownHosts(self, request: pb.ListUnknownHostsRequest, context: Context) -> pb.ListUnknownHostsResponse:
+        hosts = self._sites.unknown(request.limit or UNKNOWN_HOSTS_SHOWN)
+        return to_message({"hosts": hosts}, pb.ListUnknownHostsResponse)
 
     def RemoveSites(self, request: pb.RemoveSitesRequest, context: Context) -> pb.RemoveSitesResponse:
         return pb.RemoveSitesResponse(removed=self._sites.remove(list(request.domains), request.category))

@@ -1,41 +1,56 @@
-"""Site categorisation as one object. NumPy, SciPy and scikit-learn load only in the calls that use them."""
+"""Site categorisation as one object. SciPy and scikit-learn load only in the calls that use them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.categories import join_path, split_path
-from aislemap.ports.crawler import FrontPages
-from aislemap.ports.labeler import LABEL_SCHEMA
-from aislemap.ports.sites import Evaluation, Imported, Judging, Method, Page, Site, Trained, Verdict
-from aislemap.ports.taxonomy import PathLabel, StorePath, Taxonomy
-from aislemap.privacy.sensitive import Sensitivity
+from aislemap.ports.sites import (
+    CATEGORY_SCHEMA,
+    NONE,
+    UNKNOWN_HOSTS_SHOWN,
+    Evaluation,
+    HostTally,
+    Imported,
+    Judging,
+    Method,
+    Page,
+    Site,
+    Trained,
+    UnknownHost,
+    Verdict,
+    domain_list,
+)
+from aislemap.ports.taxonomy import PathLabel, StorePath
+from aislemap.privacy.withholding import withheld
 from aislemap.progress import Progress, unwatched
+from aislemap.settings import Settings
+from aislemap.sites.directory import Directory, starter_categories
+from aislemap.storage.database import Schema, open_database
+from aislemap.storage.published import Published
 from taxonomy_svc.sites.domains import DomainStore, domains_of, without_subdomains_of
+from taxonomy_svc.sites.first_release import move_files
+from taxonomy_svc.sites.neighbours import SiteNeighbours
+from taxonomy_svc.sites.unknown import UnknownHosts
 
 if TYPE_CHECKING:
     from taxonomy_svc.sites.classifier import Classifier
-    from taxonomy_svc.sites.placing import Vectors
 
 STORE = "sites"
-"""The store under which the taxonomy keeps the sites' own categories."""
+"""The store under which the taxonomy keeps the sites' categories."""
 
-
-class SiteNeighbours(NamedTuple):
-    taxonomy: Taxonomy
-    vectors: "Vectors"
-    crawler: Callable[[], FrontPages]
-    sensitivity: Sensitivity
+SCHEMA = Schema("sites", [move_files])
 
 
 class EmbeddedSites:
-    def __init__(self, folder: Path, neighbours: SiteNeighbours) -> None:
-        self._folder, self._neighbours = folder, neighbours
-        self._domains = DomainStore(folder, neighbours.sensitivity.is_sensitive)
+    def __init__(self, settings: Settings, neighbours: SiteNeighbours) -> None:
+        self._settings, self._neighbours = settings, neighbours
+        self._domains = DomainStore(settings, neighbours.sensitivity)
+        self._unknown = UnknownHosts(settings)
+        open_database(settings, SCHEMA)
 
     def train(self, pages: Iterable[Page], method: Method = "phrases", progress: Progress = unwatched) -> Trained:
         return self._classifier.train(pages, method, progress)
@@ -54,60 +69,73 @@ class EmbeddedSites:
         if saved:
             self._store(pl.DataFrame(saved, ["domain", "category"], orient="row"), "page")
 
-    def import_domains(self, domains: pl.DataFrame) -> Imported:
-        rows = domains.with_columns(domain=domains_of(domains["domain"]))
+    def import_domains(self, domains: pl.DataFrame | Mapping[str, str]) -> Imported:
+        rows = domain_list(domains)
+        rows = rows.with_columns(domain=domains_of(rows["domain"]))
         for column in ("domain", "category"):
             if rows[column].has_nulls():
                 raise BadInputError(f"row {rows[column].is_null().arg_true()[0] + 1} holds no {column}")
         return self._store(rows, "list")
 
     def site_labels(self) -> pl.DataFrame:
-        stored = self._domains.read()
-        labels = self._labels(stored["category"])
-        columns = {name: [getattr(label, name) for label in labels] for name in LABEL_SCHEMA}
-        table = pl.DataFrame(columns, LABEL_SCHEMA)
-        sensitive = [label.category for label in labels if self._is_withheld(label)]
-        kept = without_subdomains_of(stored, sensitive)
-        positions = kept["category"].cast(pl.Enum(table["category"])).to_physical()  # a third of a join's time
-        return kept.select("domain").hstack(table[positions])
+        return self._labelled(self._domains.read())
+
+    def starter_labels(self) -> pl.DataFrame:
+        return self._labels(starter_categories())
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
-        names = [name or "" for name in domains_of(pl.Series(hosts, dtype=pl.String))]
-        parents = [[name.split(".", cut)[-1] for cut in range(name.count("."))] for name in names]
-        found = self._domains.find([domain for each in parents for domain in each])
-        labels = {label.category: label for label in self._labels(found["category"])}
-        rows = {domain: (labels[category], source) for domain, category, source in found.iter_rows()}
-
-        def site(host: str, name: str, covering: list[str]) -> Site:
-            stored = [domain for domain in covering if domain in rows]
-            withheld = [domain for domain in stored if self._is_withheld(rows[domain][0])]
-            sensitive = bool(withheld) or self._neighbours.sensitivity.covers_host(name)
-            if not stored:
-                return Site(host, sensitive=sensitive)
-            label, source = rows[domain := (withheld or stored)[0]]
-            return Site(host, domain, label.category, label.label_id, label.label, source, sensitive)
-
-        return list(map(site, hosts, names, parents))
+        names = domains_of(pl.Series(hosts, dtype=pl.String)).fill_null("")
+        stored = self._domains.covering(names)
+        # Looking changes nothing, so a starter category has a label only once `label --sites` has added it.
+        starter = self._neighbours.taxonomy.look_up([StorePath(STORE, each) for each in starter_categories()])
+        directory = Directory(self._labelled(stored), _table(filter(None, starter)), self._neighbours.sensitivity())
+        sources = dict(stored.select("domain", "source").iter_rows())
+        found = directory.resolve(names).select("domain", "category", "label_id", "label", "source", "sensitive")
+        return [
+            Site(host, domain, category, label_id, label, sources[domain] if source == "own" else source, sensitive)
+            if category
+            else Site(host, sensitive=sensitive)
+            for host, (domain, category, label_id, label, source, sensitive) in zip(
+                hosts, found.fill_null("").iter_rows(), strict=True
+            )
+        ]
 
     def remove(self, domains: Sequence[str] = (), category: str = "") -> int:
         names = domains_of(pl.Series(domains, dtype=pl.String)).drop_nulls()
         return self._domains.remove(names.to_list(), join_path(split_path(category)))
 
+    def note_unknown(self, tallies: Sequence[HostTally]) -> None:
+        self._unknown.add(tallies)
+
+    def unknown(self, limit: int = UNKNOWN_HOSTS_SHOWN) -> list[UnknownHost]:
+        noted = self._unknown.busiest()
+        today = self.look_up([each.host for each in noted])
+        return [each for each, site in zip(noted, today, strict=True) if not (site.category or site.sensitive)][:limit]
+
     def _store(self, rows: pl.DataFrame, source: Literal["list", "page"]) -> Imported:
         tidied = {category: join_path(split_path(category)) for category in rows["category"].unique()}
-        rows = rows.with_columns(pl.col("category").replace(tidied))
-        self._labels(rows["category"])  # first, so that no domain is stored whose category the tree refuses
-        return self._domains.add(rows, source)
+        self._labels(tidied.values())  # first, so that no domain is stored whose category the tree refuses
+        return self._domains.add(rows.with_columns(pl.col("category").replace(tidied)), source)
 
-    def _is_withheld(self, label: PathLabel) -> bool:
-        return any(map(self._neighbours.sensitivity.is_sensitive, (label.category, label.label)))
+    def _labelled(self, stored: pl.DataFrame) -> pl.DataFrame:
+        table = self._labels(stored["category"].unique())
+        sensitive = table["category"].filter(withheld(table, self._neighbours.sensitivity()))
+        kept = without_subdomains_of(stored, sensitive.to_list())
+        table = table.vstack(pl.DataFrame([{"category": NONE}], CATEGORY_SCHEMA))
+        positions = kept["category"].cast(pl.Enum(table["category"])).to_physical()  # a third of a join's time
+        return kept.select("domain").hstack(table[positions])
 
-    def _labels(self, categories: pl.Series) -> list[PathLabel]:
-        paths = [StorePath(STORE, category) for category in categories.unique().sort()]
-        return self._neighbours.taxonomy.add_paths(paths) if paths else []
+    def _labels(self, categories: Iterable[str]) -> pl.DataFrame:
+        paths = [StorePath(STORE, category) for category in sorted({*categories} - {NONE})]
+        return _table(self._neighbours.taxonomy.add_paths(paths) if paths else [])
 
     @cached_property
     def _classifier(self) -> "Classifier":
         from taxonomy_svc.sites.classifier import Classifier
 
-        return Classifier(self._folder / "model.safetensors", self._neighbours)
+        return Classifier(Published(self._settings, "site-model"), self._neighbours)
+
+
+def _table(labels: Iterable[PathLabel]) -> pl.DataFrame:
+    rows = [[getattr(label, name) for name in CATEGORY_SCHEMA] for label in labels]
+    return pl.DataFrame(rows, CATEGORY_SCHEMA, orient="row")

@@ -19,9 +19,10 @@ def open_sites(settings: Settings) -> Sites:
 
 
 def embedded_sites(settings: Settings) -> Sites:
-    from aislemap.privacy.sensitive import Sensitivity
+    from aislemap.privacy.sensitive import current_sensitivity
     from aislemap_app.wiring.taxonomy import embedded_taxonomy
-    from taxonomy_svc.sites.service import EmbeddedSites, SiteNeighbours
+    from taxonomy_svc.sites.service import EmbeddedSites
+    from taxonomy_svc.sites.neighbours import SiteNeighbours
 
     def crawler() -> FrontPages:
         from aislemap_app.wiring.crawler import open_crawler
@@ -29,7 +30,7 @@ def embedded_sites(settings: Settings) -> Sites:
         return open_crawler(settings)
 
     taxonomy = embedded_taxonomy(settings)
-    return EmbeddedSites(settings.folder("sites"), SiteNeighbours(taxonomy, taxonomy, crawler, Sensitivity(settings)))
+    return EmbeddedSites(settings, SiteNeighbours(taxonomy, taxonomy, crawler, lambda: current_sensitivity(settings)))
 
 
 def servicers(settings: Settings, jobs: "Jobs") -> list[object]:

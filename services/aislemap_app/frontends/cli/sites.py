@@ -136,7 +136,7 @@ def import_lists(paths: tuple[Path, ...], category: str, encoding: str) -> None:
 @command.command()
 @click.argument("hosts", nargs=-1, required=True, metavar="HOST...")
 def show(hosts: tuple[str, ...]) -> None:
-    """Say what is stored for hosts, and whether visits to them are withheld."""
+    """Say what `label --sites` takes hosts for, and whether visits to them are withheld."""
     rows = (
         (
             site.host,
@@ -153,8 +153,25 @@ def show(hosts: tuple[str, ...]) -> None:
 
 
 @command.command()
+@click.option("--top", type=click.IntRange(1), help="How many hosts to list, at most.")
+def unknown(top: int | None) -> None:
+    """List the busiest hosts that `label --sites` found no category for, if at least 10 subscribers visited them.
+
+    Give the table to `sites classify --save`, or fill in its categories and give it to `sites import`.
+    """
+    import polars as pl
+
+    from aislemap.formats.spreadsheets import as_text_cells
+
+    hosts = _sites().unknown(top) if top else _sites().unknown()
+    rows = [(each.host, each.subscribers, each.records, "") for each in hosts]
+    table = as_text_cells(pl.DataFrame(rows, ["domain", "subscribers", "records", "category"], orient="row"))
+    print_table(table.columns, table.iter_rows())
+
+
+@command.command()
 def export() -> None:
-    """List every stored domain, as a table that `import` reads."""
+    """List your own domains, as a table that `import` reads."""
     from aislemap.formats.spreadsheets import as_text_cells
 
     sites = as_text_cells(_sites().site_labels().drop("taxonomy_version"))
@@ -165,7 +182,7 @@ def export() -> None:
 @click.argument("domains", nargs=-1, metavar="[DOMAIN...]")
 @click.option("--category", default="", help="Every domain of this category.")
 def remove(domains: tuple[str, ...], category: str) -> None:
-    """Forget stored domains."""
+    """Forget your own entries. To ignore a starter site, import it with the category `none`."""
     if not (domains or category):
         raise click.UsageError("Give a DOMAIN or --category.")
     say(f"Removed {_sites().remove(domains, category):,} domains.")
