@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from aislemap.formats.domains import hosts_of
+from aislemap.formats.hosts import hosts_of
 from aislemap.ports.sites import NONE, SiteLabels
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.sites.directory import Directory
@@ -21,7 +21,8 @@ VISIT_GAP = timedelta(minutes=30)
 MIN_VISIT_BYTES = 1_000  # under any page; what is smaller is a keep-alive or a beacon
 _FRONT_WINDOW_MS, _LOAD_WINDOW_MS = 1_000, 5_000
 _MIN_BEATS, _MIN_BEATING, _BEAT_JITTER = 6, timedelta(hours=1), 0.1
-_ASSET = r"(?i)^[^?]*/[^?]*\.(?:m?js|css|json|xml|txt|ico|png|jpe?g|gif|webp|avif|svg|woff2?|ttf|mp[34]|m3u8|ts|cr[lt])(?:\?|$)"
+_ASSET_SUFFIX = "m?js|css|json|xml|txt|ico|png|jpe?g|gif|webp|avif|svg|woff2?|ttf|mp[34]|m3u8|ts|cr[lt]"
+_ASSET = rf"(?i)^[^?]*/[^?]*\.(?:{_ASSET_SUFFIX})(?:\?|$)"
 _ADDRESS = r"^[^.]*$|^[\d.]+$|^\[|\.(?:arpa|local|lan|internal)$"
 
 _Mask = NDArray[np.bool_]
@@ -34,7 +35,7 @@ class Visits:
         self.fingerprint = hashlib.sha256(own.select("domain", "category").hash_rows().to_numpy().data).hexdigest()[:16]
 
     def judge(self, records: pl.DataFrame) -> pl.DataFrame:
-        """`fate`, `host`, `domain` and the label of each record of `subscriber`, `start`, `url` and, if known, `bytes`."""
+        """`fate`, `host`, `domain` and the label of each row of `subscriber`, `start`, `url` and maybe `bytes`."""
         urls = records["url"].to_frame("url")
         distinct = urls.unique()
         places = urls.join(distinct.with_row_index(), "url", "left", maintain_order="left")["index"]
@@ -57,7 +58,7 @@ class Visits:
         return known.select("sensitive", *kept)[places].select(fate.alias("fate"), *kept)
 
     def _described(self, urls: pl.Series) -> pl.DataFrame:
-        of_url = hosts_of(urls).to_frame("host").with_columns(asset=urls.str.contains(_ASSET))
+        of_url = hosts_of(urls).fill_null("").to_frame("host").with_columns(asset=urls.str.contains(_ASSET))
         hosts = of_url["host"].unique()
         known = self._directory.resolve(hosts).with_columns(host=hosts)
         known = known.hstack(host_names().roles(hosts, known["domain"]))
@@ -112,7 +113,9 @@ def repeats(events: pl.DataFrame, earlier: pl.DataFrame, store_of_domain: Mappin
     is_other = (pl.col("subscriber") != pl.col("subscriber").shift()) | (pl.col("site") != pl.col("site").shift())
     opens = (is_other | (gap > VISIT_GAP)).fill_null(True)
     seconds = gap.dt.total_seconds()
-    rows = rows.with_columns(visit=opens.cum_sum(), beat=pl.when(~opens & (seconds * 1000 > _LOAD_WINDOW_MS)).then(seconds))
+    rows = rows.with_columns(
+        visit=opens.cum_sum(), beat=pl.when(~opens & (seconds * 1000 > _LOAD_WINDOW_MS)).then(seconds)
+    )
     beat = pl.col("beat")
     visits = rows.group_by("visit").agg(
         pl.col("row").first(), pl.col("shown").any(), beats=beat.count(), pace=beat.mean(), jitter=beat.std()

@@ -5,7 +5,22 @@ from itertools import chain
 
 import polars as pl
 
-from aislemap.ports.sites import CATEGORY_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, UnknownHost, domain_list, SITE_SCHEMA, Evaluation, Imported, Judging, Method, Page, Site, Trained, Verdict
+from aislemap.ports.sites import (
+    CATEGORY_SCHEMA,
+    SITE_SCHEMA,
+    UNKNOWN_HOSTS_SHOWN,
+    Evaluation,
+    HostTally,
+    Imported,
+    Judging,
+    Method,
+    Page,
+    Site,
+    Trained,
+    UnknownHost,
+    Verdict,
+    domain_list,
+)
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
 from aislemap.rpc.frames import chunks, joined

@@ -14,7 +14,7 @@ class Lineages:
         trimmed = hosts.fill_null("").str.extract(rf"((?:[^.]*\.){{0,{_MAX_LABELS - 1}}}[^.]*)$")
         levels = [trimmed.alias("domain").to_frame().with_row_index("host")]
         while levels[-1].height:
-            levels.append(levels[-1].with_columns(pl.col("domain").str.splitn(".", 2).struct[1]).drop_nulls())
+            levels.append(levels[-1].with_columns(domain=pl.col("domain").str.splitn(".", 2).struct[1]).drop_nulls())
         self._rows = pl.concat(levels)
 
     def longest_among(self, domains: pl.Series) -> pl.Series:

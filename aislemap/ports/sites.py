@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 import msgspec
 import polars as pl
 
+from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress, unwatched
 
 NONE = "none"
@@ -109,6 +110,11 @@ class UnknownHost(msgspec.Struct, frozen=True):
     subscribers: int  # at least, in its busiest run
 
 
+def category_table(labels: Iterable[PathLabel]) -> pl.DataFrame:
+    rows = [[getattr(label, name) for name in CATEGORY_SCHEMA] for label in labels]
+    return pl.DataFrame(rows, CATEGORY_SCHEMA, orient="row")
+
+
 def domain_list(domains: pl.DataFrame | Mapping[str, str]) -> pl.DataFrame:
     if isinstance(domains, pl.DataFrame):
         return domains
@@ -117,7 +123,7 @@ def domain_list(domains: pl.DataFrame | Mapping[str, str]) -> pl.DataFrame:
 
 class SiteLabels(Protocol):
     def site_labels(self) -> pl.DataFrame:
-        """SITE_SCHEMA for each of the user's domains (lower case; it covers its subdomains), once and in order.
+        """SITE_SCHEMA for each of the user's domains, in order. A domain covers its subdomains.
 
         `category` is the site's own; a site is sensitive if that or its `label` is. Nothing harmless is listed
         under a sensitive domain.

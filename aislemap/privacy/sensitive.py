@@ -12,6 +12,7 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats.categories import split_path
 from aislemap.formats.text import normalise
+from aislemap.privacy.sensitive_hosts import SensitiveHosts
 from aislemap.settings import Section, Settings, read_toml
 
 FILE_NAME = "sensitive.toml"
@@ -89,7 +90,7 @@ class Sensitivity:
         return texts.cast(pl.String).replace_strict(topics, default="", return_dtype=pl.String)
 
     def topics_of_hosts(self, hosts: pl.Series) -> pl.Series:
-        return pl.Series(["host" if self.covers_host(host) else "" for host in hosts], dtype=pl.String)
+        return SensitiveHosts(dict.fromkeys(self.hosts, "host"), ()).covering(hosts)["topic"]
 
     def hosts_about(self, domains: Iterable[str]) -> frozenset[str]:
         """The sensitive hosts that a run over these stores' domains must know."""

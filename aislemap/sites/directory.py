@@ -40,7 +40,9 @@ class Directory:
         Where nothing gives it a category, `domain` is its registered name.
         """
         lineages, starter = Lineages(hosts), starter_sites()
-        own = self._own.select(pl.col("domain", "category", *_LABEL).gather(lineages.longest_among(self._own["domain"])))
+        own = self._own.select(
+            pl.col("domain", "category", *_LABEL).gather(lineages.longest_among(self._own["domain"]))
+        )
         listed = starter.select(pl.all().gather(lineages.longest_among(starter["domain"])))
         sites = sites_of(hosts)
         named = host_names().read(sites)

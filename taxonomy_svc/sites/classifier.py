@@ -11,9 +11,9 @@ from aislemap.errors import BadInputError, LimitError, StateError
 from aislemap.ports.sites import NONE, Evaluation, Judging, Method, Page, Trained, Verdict
 from aislemap.ports.taxonomy import Label
 from aislemap.progress import Progress
-from taxonomy_svc.sites.domains import domains_of
-from taxonomy_svc.sites.model import Model, load_model, save_model
 from aislemap.storage.published import Published
+from taxonomy_svc.sites.domains import domains_of
+from taxonomy_svc.sites.model import load_model, save_model
 from taxonomy_svc.sites.neighbours import SiteNeighbours
 from taxonomy_svc.sites.pages import Read, features_of, read_batches
 from taxonomy_svc.sites.placing import Placer

@@ -1,20 +1,22 @@
 """The stored category of each domain. The standard label is looked up when read, so it follows the tree's changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Literal
 
 import polars as pl
 
 from aislemap.errors import LimitError
-from aislemap.ports.sites import Imported
 from aislemap.formats.domain_search import Lineages
-from aislemap.formats.domains import hosts_of, parent_domains
-from aislemap.privacy.sensitive import Sensitivity
+from aislemap.formats.hosts import hosts_of, parent_domains
+from aislemap.ports.sites import Imported
+from aislemap.privacy.sensitive import current_sensitivity
 from aislemap.settings import Settings
+from aislemap.storage.database import open_database
 from aislemap.storage.locks import Locks
-from aislemap.storage.published import Published
 from aislemap.storage.parquet import scan_parquet, write_parquet
+from aislemap.storage.published import Published
+from taxonomy_svc.sites import first_release
 
 FORMAT = 1
 MAX_DOMAINS = 20_000_000
@@ -27,8 +29,7 @@ def domains_of(names: pl.Series) -> pl.Series:
     """The domain of each host or URL, as logs write it, without `www.`; null where there is none."""
     domains = names.str.strip_chars().str.to_lowercase()
     odd = (~domains.str.contains(_DOMAIN)).arg_true()
-    hosts = hosts_of(domains.gather(odd)).str.replace(r"^\*?\.", "")
-    hosts = pl.Series([host if not host or host.isascii() else _punycode(host) for host in hosts], dtype=pl.String)
+    hosts = hosts_of(domains.gather(odd).str.replace(r"(^|//)\*?\.", "$1"))
     domains = domains.scatter(odd, hosts.set(~hosts.str.contains(_DOMAIN).fill_null(False), None))
     bare = domains.str.strip_prefix("www.")
     return bare.zip_with(bare.str.contains(".", literal=True).fill_null(True), domains)
@@ -47,17 +48,11 @@ def without_subdomains_of(rows: pl.DataFrame, categories: list[str]) -> pl.DataF
     return rows.filter(~pl.col("domain").is_in(pl.concat(covered).implode())) if any(map(len, covered)) else rows
 
 
-def _punycode(host: str) -> str | None:
-    try:
-        return host.encode("idna").decode()
-    except UnicodeError:
-        return None
-
-
 class DomainStore:
-    def __init__(self, settings: Settings, sensitivity: Callable[[], Sensitivity]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._published, self._locks = Published(settings, "site-domains"), Locks(settings)
-        self._sensitivity = sensitivity
+        self._settings = settings
+        open_database(settings, first_release.SCHEMA)
         self._cached: tuple[str | None, pl.DataFrame] = (None, pl.DataFrame(schema=_SCHEMA))
 
     def read(self) -> pl.DataFrame:
@@ -78,7 +73,9 @@ class DomainStore:
             stored = self.read()
             offered = pl.concat([stored, rows.select("domain", "category", source=pl.lit(source))])
             categories = offered["category"].unique()
-            sensitive = categories.filter(self._sensitivity().topics_of_paths(categories) != "").to_list()
+            sensitive = categories.filter(
+                current_sensitivity(self._settings).topics_of_paths(categories) != ""
+            ).to_list()
             rank = 2 * pl.col("category").is_in(sensitive).cast(pl.Int8) + (pl.col("source") == "list")
             merged = offered.sort("domain", rank, maintain_order=True).filter(
                 pl.col("domain").ne_missing(pl.col("domain").shift(-1))

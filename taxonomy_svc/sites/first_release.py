@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from aislemap.settings import Settings
-from aislemap.storage.database import Database
+from aislemap.storage.database import Database, Schema
 from aislemap.storage.published import Published
 
 _PUBLISHED_AS = {"domains.parquet": "site-domains", "model.safetensors": "site-model"}
 
 
-def move_files(_: Database, settings: Settings) -> Iterator[Path]:
+def _move_files(_: Database, settings: Settings) -> Iterator[Path]:
     if not (old := settings.home / "sites").is_dir():
         return
     for file, name in _PUBLISHED_AS.items():
@@ -19,3 +19,6 @@ def move_files(_: Database, settings: Settings) -> Iterator[Path]:
             with Published(settings, name).publishing() as folder:
                 shutil.copyfile(old / file, folder / file)
     yield old
+
+
+SCHEMA = Schema("sites", [_move_files])

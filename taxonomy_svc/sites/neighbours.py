@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from aislemap.ports.crawler import FrontPages
-from aislemap.ports.taxonomy import TaxonomyService
+from aislemap.ports.taxonomy import PathLabel, TaxonomyService
 from aislemap.privacy.sensitive import Sensitivity
 
 if TYPE_CHECKING:
@@ -22,3 +22,4 @@ class SiteNeighbours(NamedTuple):
     vectors: Vectors
     crawler: Callable[[], FrontPages]
     sensitivity: Callable[[], Sensitivity]
+    relabel_visits: Callable[[list[PathLabel]], None]

@@ -22,35 +22,28 @@ from aislemap.ports.sites import (
     Trained,
     UnknownHost,
     Verdict,
+    category_table,
     domain_list,
 )
-from aislemap.ports.taxonomy import PathLabel, StorePath
+from aislemap.ports.taxonomy import SITES_STORE, PathLabel, StorePath
 from aislemap.privacy.withholding import withheld
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
 from aislemap.sites.directory import Directory, starter_categories
-from aislemap.storage.database import Schema, open_database
 from aislemap.storage.published import Published
 from taxonomy_svc.sites.domains import DomainStore, domains_of, without_subdomains_of
-from taxonomy_svc.sites.first_release import move_files
 from taxonomy_svc.sites.neighbours import SiteNeighbours
 from taxonomy_svc.sites.unknown import UnknownHosts
 
 if TYPE_CHECKING:
     from taxonomy_svc.sites.classifier import Classifier
 
-STORE = "sites"
-"""The store under which the taxonomy keeps the sites' categories."""
-
-SCHEMA = Schema("sites", [move_files])
-
 
 class EmbeddedSites:
     def __init__(self, settings: Settings, neighbours: SiteNeighbours) -> None:
         self._settings, self._neighbours = settings, neighbours
-        self._domains = DomainStore(settings, neighbours.sensitivity)
+        self._domains = DomainStore(settings)
         self._unknown = UnknownHosts(settings)
-        open_database(settings, SCHEMA)
 
     def train(self, pages: Iterable[Page], method: Method = "phrases", progress: Progress = unwatched) -> Trained:
         return self._classifier.train(pages, method, progress)
@@ -87,8 +80,8 @@ class EmbeddedSites:
         names = domains_of(pl.Series(hosts, dtype=pl.String)).fill_null("")
         stored = self._domains.covering(names)
         # Looking changes nothing, so a starter category has a label only once `label --sites` has added it.
-        starter = self._neighbours.taxonomy.look_up([StorePath(STORE, each) for each in starter_categories()])
-        directory = Directory(self._labelled(stored), _table(filter(None, starter)), self._neighbours.sensitivity())
+        starter = category_table(self._known(starter_categories()))
+        directory = Directory(self._labelled(stored), starter, self._neighbours.sensitivity())
         sources = dict(stored.select("domain", "source").iter_rows())
         found = directory.resolve(names).select("domain", "category", "label_id", "label", "source", "sensitive")
         return [
@@ -102,7 +95,9 @@ class EmbeddedSites:
 
     def remove(self, domains: Sequence[str] = (), category: str = "") -> int:
         names = domains_of(pl.Series(domains, dtype=pl.String)).drop_nulls()
-        return self._domains.remove(names.to_list(), join_path(split_path(category)))
+        removed = self._domains.remove(names.to_list(), join_path(split_path(category)))
+        self._relabel_visits()
+        return removed
 
     def note_unknown(self, tallies: Sequence[HostTally]) -> None:
         self._unknown.add(tallies)
@@ -115,7 +110,18 @@ class EmbeddedSites:
     def _store(self, rows: pl.DataFrame, source: Literal["list", "page"]) -> Imported:
         tidied = {category: join_path(split_path(category)) for category in rows["category"].unique()}
         self._labels(tidied.values())  # first, so that no domain is stored whose category the tree refuses
-        return self._domains.add(rows.with_columns(pl.col("category").replace(tidied)), source)
+        imported = self._domains.add(rows.with_columns(pl.col("category").replace(tidied)), source)
+        self._relabel_visits()
+        return imported
+
+    def _relabel_visits(self) -> None:
+        categories = {*starter_categories(), *self._domains.read()["category"].unique()}
+        self._neighbours.relabel_visits(self._known(categories))
+
+    def _known(self, categories: Iterable[str]) -> list[PathLabel]:
+        return list(
+            filter(None, self._neighbours.taxonomy.look_up([StorePath(SITES_STORE, each) for each in categories]))
+        )
 
     def _labelled(self, stored: pl.DataFrame) -> pl.DataFrame:
         table = self._labels(stored["category"].unique())
@@ -126,16 +132,11 @@ class EmbeddedSites:
         return kept.select("domain").hstack(table[positions])
 
     def _labels(self, categories: Iterable[str]) -> pl.DataFrame:
-        paths = [StorePath(STORE, category) for category in sorted({*categories} - {NONE})]
-        return _table(self._neighbours.taxonomy.add_paths(paths) if paths else [])
+        paths = [StorePath(SITES_STORE, category) for category in sorted({*categories} - {NONE})]
+        return category_table(self._neighbours.taxonomy.add_paths(paths) if paths else [])
 
     @cached_property
     def _classifier(self) -> "Classifier":
         from taxonomy_svc.sites.classifier import Classifier
 
         return Classifier(Published(self._settings, "site-model"), self._neighbours)
-
-
-def _table(labels: Iterable[PathLabel]) -> pl.DataFrame:
-    rows = [[getattr(label, name) for name in CATEGORY_SCHEMA] for label in labels]
-    return pl.DataFrame(rows, CATEGORY_SCHEMA, orient="row")

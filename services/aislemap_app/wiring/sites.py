@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from aislemap.ports.crawler import FrontPages
 from aislemap.ports.sites import Sites
+from aislemap.ports.taxonomy import PathLabel
 from aislemap.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,16 +22,23 @@ def open_sites(settings: Settings) -> Sites:
 def embedded_sites(settings: Settings) -> Sites:
     from aislemap.privacy.sensitive import current_sensitivity
     from aislemap_app.wiring.taxonomy import embedded_taxonomy
-    from taxonomy_svc.sites.service import EmbeddedSites
     from taxonomy_svc.sites.neighbours import SiteNeighbours
+    from taxonomy_svc.sites.service import EmbeddedSites
 
     def crawler() -> FrontPages:
         from aislemap_app.wiring.crawler import open_crawler
 
         return open_crawler(settings)
 
+    def relabel_visits(labels: list[PathLabel]) -> None:
+        from aislemap_app.wiring import site_events
+
+        site_events.relabel_visits(settings, labels)
+
     taxonomy = embedded_taxonomy(settings)
-    return EmbeddedSites(settings, SiteNeighbours(taxonomy, taxonomy, crawler, lambda: current_sensitivity(settings)))
+    return EmbeddedSites(
+        settings, SiteNeighbours(taxonomy, taxonomy, crawler, lambda: current_sensitivity(settings), relabel_visits)
+    )
 
 
 def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
