@@ -146,7 +146,7 @@ class Sites(SiteLabels, Protocol):
         """Cross-validates, by the pages' own folds if they have any. With 0 folds it scores the stored model."""
 
     def import_domains(self, domains: pl.DataFrame | Mapping[str, str]) -> Imported:
-        """Stores the rows of LIST_SCHEMA, or a category by domain. One that holds no domain or no category refuses them all."""
+        """Stores the rows of LIST_SCHEMA, or categories by domain. A row that lacks either refuses them all."""
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
         """For each host or URL, what `label --sites` takes it for."""
