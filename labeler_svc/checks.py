@@ -1,4 +1,4 @@
-"""What every label store demands of its input."""
+"""What the labeler demands of its input."""
 
 import re
 
@@ -7,15 +7,16 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA, STORE_NAME
 
+is_store = re.compile(STORE_NAME).fullmatch
+
 
 def check_store(store: str) -> None:
-    if not re.fullmatch(STORE_NAME, store):
-        raise BadInputError("a store's name is up to 64 lower-case letters, digits, - and _")
+    if not is_store(store):
+        raise BadInputError("a store's name is up to 64 lower-case letters, digits, dots, - and _")
 
 
-def checked_items(store: str, items: pl.DataFrame) -> pl.DataFrame:
+def checked_items(items: pl.DataFrame) -> pl.DataFrame:
     """The items in ITEM_SCHEMA, sorted by ID, each once as its last row has it."""
-    check_store(store)
     if missing := [name for name in ITEM_SCHEMA if name not in items.columns]:
         raise BadInputError(f"the items lack the column {', '.join(missing)}")
     items = items.select(ITEM_SCHEMA.names()).cast(ITEM_SCHEMA)

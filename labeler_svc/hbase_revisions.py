@@ -1,20 +1,12 @@
-"""The table that lists the stores in HBase, and tells every process when a store's items change.
-
-A writer changes the store's token and leaves a mark before it writes, and changes the token and takes the mark away
-afterwards. So whatever was read under a token with no mark stays true for as long as that is what a reader sees.
-"""
-
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""The table that lists the stores in HBase, each with a token that changes whenever its items do."""
 
 from aislemap.storage import filesystem
 from aislemap.storage.hbase import Cells, HBase
+from labeler_svc.storage import new_revision
 
-FORMAT = 1
+FORMAT = 2  # 1 is the same, but no record has a verdict
 _TABLE = "stores"
 _TOKEN, _FORMAT = b"state:token", b"state:format"
-_MARK_SECONDS = 3600  # the mark of a writer that died expires; until then, readers only lose their cache
 
 
 class StoreRevisions:
@@ -23,7 +15,7 @@ class StoreRevisions:
         self._seen = False
 
     def of(self, store: str) -> str | None:
-        """The store's token, or None if it has no items. While a writer is at work, no two calls agree."""
+        """None if the store has no items."""
         rows = self._hbase.rows(_TABLE, [store.encode()]) if self._exists() else {}
         return self._token(rows[store.encode()]) if rows else None
 
@@ -31,16 +23,15 @@ class StoreRevisions:
         pages = self._hbase.scan(_TABLE) if self._exists() else ()
         return {store.decode(): self._token(cells) for page in pages for store, cells in page}
 
-    @contextmanager
-    def changing(self, store: str) -> Iterator[None]:
-        """Brackets one batch of writes. After a failure the mark stays, since a write may still be on its way."""
+    def renew(self, store: str) -> str:
         if not self._exists():
-            self._hbase.ensure_table(_TABLE, {"state": {}, "writer": {"time_to_live": _MARK_SECONDS}})
-        key, mark = store.encode(), b"writer:" + _random()
-        self._hbase.put(_TABLE, [(key, {_TOKEN: _random(), _FORMAT: b"%d" % FORMAT, mark: b"1"})])
-        yield
-        self._hbase.put(_TABLE, [(key, {_TOKEN: _random()})])
-        self._hbase.delete(_TABLE, [key], [mark])
+            self._hbase.ensure_table(_TABLE, {"state": {}})
+        token = new_revision()
+        self._hbase.put(_TABLE, [(store.encode(), {_TOKEN: token.encode(), _FORMAT: b"%d" % FORMAT})])
+        return token
+
+    def forget(self, store: str) -> None:
+        self._hbase.delete(_TABLE, [store.encode()])
 
     def _exists(self) -> bool:
         if not self._seen and self._hbase.has_table(_TABLE):
@@ -49,10 +40,5 @@ class StoreRevisions:
         return self._seen
 
     def _token(self, cells: Cells) -> str:
-        filesystem.check_format(f"the catalogue in {self._hbase}", int(cells[_FORMAT]), FORMAT)
-        is_changing = any(column.startswith(b"writer:") for column in cells)
-        return (_random() if is_changing else cells[_TOKEN]).decode()
-
-
-def _random() -> bytes:
-    return os.urandom(12).hex().encode()
+        filesystem.check_format(f"the catalogue in {self._hbase}", max(int(cells[_FORMAT]), FORMAT), FORMAT)
+        return cells[_TOKEN].decode()

@@ -1,16 +1,19 @@
 """The labeler over gRPC."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
 from aislemap.formats import tables
-from aislemap.ports.labeler import ITEM_SCHEMA, STORE_NAME, Labeler
+from aislemap.formats.feeds import read_feed
+from aislemap.formats.table_options import AS_IS, TableOptions
+from aislemap.ports.labeler import FOUND_SCHEMA, ITEM_SCHEMA, ImportOptions, ImportSummary, LocalLabeler
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress
 from aislemap.rpc.calls import Context, check_batch
@@ -18,29 +21,32 @@ from aislemap.rpc.coalescing import Coalescer
 from aislemap.rpc.config import MAX_TABLE_ROWS
 from aislemap.rpc.frames import chunks, from_arrow, joined, spooled, to_arrow
 from aislemap.rpc.jobs import Jobs
-from aislemap.rpc.messages import from_messages, to_message
+from aislemap.rpc.messages import batches, from_message, from_messages, to_message
 from aislemap.rpc.roots import Roots
 from aislemap.rpc.status import from_failure, to_failure
 from aislemap.storage import filesystem
 from aislemap.v1 import labeler_pb2 as pb
 from aislemap.v1.jobs_pb2 import Job
 from aislemap.v1.labeler_pb2_grpc import LabelerServiceServicer
+from labeler_svc.checks import is_store
 
-Ingest = Callable[[Iterable[pl.DataFrame], str, Progress], object]
-"""Imports batches of items, given the base store, and gives a Struct with ImportSummary's fields."""
-
-MAX_ATTRIBUTES = 1000
 MAX_MOVES = 2_000_000
 _COLUMNS = ("store", "item_id", "category")
-_is_store = re.compile(STORE_NAME).fullmatch
-_IDS = pl.Schema({"item_id": pl.String()})
+_IDS, _KEYS = pl.Schema({"item_id": pl.String()}), pl.Schema({"key": pl.String()})
 _UNKNOWN = pb.LabelOutcome(failure=to_failure(NotFoundError("the catalogue lacks the item")))
 _NO_KEY = pb.LabelOutcome(failure=to_failure(BadInputError("an item needs an item_id and a lower-case store")))
 
 
+class Workflows(NamedTuple):
+    """The changes that reach beyond the labeler, to the standard tree and the stored events."""
+
+    import_items: Callable[[Iterable[pl.DataFrame], ImportOptions, Progress], ImportSummary]
+    relabel: Callable[[Sequence[PathLabel]], int]
+
+
 class LabelerServer(LabelerServiceServicer):
-    def __init__(self, labeler: Labeler, ingest: Ingest, jobs: Jobs, roots: Roots, scratch: Path) -> None:
-        self._labeler, self._ingest = labeler, ingest
+    def __init__(self, labeler: LocalLabeler, workflows: Workflows, jobs: Jobs, roots: Roots, scratch: Path) -> None:
+        self._labeler, self._workflows = labeler, workflows
         self._jobs, self._roots, self._scratch = jobs, roots, scratch
         self._singles = Coalescer(self._outcomes)
 
@@ -63,10 +69,17 @@ class LabelerServer(LabelerServiceServicer):
         check_batch(len(item_ids), MAX_TABLE_ROWS)
         return pb.LookUpLabelsResponse(labels=to_arrow(self._labeler.look_up(request.store, item_ids)))
 
+    def LookUpLinks(self, request: pb.LookUpLinksRequest, context: Context) -> pb.LookUpLinksResponse:
+        keys = from_arrow(request.keys, _KEYS).to_series()
+        check_batch(len(keys), MAX_TABLE_ROWS)
+        return pb.LookUpLinksResponse(items=to_arrow(self._labeler.look_up_links(request.store, keys)))
+
     def ListItems(self, request: pb.ListItemsRequest, context: Context) -> Iterator[pb.ListItemsResponse]:
-        return (
-            pb.ListItemsResponse(items=part) for batch in self._labeler.items(request.store) for part in chunks(batch)
-        )
+        for items in self._labeler.items(request.store):
+            if request.as_rows:
+                yield from (pb.ListItemsResponse(rows=rows) for rows in batches(_messages(items), pb.Item.ByteSize))
+            else:
+                yield from (pb.ListItemsResponse(items=part) for part in chunks(items))
 
     def ListStores(self, request: pb.ListStoresRequest, context: Context) -> pb.ListStoresResponse:
         return pb.ListStoresResponse(stores=self._labeler.stores())
@@ -76,13 +89,13 @@ class LabelerServer(LabelerServiceServicer):
 
     def ImportCatalog(self, request: pb.ImportCatalogRequest, context: Context) -> pb.ImportCatalogResponse:
         path = filesystem.location(self._roots.confine(request.path))
-        batches = tables.read_batches(path, _COLUMNS, request.encoding or "utf-8")
-        return pb.ImportCatalogResponse(job=self._start_import(request.request_id, batches, request.base))
+        table = TableOptions(request.encoding or AS_IS.encoding, dict(request.columns))
+        return pb.ImportCatalogResponse(job=self._start_import(request, read_feed(path, table)))
 
     def ImportItems(self, requests: Iterator[pb.ImportItemsRequest], context: Context) -> pb.ImportItemsResponse:
         first = next(requests, pb.ImportItemsRequest())
-        batches = spooled((table for request in chain([first], requests) for table in _tables(request)), self._scratch)
-        return pb.ImportItemsResponse(job=self._start_import(first.request_id, batches, first.base))
+        sent = spooled((table for request in chain([first], requests) for table in _tables(request)), self._scratch)
+        return pb.ImportItemsResponse(job=self._start_import(first, sent))
 
     def UpsertItems(self, requests: Iterator[pb.UpsertItemsRequest], context: Context) -> pb.UpsertItemsResponse:
         first = next(requests, pb.UpsertItemsRequest())
@@ -100,25 +113,45 @@ class LabelerServer(LabelerServiceServicer):
         for request in requests:
             labels += from_messages(request.moves, PathLabel)
             check_batch(len(labels), MAX_MOVES)
-        return pb.RelabelItemsResponse(changed=self._labeler.relabel(labels))
+        return pb.RelabelItemsResponse(changed=self._workflows.relabel(labels))
 
-    def _start_import(self, request_id: str, batches: Iterable[pl.DataFrame], base: str) -> Job:
+    def RemoveItems(self, request: pb.RemoveItemsRequest, context: Context) -> pb.RemoveItemsResponse:
+        check_batch(len(request.item_ids), MAX_TABLE_ROWS)
+        return pb.RemoveItemsResponse(removed=self._labeler.remove(request.store, request.item_ids))
+
+    def RejudgeItems(self, request: pb.RejudgeItemsRequest, context: Context) -> pb.RejudgeItemsResponse:
+        return pb.RejudgeItemsResponse(changed=self._labeler.rejudge())
+
+    def _start_import(
+        self, request: pb.ImportCatalogRequest | pb.ImportItemsRequest, rows: Iterable[pl.DataFrame]
+    ) -> Job:
+        options = msgspec.structs.replace(from_message(request.options, ImportOptions), base=request.base)
         return self._jobs.start(
-            request_id, lambda progress: to_message(self._ingest(batches, base, progress), pb.ImportSummary)
+            request.request_id,
+            lambda progress: to_message(self._workflows.import_items(rows, options, progress), pb.ImportSummary),
         )
 
     def _outcomes(self, keys: Sequence[pb.ItemKey]) -> list[pb.LabelOutcome]:
         check_batch(len(keys))
         by_store: dict[str, dict[int, str]] = defaultdict(dict)
         for place, key in enumerate(keys):
-            if key.item_id and _is_store(key.store):
+            if key.item_id and is_store(key.store):
                 by_store[key.store][place] = key.item_id
         outcomes = [_NO_KEY] * len(keys)
         for store, item_ids in by_store.items():
-            labels = self._labeler.look_up(store, pl.Series(list(item_ids.values()), dtype=pl.String))
-            for place, row in zip(item_ids, labels.iter_rows(named=True), strict=True):
-                outcomes[place] = _UNKNOWN if row["label_id"] is None else pb.LabelOutcome(label=pb.ItemLabel(**row))
+            for place, row in zip(item_ids, self._labeler.rows_of(store, list(item_ids.values())), strict=True):
+                outcomes[place] = pb.LabelOutcome(label=_label(row)) if row else _UNKNOWN
         return outcomes
+
+
+def _label(row: Sequence[Any]) -> pb.ItemLabel:
+    return pb.ItemLabel(**dict(zip(FOUND_SCHEMA, row, strict=True)))
+
+
+def _messages(items: pl.DataFrame) -> Iterator[pb.Item]:
+    for item_id, attributes, *found in items.select("item_id", "attributes", *FOUND_SCHEMA).iter_rows():
+        texts = {name: str(value) for name, value in msgspec.json.decode(attributes or "{}").items()}
+        yield pb.Item(item_id=item_id, label=_label(found), attributes=texts)
 
 
 def _tables(request: pb.ImportItemsRequest) -> Iterator[pl.DataFrame]:
@@ -126,8 +159,8 @@ def _tables(request: pb.ImportItemsRequest) -> Iterator[pl.DataFrame]:
     if request.rows:
         rows = [{**row.attributes, **{name: getattr(row, name) for name in _COLUMNS}} for row in request.rows]
         names = dict.fromkeys(chain.from_iterable(rows), pl.String)
-        if len(names) > MAX_ATTRIBUTES:
-            raise LimitError(f"the rows of one request may name {MAX_ATTRIBUTES:,} attributes")
+        if len(names) > tables.MAX_FIELDS:
+            raise LimitError(f"the rows of one request may name {tables.MAX_FIELDS:,} attributes")
         yield _cleaned(pl.DataFrame(rows, names))
     if request.table:
         yield _cleaned(from_arrow(request.table))
@@ -137,6 +170,4 @@ def _cleaned(table: pl.DataFrame) -> pl.DataFrame:
     for name, kind in table.schema.items():
         if not (kind.is_integer() if name == tables.ROW else kind in (pl.String, pl.Null)):
             raise BadInputError(f"the column {name} must be text, not {kind}")
-    if missing := [name for name in _COLUMNS if name not in table.columns]:
-        raise BadInputError(f"a table in the call lacks the column {', '.join(missing)}")
     return table.with_columns(pl.exclude(tables.ROW).cast(pl.String).str.strip_chars().replace("", None))

@@ -4,13 +4,18 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from statistics import median_high
+from typing import NamedTuple
+
+import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.headers import Wanted
 
 MAX_CELL_CHARACTERS = 32 << 20
+BATCH_ROWS, BATCH_CHARACTERS = 100_000, 32 << 20
+_BATCH_CELLS = 500_000
 _SEPARATORS = "\t,;|"
 _QUOTED_TEXT = r'(?:[^"\t]|"")*+'
 _WRAPPED, _OPENS, _GOES_ON, _CLOSES = (
@@ -21,8 +26,55 @@ _TELLING_WIDTH = 4
 csv.field_size_limit(MAX_CELL_CHARACTERS)
 
 
-def split(head: list[str], rest: Iterable[str], wanted: Wanted) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header, which lies in `head`, and each later row with the number of its first line."""
+class Cells(NamedTuple):
+    """A batch of a table, as its file has it."""
+
+    header: Sequence[str]
+    columns: Sequence[pl.Series]
+    lines: Sequence[int]
+
+
+def batches(head: list[str], rest: Iterable[str], wanted: Wanted) -> Iterator[Cells]:
+    """At least one. The header lies in `head`."""
+    separator, done = _header_line(head, wanted)
+    header, lines = _cells(head[done - 1], separator), _Lines(chain(head[done:], rest))
+    most = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(header), 1)))
+    count = min(most, 1000)
+    while True:
+        chunk = lines.take(count)
+        if columns := _unquoted(chunk, separator, len(header)):
+            numbers: Sequence[int] = range(done + 1, done + 1 + len(chunk))
+            done += len(chunk)
+        else:
+            lines.put_back(chunk)
+            try:
+                columns, numbers, done = _parsed(lines, separator, len(header), done, done + len(chunk))
+            except csv.Error as error:
+                raise BadInputError(f"{wanted.origin}, {error}") from error
+        yield Cells(header, columns, numbers)
+        if len(chunk) < count:
+            return
+        count = max(1, min(most, count * BATCH_CHARACTERS // sum(map(len, chunk))))
+
+
+class _Lines:
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines, self._ahead = lines, deque[str]()
+
+    def one(self) -> str:
+        """Empty at the end."""
+        return self._ahead.popleft() if self._ahead else next(self._lines, "")
+
+    def take(self, count: int) -> list[str]:
+        taken = [self._ahead.popleft() for _ in range(min(count, len(self._ahead)))]
+        return taken + list(islice(self._lines, count - len(taken)))
+
+    def put_back(self, lines: list[str]) -> None:
+        self._ahead.extendleft(reversed(lines))
+
+
+def _header_line(head: list[str], wanted: Wanted) -> tuple[str, int]:
+    """The separator that fits best, and the number of the header's line."""
 
     def fit(separator: str) -> tuple[bool, int, int, int]:
         lines = [_cells(line, separator) for line in head]
@@ -33,34 +85,46 @@ def split(head: list[str], rest: Iterable[str], wanted: Wanted) -> tuple[list[st
 
     fits = {separator: fit(separator) for separator in _SEPARATORS}
     separator = max(fits, key=fits.__getitem__)
-    at = -fits[separator][-1]
-    header = _cells(head[at], separator)
-    return header, _rows(chain(head[at + 1 :], rest), separator, len(header), at + 1, wanted.origin)
+    return separator, 1 - fits[separator][-1]
 
 
 def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _rows(
-    lines: Iterable[str], separator: str, width: int, skipped: int, origin: object
-) -> Iterator[tuple[int, list[str]]]:
-    lines = _literal_quotes(iter(lines)) if separator == "\t" else lines
-    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    line = skipped + 1
+def _unquoted(chunk: list[str], separator: str, width: int) -> list[pl.Series] | None:
+    """Lines with no quote and the right number of cells need no parser."""
+    lines = pl.Series(chunk, dtype=pl.String)
+    if (
+        lines.str.contains('"', literal=True).any()
+        or (lines.str.count_matches(separator, literal=True) != width - 1).any()
+    ):
+        return None
+    return lines.str.splitn(separator, width).struct.unnest().get_columns() if width else None
+
+
+def _parsed(lines: _Lines, separator: str, width: int, done: int, last: int) -> tuple[list[pl.Series], list[int], int]:
+    """The rows that begin by the line `last`, the line of each, and how many lines are then done."""
+    source = _literal_quotes(lines) if separator == "\t" else iter(lines.one, "")
+    reader = csv.reader(source, delimiter=separator, strict=True, skipinitialspace=True)
+    cells: list[str] = []
+    numbers, before = [], done
     try:
         for row in reader:
             if len(row) != width:
                 if "".join(row[width:]).strip():
                     raise csv.Error(f"{len(row)} cells under a header of {width}; quote a cell with {separator!r}")
                 row = (row + [""] * width)[:width]
-            last = reader.line_num + skipped
-            if last > line and _swallows_rows(row, separator):
-                raise csv.Error(f"a quote is closed only on line {last}, and would merge these rows: double it")
-            yield line, row
-            line = last + 1
+            end = before + reader.line_num
+            if end > done + 1 and _swallows_rows(row, separator):
+                raise csv.Error(f"a quote is closed only on line {end}, and would merge these rows: double it")
+            cells += row
+            numbers.append(done + 1)
+            if (done := end) >= last:
+                break
     except csv.Error as error:
-        raise BadInputError(f"{origin}, line {line}: {error}") from error
+        raise csv.Error(f"line {done + 1}: {error}") from error
+    return [pl.Series(cells[position::width], dtype=pl.String) for position in range(width)], numbers, done
 
 
 def _swallows_rows(row: Sequence[str], separator: str) -> bool:
@@ -77,23 +141,18 @@ def _swallows_rows(row: Sequence[str], separator: str) -> bool:
     return False
 
 
-def _literal_quotes(lines: Iterator[str]) -> Iterator[str]:
+def _literal_quotes(lines: _Lines) -> Iterator[str]:
     """In TSV a quote is text, unless it wraps a whole cell as spreadsheets write it; a stray one merges no rows."""
-    ahead: deque[str] = deque()
-
-    def take() -> str:
-        return ahead.popleft() if ahead else next(lines, "")
-
-    while line := take():
+    while line := lines.one():
         if '"' not in line:
             yield line
             continue
         while _OPENS.search(line):
-            following = [take()]
+            following = [lines.one()]
             while following[-1] and _GOES_ON.match(following[-1]):
-                following.append(take())
+                following.append(lines.one())
             if not _CLOSES.match(following[-1]):
-                ahead.extendleft(filter(None, reversed(following)))
+                lines.put_back(list(filter(None, following)))
                 break
             line += "".join(following)
         cells = line.rstrip("\r\n").split("\t")

@@ -4,7 +4,8 @@ Every cell comes back as trimmed text, null if empty, since type inference corru
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
@@ -13,8 +14,9 @@ from typing import IO, Any, NamedTuple
 import msgspec
 import polars as pl
 
-from aislemap.errors import BadInputError
+from aislemap.errors import BadInputError, LimitError
 from aislemap.formats import compression, delimited
+from aislemap.formats.delimited import BATCH_CHARACTERS, BATCH_ROWS, Cells
 from aislemap.formats.headers import Wanted
 from aislemap.formats.headers import column_name as column_name
 from aislemap.formats.table_options import AS_IS, TableOptions
@@ -22,10 +24,8 @@ from aislemap.formats.table_options import AS_IS, TableOptions
 ROW = "_row"
 """The column that holds each row's line (or row) number in its file, for messages."""
 
-BATCH_ROWS = 100_000
 HEADER_SEARCH_LINES = 30
-_BATCH_CELLS = 500_000
-_BATCH_CHARACTERS = 32 << 20
+MAX_FIELDS = 2000
 _JSON_OBJECT = msgspec.json.Decoder(dict[str, Any], float_hook=str)
 
 
@@ -38,10 +38,10 @@ class Columns(NamedTuple):
     times: Sequence[str] = ()  # if such an optional column is missing, an unused column of times is refused
 
 
-class _Cells(NamedTuple):
-    header: Sequence[str]
-    columns: Sequence[pl.Series]
-    lines: Sequence[int]
+class Record(NamedTuple):
+    line: int
+    fields: Mapping[str, Any]
+    size: int  # roughly, in the file
 
 
 def read_table(path: Path, columns: Columns | Sequence[str] = (), options: TableOptions | str = AS_IS) -> pl.DataFrame:
@@ -54,15 +54,32 @@ def read_batches(
     """At least one batch, each with ROW and the required columns. Empty rows and repeated headers are dropped."""
     options = TableOptions(options) if isinstance(options, str) else options
     columns = columns if isinstance(columns, Columns) else Columns(columns)
-    wanted = Wanted(path, columns.required, columns.optional, columns.aliases, options.columns)
-    for number, cells in enumerate(_raw_batches(path, wanted, options.encoding)):
+    return named_batches(path, partial(_raw_batches, path, options.encoding), columns, options)
+
+
+def read_frame(frame: pl.DataFrame, columns: Columns, options: TableOptions = AS_IS) -> pl.DataFrame:
+    """The same for a table that a caller sent."""
+    cells = Cells(frame.columns, list(map(_as_text, frame)), range(1, frame.height + 1))
+    return next(named_batches("the table", lambda _: [cells], columns, options))
+
+
+def header_of(path: Path, known: Sequence[str], encoding: str) -> list[str]:
+    """For a command that takes several forms: the names in the line that has most of the `known` ones."""
+    return list(map(column_name, next(_raw_batches(path, encoding, Wanted(path, (), known, {}, {}))).header))
+
+
+def named_batches(
+    origin: object, read: Callable[[Wanted], Iterable[Cells]], columns: Columns, options: TableOptions
+) -> Iterator[pl.DataFrame]:
+    wanted = Wanted(origin, columns.required, columns.optional, columns.aliases, options.columns)
+    for number, cells in enumerate(read(wanted)):
         batch = _cleaned(cells, wanted.names_for(cells.header))
         if not number:
             wanted.check_unused(batch.drop(ROW), columns.times)
         yield batch
 
 
-def _cleaned(cells: _Cells, names: Sequence[str]) -> pl.DataFrame:
+def _cleaned(cells: Cells, names: Sequence[str]) -> pl.DataFrame:
     kept, repeats_header = [], []
     for header, name, column in zip(cells.header, names, cells.columns, strict=True):
         texts = column.str.strip_prefix("\ufeff").str.strip_chars().replace("", None).alias(name)
@@ -75,7 +92,7 @@ def _cleaned(cells: _Cells, names: Sequence[str]) -> pl.DataFrame:
     return batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()) & ~pl.all_horizontal(repeats_header))
 
 
-def _raw_batches(path: Path, wanted: Wanted, encoding: str) -> Iterator[_Cells]:
+def _raw_batches(path: Path, encoding: str, wanted: Wanted) -> Iterator[Cells]:
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
         yield _sheet(path, wanted)
         return
@@ -93,12 +110,12 @@ def _raw_batches(path: Path, wanted: Wanted, encoding: str) -> Iterator[_Cells]:
         if re.match(r"<[?!a-zA-Z][^,;|\t]*>", first):
             raise BadInputError(f"{path} is XML or HTML, not a table")
         if first.startswith("{"):
-            yield from _json_batches(path, chain(head, text))
+            yield from record_batches(_json_records(path, chain(head, text)))
         else:
-            yield from _delimited_batches(*delimited.split(head, text, wanted))
+            yield from delimited.batches(head, text, wanted)
 
 
-def _parquet_batches(path: Path, file: IO[bytes]) -> Iterator[_Cells]:
+def _parquet_batches(path: Path, file: IO[bytes]) -> Iterator[Cells]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -108,7 +125,7 @@ def _parquet_batches(path: Path, file: IO[bytes]) -> Iterator[_Cells]:
         batches = source.iter_batches(BATCH_ROWS) if source.metadata.num_rows else [source.schema_arrow.empty_table()]
         for batch in batches:
             frame = pl.DataFrame(batch)
-            yield _Cells(frame.columns, [_as_text(column) for column in frame], range(line, line + frame.height))
+            yield Cells(frame.columns, [_as_text(column) for column in frame], range(line, line + frame.height))
             line += frame.height
     except pa.ArrowException as error:
         raise BadInputError(f"{path} is not a whole Parquet file: {error}") from error
@@ -127,37 +144,44 @@ def _json_text(value: object) -> str | None:
     return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _json_batches(path: Path, lines: Iterable[str]) -> Iterator[_Cells]:
+def _json_records(path: Path, lines: Iterable[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
+        try:
+            if not line.isspace():
+                yield Record(number, _JSON_OBJECT.decode(line.lstrip("\ufeff")), len(line))
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise BadInputError(f"{path}, line {number}, is not a JSON object: {error}") from error
+
+
+def record_batches(records: Iterable[Record]) -> Iterator[Cells]:
+    """A batch has every column that it or an earlier one names."""
     rows: list[Mapping[str, Any]] = []
     numbers: list[int] = []
     spellings: dict[str, str] = {}
     size = 0
 
-    def batch() -> _Cells:
+    def batch() -> Cells:
         columns: dict[str, pl.Series] = {}
         for key in dict.fromkeys(chain.from_iterable(rows)):
             name = spellings.setdefault(column_name(key), key)
+            if len(spellings) > MAX_FIELDS:
+                raise LimitError(f"by line {numbers[-1]}, the records have over {MAX_FIELDS:,} fields between them")
             values = pl.Series([_json_text(row.get(key)) for row in rows], dtype=pl.String)
             columns[name] = columns[name].fill_null(values) if name in columns else values
         absent = pl.Series(dtype=pl.String).clear(len(rows))
-        return _Cells(list(spellings.values()), [columns.get(name, absent) for name in spellings.values()], numbers)
+        return Cells(list(spellings.values()), [columns.get(name, absent) for name in spellings.values()], numbers)
 
-    for number, line in enumerate(lines, 1):
-        if line.isspace():
-            continue
-        if len(rows) == BATCH_ROWS or size > _BATCH_CHARACTERS:
+    for record in records:
+        if len(rows) == BATCH_ROWS or size > BATCH_CHARACTERS:
             yield batch()
             rows, numbers, size = [], [], 0
-        try:
-            rows.append(_JSON_OBJECT.decode(line.lstrip("\ufeff")))
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise BadInputError(f"{path}, line {number}, is not a JSON object: {error}") from error
-        numbers.append(number)
-        size += len(line)
+        rows.append(record.fields)
+        numbers.append(record.line)
+        size += record.size
     yield batch()
 
 
-def _sheet(path: Path, wanted: Wanted) -> _Cells:
+def _sheet(path: Path, wanted: Wanted) -> Cells:
     import fastexcel
 
     try:
@@ -169,21 +193,4 @@ def _sheet(path: Path, wanted: Wanted) -> _Cells:
     if not head:
         raise BadInputError(f"{path} is empty")
     at = wanted.header_among(head)
-    return _Cells(head[at], cells.slice(at + 1).get_columns(), range(at + 2, cells.height + 1))
-
-
-def _delimited_batches(header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterator[_Cells]:
-    most = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(header), 1)))
-    count = min(most, 1000)
-    while True:
-        lines: list[int] = []
-        cells: list[str] = []
-        for line, row in islice(rows, count):
-            lines.append(line)
-            cells += row
-        columns = [pl.Series(cells[position :: len(header)], dtype=pl.String) for position in range(len(header))]
-        yield _Cells(header, columns, lines)
-        if len(lines) < count:
-            return
-        size = sum(column.estimated_size() for column in columns)
-        count = max(1, min(most, int(count * _BATCH_CHARACTERS / (size + 1))))
+    return Cells(head[at], cells.slice(at + 1).get_columns(), range(at + 2, cells.height + 1))

@@ -39,7 +39,7 @@ class HBaseSettings(Section, frozen=True):
     connections: Annotated[int, msgspec.Meta(gt=0)] = 8
     timeout_seconds: Annotated[float, msgspec.Meta(gt=0)] = 30
     retry_seconds: Annotated[float, msgspec.Meta(ge=0)] = 30
-    cache_items: Annotated[int, msgspec.Meta(ge=0)] = 500_000
+    cache_items: Annotated[int, msgspec.Meta(ge=0)] = 100_000_000  # larger stores are read from HBase, not a snapshot
 
 
 def open_hbase(settings: Settings) -> "HBase | None":

@@ -56,6 +56,7 @@ class ItemLabel(_message.Message):
     LABEL_ID_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     TAXONOMY_VERSION_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
     category: _builtins.str
     """The path in the store's own tree, with levels joined by " > "."""
     label_id: _builtins.str
@@ -64,6 +65,8 @@ class ItemLabel(_message.Message):
     """The standard label's path."""
     taxonomy_version: _builtins.int
     """The version of the standard tree that gave the label."""
+    sensitive: _builtins.str
+    """The sensitive topic of the path, the label or the item's title; empty if they are harmless."""
     def __init__(
         self,
         *,
@@ -71,14 +74,69 @@ class ItemLabel(_message.Message):
         label_id: _builtins.str = ...,
         label: _builtins.str = ...,
         taxonomy_version: _builtins.int = ...,
+        sensitive: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "label", b"label", "label_id", b"label_id", "taxonomy_version", b"taxonomy_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "label", b"label", "label_id", b"label_id", "sensitive", b"sensitive", "taxonomy_version", b"taxonomy_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ItemLabel: _TypeAlias = ItemLabel  # noqa: Y015
+
+@_typing.final
+class Item(_message.Message):
+    """A stored item."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    item_id: _builtins.str
+    """The store's own ID of the item."""
+    @_builtins.property
+    def label(self) -> Global___ItemLabel:
+        """Its label."""
+
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Whatever else is known, such as title, price and availability. `inferred` says that the category is a guess."""
+
+    def __init__(
+        self,
+        *,
+        item_id: _builtins.str = ...,
+        label: Global___ItemLabel | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["label", b"label"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "item_id", b"item_id", "label", b"label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Item: _TypeAlias = Item  # noqa: Y015
 
 @_typing.final
 class LabelOutcome(_message.Message):
@@ -307,22 +365,74 @@ class LookUpLabelsResponse(_message.Message):
 Global___LookUpLabelsResponse: _TypeAlias = LookUpLabelsResponse  # noqa: Y015
 
 @_typing.final
+class LookUpLinksRequest(_message.Message):
+    """The request of LookUpLinks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    store: _builtins.str
+    """The store."""
+    keys: _builtins.bytes
+    """An uncompressed Arrow IPC stream with the text column key."""
+    def __init__(
+        self,
+        *,
+        store: _builtins.str = ...,
+        keys: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LookUpLinksRequest: _TypeAlias = LookUpLinksRequest  # noqa: Y015
+
+@_typing.final
+class LookUpLinksResponse(_message.Message):
+    """The response of LookUpLinks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    items: _builtins.bytes
+    """An Arrow IPC stream with the columns item_id and ItemLabel's fields: a row for each key, all null if it is unknown."""
+    def __init__(
+        self,
+        *,
+        items: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LookUpLinksResponse: _TypeAlias = LookUpLinksResponse  # noqa: Y015
+
+@_typing.final
 class ListItemsRequest(_message.Message):
     """The request of ListItems."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     STORE_FIELD_NUMBER: _builtins.int
+    AS_ROWS_FIELD_NUMBER: _builtins.int
     store: _builtins.str
     """The store."""
+    as_rows: _builtins.bool
+    """Send plain messages in place of Arrow, as for grpcurl."""
     def __init__(
         self,
         *,
         store: _builtins.str = ...,
+        as_rows: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["store", b"store"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_rows", b"as_rows", "store", b"store"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -335,16 +445,22 @@ class ListItemsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ITEMS_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
     items: _builtins.bytes
     """An Arrow IPC stream with the columns item_id, ItemLabel's fields, and attributes (a JSON object, or null)."""
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Item]:
+        """The items, if the request asks for rows."""
+
     def __init__(
         self,
         *,
         items: _builtins.bytes = ...,
+        rows: _abc.Iterable[Global___Item] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "rows", b"rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -431,15 +547,71 @@ class GetLabelRevisionResponse(_message.Message):
 Global___GetLabelRevisionResponse: _TypeAlias = GetLabelRevisionResponse  # noqa: Y015
 
 @_typing.final
+class ImportOptions(_message.Message):
+    """How to import items."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    SEVERAL_FIELD_NUMBER: _builtins.int
+    store: _builtins.str
+    """The name or host of the store that all rows are of. A host that is no known store becomes one."""
+    replace: _builtins.bool
+    """Remove the items of these stores that the import does not name."""
+    levels: _builtins.str
+    """What parts a category's levels; by default, whichever common separator the cells use."""
+    several: _builtins.str
+    """What parts the categories in a cell that lists several."""
+    def __init__(
+        self,
+        *,
+        store: _builtins.str = ...,
+        replace: _builtins.bool = ...,
+        levels: _builtins.str = ...,
+        several: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["levels", b"levels", "replace", b"replace", "several", b"several", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportOptions: _TypeAlias = ImportOptions  # noqa: Y015
+
+@_typing.final
 class ImportCatalogRequest(_message.Message):
     """The request of ImportCatalog."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ColumnsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     ENCODING_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes retries safe: a second call with the same ID gives the first call's job."""
     path: _builtins.str
@@ -448,6 +620,14 @@ class ImportCatalogRequest(_message.Message):
     """The store whose tree starts an empty standard tree; by default, the one with the most paths."""
     encoding: _builtins.str
     """The encoding of a text table; by default, UTF-8."""
+    @_builtins.property
+    def columns(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The file's own headers of the columns item_id, category, title, link and so on, where they are not found unaided."""
+
+    @_builtins.property
+    def options(self) -> Global___ImportOptions:
+        """How to import."""
+
     def __init__(
         self,
         *,
@@ -455,10 +635,12 @@ class ImportCatalogRequest(_message.Message):
         path: _builtins.str = ...,
         base: _builtins.str = ...,
         encoding: _builtins.str = ...,
+        columns: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        options: Global___ImportOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "encoding", b"encoding", "path", b"path", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "columns", b"columns", "encoding", b"encoding", "options", b"options", "path", b"path", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -552,6 +734,7 @@ class ImportItemsRequest(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     TABLE_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """As in ImportCatalogRequest. The first request's counts."""
     base: _builtins.str
@@ -562,6 +745,10 @@ class ImportItemsRequest(_message.Message):
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportItemsRequest.Row]:
         """Up to 10,000 items."""
 
+    @_builtins.property
+    def options(self) -> Global___ImportOptions:
+        """As in ImportCatalogRequest. The first request's count."""
+
     def __init__(
         self,
         *,
@@ -569,10 +756,11 @@ class ImportItemsRequest(_message.Message):
         base: _builtins.str = ...,
         rows: _abc.Iterable[Global___ImportItemsRequest.Row] | None = ...,
         table: _builtins.bytes = ...,
+        options: Global___ImportOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "request_id", b"request_id", "rows", b"rows", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "options", b"options", "request_id", b"request_id", "rows", b"rows", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -616,6 +804,8 @@ class ImportSummary(_message.Message):
     PATHS_FIELD_NUMBER: _builtins.int
     EVENTS_ADDED_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    INFERRED_FIELD_NUMBER: _builtins.int
     rows: _builtins.int
     """The rows that it read."""
     added: _builtins.int
@@ -625,11 +815,15 @@ class ImportSummary(_message.Message):
     unchanged: _builtins.int
     """Items that were stored so already."""
     skipped: _builtins.int
-    """Rows with no store, ID or category."""
+    """Rows with no store or ID, or with no category and no sure guess at one."""
     paths: _builtins.int
     """Distinct store paths."""
     events_added: _builtins.int
     """Records that waited for these items, and are now events."""
+    removed: _builtins.int
+    """Items that a replacing import took out."""
+    inferred: _builtins.int
+    """Items whose category comes from their title."""
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Advice for the operator, with the numbers of skipped rows."""
@@ -645,10 +839,12 @@ class ImportSummary(_message.Message):
         paths: _builtins.int = ...,
         events_added: _builtins.int = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        removed: _builtins.int = ...,
+        inferred: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "changed", b"changed", "events_added", b"events_added", "notes", b"notes", "paths", b"paths", "rows", b"rows", "skipped", b"skipped", "unchanged", b"unchanged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "changed", b"changed", "events_added", b"events_added", "inferred", b"inferred", "notes", b"notes", "paths", b"paths", "removed", b"removed", "rows", b"rows", "skipped", b"skipped", "unchanged", b"unchanged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -665,7 +861,9 @@ class UpsertItemsRequest(_message.Message):
     store: _builtins.str
     """The store: the same in every request of a stream."""
     items: _builtins.bytes
-    """An uncompressed Arrow IPC stream with the columns of ListItemsResponse. Null attributes keep the old ones."""
+    """An uncompressed Arrow IPC stream with the columns of ListItemsResponse but sensitive, which the labeler sets.
+    Null attributes keep the old ones.
+    """
     def __init__(
         self,
         *,
@@ -791,3 +989,92 @@ class RelabelItemsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RelabelItemsResponse: _TypeAlias = RelabelItemsResponse  # noqa: Y015
+
+@_typing.final
+class RemoveItemsRequest(_message.Message):
+    """The request of RemoveItems."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORE_FIELD_NUMBER: _builtins.int
+    ITEM_IDS_FIELD_NUMBER: _builtins.int
+    store: _builtins.str
+    """The store."""
+    @_builtins.property
+    def item_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 100,000 of its IDs."""
+
+    def __init__(
+        self,
+        *,
+        store: _builtins.str = ...,
+        item_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_ids", b"item_ids", "store", b"store"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveItemsRequest: _TypeAlias = RemoveItemsRequest  # noqa: Y015
+
+@_typing.final
+class RemoveItemsResponse(_message.Message):
+    """The response of RemoveItems."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMOVED_FIELD_NUMBER: _builtins.int
+    removed: _builtins.int
+    """How many of the items there were."""
+    def __init__(
+        self,
+        *,
+        removed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["removed", b"removed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveItemsResponse: _TypeAlias = RemoveItemsResponse  # noqa: Y015
+
+@_typing.final
+class RejudgeItemsRequest(_message.Message):
+    """The request of RejudgeItems."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejudgeItemsRequest: _TypeAlias = RejudgeItemsRequest  # noqa: Y015
+
+@_typing.final
+class RejudgeItemsResponse(_message.Message):
+    """The response of RejudgeItems."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGED_FIELD_NUMBER: _builtins.int
+    changed: _builtins.int
+    """How many verdicts changed."""
+    def __init__(
+        self,
+        *,
+        changed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejudgeItemsResponse: _TypeAlias = RejudgeItemsResponse  # noqa: Y015

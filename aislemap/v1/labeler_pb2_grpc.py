@@ -55,6 +55,11 @@ class LabelerServiceStub:
                 request_serializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLabelsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLabelsResponse.FromString,
                 _registered_method=True)
+        self.LookUpLinks = channel.unary_unary(
+                '/aislemap.v1.LabelerService/LookUpLinks',
+                request_serializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLinksRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLinksResponse.FromString,
+                _registered_method=True)
         self.ListItems = channel.unary_stream(
                 '/aislemap.v1.LabelerService/ListItems',
                 request_serializer=aislemap_dot_v1_dot_labeler__pb2.ListItemsRequest.SerializeToString,
@@ -90,6 +95,16 @@ class LabelerServiceStub:
                 request_serializer=aislemap_dot_v1_dot_labeler__pb2.RelabelItemsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_labeler__pb2.RelabelItemsResponse.FromString,
                 _registered_method=True)
+        self.RemoveItems = channel.unary_unary(
+                '/aislemap.v1.LabelerService/RemoveItems',
+                request_serializer=aislemap_dot_v1_dot_labeler__pb2.RemoveItemsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_labeler__pb2.RemoveItemsResponse.FromString,
+                _registered_method=True)
+        self.RejudgeItems = channel.unary_unary(
+                '/aislemap.v1.LabelerService/RejudgeItems',
+                request_serializer=aislemap_dot_v1_dot_labeler__pb2.RejudgeItemsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_labeler__pb2.RejudgeItemsResponse.FromString,
+                _registered_method=True)
 
 
 class LabelerServiceServicer:
@@ -124,6 +139,13 @@ class LabelerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LookUpLinks(self, request, context):
+        """Finds up to 100,000 items of one store by the keys of their links.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListItems(self, request, context):
         """Sends all of a store's items.
         """
@@ -146,9 +168,8 @@ class LabelerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ImportCatalog(self, request, context):
-        """Starts a job that imports a table with the columns store, item_id and category: it extends the standard tree, maps
-        the paths, stores the labels, and turns the records that waited for them into events. The result is an
-        ImportSummary.
+        """Starts a job that imports a shop's feed or a table of items: it extends the standard tree, maps the paths, stores
+        the labels, and turns the records that waited for them into events. The result is an ImportSummary.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -169,7 +190,21 @@ class LabelerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RelabelItems(self, request_iterator, context):
-        """Gives the items under each store path a new label.
+        """Gives the items under each store path a new label, and their stored events too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveItems(self, request, context):
+        """Takes items out of the catalogue. Their events stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RejudgeItems(self, request, context):
+        """Judges the items again if the sensitive rules have changed since they were.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -197,6 +232,11 @@ def add_LabelerServiceServicer_to_server(servicer, server):
                     servicer.LookUpLabels,
                     request_deserializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLabelsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLabelsResponse.SerializeToString,
+            ),
+            'LookUpLinks': grpc.unary_unary_rpc_method_handler(
+                    servicer.LookUpLinks,
+                    request_deserializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLinksRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_labeler__pb2.LookUpLinksResponse.SerializeToString,
             ),
             'ListItems': grpc.unary_stream_rpc_method_handler(
                     servicer.ListItems,
@@ -232,6 +272,16 @@ def add_LabelerServiceServicer_to_server(servicer, server):
                     servicer.RelabelItems,
                     request_deserializer=aislemap_dot_v1_dot_labeler__pb2.RelabelItemsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_labeler__pb2.RelabelItemsResponse.SerializeToString,
+            ),
+            'RemoveItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveItems,
+                    request_deserializer=aislemap_dot_v1_dot_labeler__pb2.RemoveItemsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_labeler__pb2.RemoveItemsResponse.SerializeToString,
+            ),
+            'RejudgeItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.RejudgeItems,
+                    request_deserializer=aislemap_dot_v1_dot_labeler__pb2.RejudgeItemsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_labeler__pb2.RejudgeItemsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -343,6 +393,33 @@ class LabelerService:
             '/aislemap.v1.LabelerService/LookUpLabels',
             aislemap_dot_v1_dot_labeler__pb2.LookUpLabelsRequest.SerializeToString,
             aislemap_dot_v1_dot_labeler__pb2.LookUpLabelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LookUpLinks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.LabelerService/LookUpLinks',
+            aislemap_dot_v1_dot_labeler__pb2.LookUpLinksRequest.SerializeToString,
+            aislemap_dot_v1_dot_labeler__pb2.LookUpLinksResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -532,6 +609,60 @@ class LabelerService:
             '/aislemap.v1.LabelerService/RelabelItems',
             aislemap_dot_v1_dot_labeler__pb2.RelabelItemsRequest.SerializeToString,
             aislemap_dot_v1_dot_labeler__pb2.RelabelItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.LabelerService/RemoveItems',
+            aislemap_dot_v1_dot_labeler__pb2.RemoveItemsRequest.SerializeToString,
+            aislemap_dot_v1_dot_labeler__pb2.RemoveItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RejudgeItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.LabelerService/RejudgeItems',
+            aislemap_dot_v1_dot_labeler__pb2.RejudgeItemsRequest.SerializeToString,
+            aislemap_dot_v1_dot_labeler__pb2.RejudgeItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,6 +24,8 @@ class LabelerServiceStub:
     """Answers each batch of a stream as BatchGetLabels does."""
     LookUpLabels: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.LookUpLabelsRequest, _labeler_pb2.LookUpLabelsResponse]
     """Looks up to 100,000 items of one store up, as Arrow tables. This is the fastest way."""
+    LookUpLinks: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.LookUpLinksRequest, _labeler_pb2.LookUpLinksResponse]
+    """Finds up to 100,000 items of one store by the keys of their links."""
     ListItems: _grpc.UnaryStreamMultiCallable[_labeler_pb2.ListItemsRequest, _labeler_pb2.ListItemsResponse]
     """Sends all of a store's items."""
     ListStores: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.ListStoresRequest, _labeler_pb2.ListStoresResponse]
@@ -31,16 +33,19 @@ class LabelerServiceStub:
     GetLabelRevision: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.GetLabelRevisionRequest, _labeler_pb2.GetLabelRevisionResponse]
     """Gives a token that changes whenever any item or label does."""
     ImportCatalog: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.ImportCatalogRequest, _labeler_pb2.ImportCatalogResponse]
-    """Starts a job that imports a table with the columns store, item_id and category: it extends the standard tree, maps
-    the paths, stores the labels, and turns the records that waited for them into events. The result is an
-    ImportSummary.
+    """Starts a job that imports a shop's feed or a table of items: it extends the standard tree, maps the paths, stores
+    the labels, and turns the records that waited for them into events. The result is an ImportSummary.
     """
     ImportItems: _grpc.StreamUnaryMultiCallable[_labeler_pb2.ImportItemsRequest, _labeler_pb2.ImportItemsResponse]
     """Does as ImportCatalog does, with rows that the caller sends. The job starts once the whole stream has arrived."""
     UpsertItems: _grpc.StreamUnaryMultiCallable[_labeler_pb2.UpsertItemsRequest, _labeler_pb2.UpsertItemsResponse]
     """Stores items whose labels are known. An ID's last row wins. Nothing is stored unless the whole stream arrives."""
     RelabelItems: _grpc.StreamUnaryMultiCallable[_labeler_pb2.RelabelItemsRequest, _labeler_pb2.RelabelItemsResponse]
-    """Gives the items under each store path a new label."""
+    """Gives the items under each store path a new label, and their stored events too."""
+    RemoveItems: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.RemoveItemsRequest, _labeler_pb2.RemoveItemsResponse]
+    """Takes items out of the catalogue. Their events stay."""
+    RejudgeItems: _grpc.UnaryUnaryMultiCallable[_labeler_pb2.RejudgeItemsRequest, _labeler_pb2.RejudgeItemsResponse]
+    """Judges the items again if the sensitive rules have changed since they were."""
 
 class LabelerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps each store item's label. An outage of its storage is UNAVAILABLE, never an unknown item."""
@@ -78,6 +83,14 @@ class LabelerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Looks up to 100,000 items of one store up, as Arrow tables. This is the fastest way."""
 
     @_abc_1.abstractmethod
+    def LookUpLinks(
+        self,
+        request: _labeler_pb2.LookUpLinksRequest,
+        context: _grpc.ServicerContext,
+    ) -> _labeler_pb2.LookUpLinksResponse:
+        """Finds up to 100,000 items of one store by the keys of their links."""
+
+    @_abc_1.abstractmethod
     def ListItems(
         self,
         request: _labeler_pb2.ListItemsRequest,
@@ -107,9 +120,8 @@ class LabelerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _labeler_pb2.ImportCatalogRequest,
         context: _grpc.ServicerContext,
     ) -> _labeler_pb2.ImportCatalogResponse:
-        """Starts a job that imports a table with the columns store, item_id and category: it extends the standard tree, maps
-        the paths, stores the labels, and turns the records that waited for them into events. The result is an
-        ImportSummary.
+        """Starts a job that imports a shop's feed or a table of items: it extends the standard tree, maps the paths, stores
+        the labels, and turns the records that waited for them into events. The result is an ImportSummary.
         """
 
     @_abc_1.abstractmethod
@@ -134,6 +146,22 @@ class LabelerServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.Iterator[_labeler_pb2.RelabelItemsRequest],
         context: _grpc.ServicerContext,
     ) -> _labeler_pb2.RelabelItemsResponse:
-        """Gives the items under each store path a new label."""
+        """Gives the items under each store path a new label, and their stored events too."""
+
+    @_abc_1.abstractmethod
+    def RemoveItems(
+        self,
+        request: _labeler_pb2.RemoveItemsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _labeler_pb2.RemoveItemsResponse:
+        """Takes items out of the catalogue. Their events stay."""
+
+    @_abc_1.abstractmethod
+    def RejudgeItems(
+        self,
+        request: _labeler_pb2.RejudgeItemsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _labeler_pb2.RejudgeItemsResponse:
+        """Judges the items again if the sensitive rules have changed since they were."""
 
 def add_LabelerServiceServicer_to_server(servicer: LabelerServiceServicer, server: _grpc.Server) -> None: ...

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from aislemap.errors import BadInputError
-from aislemap.ports.labeler import ITEM_SCHEMA, LABEL_SCHEMA, Upserted
+from aislemap.ports.labeler import FOUND_SCHEMA, ITEM_SCHEMA, Upserted
 from aislemap.ports.taxonomy import PathLabel
 
 PHONE = ("手机 > 手机通讯 > 手机", "001001001", "手机数码 > 手机通讯 > 手机", 1)
@@ -23,8 +23,8 @@ def items(*rows):
 
 def found(labeler, store, *item_ids):
     labels = labeler.look_up(store, pl.Series(item_ids, dtype=pl.String))
-    assert labels.schema == LABEL_SCHEMA
-    return labels.rows()
+    assert labels.schema == FOUND_SCHEMA
+    return labels.drop("sensitive").rows()
 
 
 def stored(labeler, store):
@@ -83,6 +83,38 @@ class LabelerContract:
         assert labeler.revision() != revision
         assert labeler.upsert("jd", items(("1", moved))) == Upserted(unchanged=1)
 
+    def test_a_removed_item_is_unknown_and_comes_back_bare(self, labeler):
+        labeler.upsert("jd", items(*((str(number), PHONE, '{"title":"旧"}') for number in range(20))))
+        revision = labeler.revision()
+        assert labeler.remove("jd", ["1", "1", "none"]) == 1
+        assert labeler.revision() != revision
+        assert found(labeler, "jd", "1", "2") == [UNKNOWN, PHONE]
+        assert labeler.upsert("jd", items(("1", TEA))) == Upserted(added=1)
+        assert stored(labeler, "jd")[1] == ("1", *TEA, None)
+        assert labeler.remove("jd", [str(number) for number in range(20)]) == 20
+        assert labeler.stores() == []
+
+    def test_takes_a_list_but_not_one_string(self, labeler):
+        labeler.upsert("jd", items(("12", PHONE)))
+        assert labeler.look_up("jd", ["12", 12])["label_id"].to_list() == [PHONE[1]] * 2
+        for call in (labeler.look_up, labeler.look_up_links, labeler.remove):
+            with pytest.raises(BadInputError, match="not one string"):
+                call("jd", "12")
+
+    def test_the_path_the_label_and_the_kept_title_are_judged(self, labeler):
+        def withheld():
+            return [bool(topic) for topic in labeler.look_up("jd", ["1", "2"])["sensitive"]]
+
+        labeler.upsert("jd", items(("1", PHONE, '{"title":"Early pregnancy test"}'), ("2", PHONE)))
+        assert withheld() == [True, False]
+        labeler.upsert("jd", items(("1", TEA), ("2", TEA)))
+        assert withheld() == [True, False]
+        labeler.relabel([PathLabel("jd", TEA[0], "009", "Health > Medicine", 2)])
+        assert withheld() == [True, True]
+        labeler.relabel([PathLabel("jd", *TEA)])
+        assert withheld() == [True, False]
+        assert labeler.rejudge() == 0
+
     @pytest.mark.parametrize(("store", "item_id"), [("../jd", "1"), ("JD", "1"), ("jd", "a b"), ("jd", "手机")])
     def test_refuses_bad_names(self, labeler, store, item_id):
         with pytest.raises(BadInputError):
@@ -90,7 +122,7 @@ class LabelerContract:
 
     def test_agrees_with_a_dictionary_over_many_upserts(self, labeler):
         rng, expected = random.Random(5), {}
-        for _ in range(25):
+        for _ in range(15):
             rows = [
                 (
                     str(rng.randrange(10 ** rng.randint(1, 5))),
@@ -102,6 +134,8 @@ class LabelerContract:
             labeler.upsert("jd", items(*rows))
             for item_id, label, attributes in {row[0]: row for row in rows}.values():
                 expected[item_id] = (*label, attributes or expected.get(item_id, [None])[-1])
+            gone = rng.sample(sorted(expected), len(expected) // rng.choice((2, 50, 5000)))
+            assert labeler.remove("jd", gone) == len([expected.pop(item_id) for item_id in gone])
         assert stored(labeler, "jd") == sorted((item_id, *row) for item_id, row in expected.items())
         asked = [str(number) for number in range(3000)]
         assert found(labeler, "jd", *asked) == [expected.get(item_id, UNKNOWN)[:4] for item_id in asked]

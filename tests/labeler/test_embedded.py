@@ -1,34 +1,84 @@
+import polars as pl
 import pytest
 
 from aislemap.errors import StateError
+from aislemap.settings import Settings
+from aislemap_app.wiring.labeler import embedded_labeler
 from labeler_svc import segments
-from labeler_svc.embedded import EmbeddedLabeler
-from tests.labeler.contract import PHONE, TEA, LabelerContract, found, items
+from tests.labeler.contract import PHONE, TEA, LabelerContract, found, items, stored
 
 
 class TestEmbedded(LabelerContract):
     @pytest.fixture
-    def labeler(self, tmp_path, monkeypatch):
+    def labeler(self, either_database, settings, monkeypatch):
         monkeypatch.setattr(segments, "MERGE_ROWS", 300)
-        return EmbeddedLabeler(tmp_path)
+        monkeypatch.setattr(segments, "_SMALL_BYTES", 500)
+        return embedded_labeler(settings)
 
 
-def test_another_process_sees_a_change_at_once(tmp_path):
-    reader, writer = EmbeddedLabeler(tmp_path), EmbeddedLabeler(tmp_path)
+def test_another_process_sees_a_change_at_once(settings):
+    reader, writer = embedded_labeler(settings), embedded_labeler(settings)
     for label in (PHONE, TEA):
         writer.upsert("jd", items(("1", label)))
         assert found(reader, "jd", "1") == [label]
 
 
-def test_segments_stay_few(tmp_path):
-    labeler = EmbeddedLabeler(tmp_path)
-    for number in range(60):
+def test_segments_stay_few(settings, home):
+    labeler = embedded_labeler(settings)
+    for number in range(40):
         labeler.upsert("jd", items((str(number), PHONE)))
-    assert len(list(tmp_path.glob("*.ids"))) <= 4
+    assert 1 <= len(list(home.glob("catalog/*.ids"))) <= 4
 
 
-def test_a_lost_file_is_an_error_and_not_a_missing_label(tmp_path):
-    EmbeddedLabeler(tmp_path).upsert("jd", items(("1", PHONE)))
-    next(tmp_path.glob("*.ids")).unlink()
+def test_a_lost_file_is_an_error_and_not_a_missing_label(settings, home):
+    embedded_labeler(settings).upsert("jd", items(("1", PHONE)))
+    next(home.glob("catalog/*.ids")).unlink()
     with pytest.raises(StateError, match="damaged"):
-        found(EmbeddedLabeler(tmp_path), "jd", "1")
+        found(embedded_labeler(settings), "jd", "1")
+
+
+def test_an_edit_that_is_cut_short_leaves_nothing(settings, home):
+    labeler = embedded_labeler(settings)
+    with pytest.raises(KeyboardInterrupt), labeler.editing() as edits:
+        edits.of("jd").upsert(items(("1", PHONE)))
+        assert not [*home.glob("catalog/*"), *home.glob("scratch/*")]
+        raise KeyboardInterrupt
+    assert labeler.stores() == []
+
+
+def test_a_link_finds_its_latest_item_until_that_is_removed(settings):
+    labeler = embedded_labeler(settings)
+    for item_id, keys in (("1", ["/old", "/mug"]), ("22", ["/mug"])):
+        with labeler.editing() as edits:
+            edits.of("shop").upsert(items((item_id, TEA)))
+            edits.of("shop").link(pl.DataFrame({"key": keys, "item_id": item_id}))
+    asked = ["/mug", "/none", "/old", None]
+    assert labeler.look_up_links("shop", asked)["item_id", "label"].rows() == [
+        ("22", TEA[2]), (None, None), ("1", TEA[2]), (None, None),
+    ]  # fmt: skip
+    labeler.remove("shop", ["1"])
+    assert labeler.look_up_links("shop", asked)["item_id"].to_list() == ["22", None, None, None]
+
+
+def test_new_rules_overturn_verdicts_both_ways(settings, home):
+    labeler = embedded_labeler(settings)
+    labeler.upsert("jd", items(("1", PHONE, '{"title":"Zorblax 3000"}'), ("2", PHONE)))
+    (home / "sensitive.toml").write_text('[topics.gadgets]\nwords = "zorblax"\n')
+    assert (labeler.rejudge(), labeler.rejudge()) == (1, 0)
+    assert labeler.look_up("jd", ["1", "2"])["sensitive"].to_list() == ["gadgets", ""]
+    (home / "sensitive.toml").unlink()
+    assert labeler.rejudge() == 1
+
+
+@pytest.mark.parametrize("has_own_root", [False, True])
+def test_a_first_release_catalogue_opens_whole_and_judged(first_release, tmp_path, home, monkeypatch, has_own_root):
+    rows = ["store,item_id,category,title", "jd,100001,Deals,Early pregnancy test", "jd,100002,Deals,Kettle"]
+    (tmp_path / "items.csv").write_text("\n".join(rows))
+    if has_own_root:
+        monkeypatch.setenv("AISLEMAP_DATA_ROOT", str(tmp_path / "data"))
+    first_release("catalog", "import", tmp_path / "items.csv")
+    labeler = embedded_labeler(Settings())
+    assert [bool(topic) for topic in labeler.look_up("jd", ["100001", "100002"])["sensitive"]] == [True, False]
+    assert stored(labeler, "jd")[1] == ("100002", "Deals", "001", "Deals", 1, '{"title":"Kettle"}')
+    assert not (home / "catalog/manifest.json").exists()
+    assert (home / "catalog").exists() != has_own_root

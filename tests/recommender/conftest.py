@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 from aislemap.privacy.pseudonyms import load_pseudonyms
-from aislemap.storage.events import EventLog, stage_parts
+from aislemap.storage.events import EventLog
+from aislemap_app.wiring.catalog import import_items
 from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.recommender import open_recommender
-from aislemap_app.workflows.catalog import ingest
 
 ITEMS = [
     ("p1", "Electronics > Phones", "Red phone", "Acme", "900"),
@@ -32,7 +32,7 @@ class Shop:
 
     def stock(self, items):
         table = pl.DataFrame(items, ["item_id", "category", "title", "brand", "price"], orient="row")
-        ingest(self.settings, lambda: [table.with_columns(store=pl.lit("jd"))])
+        import_items(self.settings, [table.with_columns(store=pl.lit("shop"))])
 
     def browse(self, sessions, kind="view"):
         """Each session is a subscriber and their items, a minute apart."""
@@ -42,12 +42,10 @@ class Shop:
             for minute, item in enumerate(items.split()):
                 rows.append((self.pseudonyms.of(subscriber), self._clock + timedelta(minutes=minute), item))
         views = pl.DataFrame(rows, ["subscriber", "start", "item_id"], orient="row")
-        views = views.hstack(open_labeler(self.settings).look_up("jd", views["item_id"])).with_columns(
-            end="start", store=pl.lit("jd"), kind=pl.lit(kind), labelled_at=datetime.now(UTC)
+        views = views.hstack(open_labeler(self.settings).look_up("shop", views["item_id"])).with_columns(
+            end="start", store=pl.lit("shop"), kind=pl.lit(kind), labelled_at=datetime.now(UTC)
         )
-        log = EventLog(self.settings)
-        with log.writer():
-            log.commit("label", stage_parts(log.root, "events", views))
+        EventLog(self.settings).append(views)
 
 
 @pytest.fixture

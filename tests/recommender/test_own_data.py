@@ -29,13 +29,13 @@ def stored_bytes(home):
 
 def test_search_follows_the_catalogue_and_the_subscriber(shop, recommender):
     [plain] = recommender.search(["red"], SearchOptions())
-    assert sorted(ids(plain)) == ["jd:c1", "jd:p1", "jd:t1"]  # not the pills
+    assert sorted(ids(plain)) == ["shop:c1", "shop:p1", "shop:t1"]  # not the pills
     first = recommender.search(["red"], SearchOptions(subscriber="tea0"))[0][0]
-    assert (first.id, first.why) == ("jd:t1", "matches red; interest in Food > Tea")
-    assert recommender.search(["red"], SearchOptions(subscriber="phone0"))[0][0].id != "jd:t1"
+    assert (first.id, first.why) == ("shop:t1", "matches red; interest in Food > Tea")
+    assert recommender.search(["red"], SearchOptions(subscriber="phone0"))[0][0].id != "shop:t1"
     assert recommender.search(["red"], SearchOptions(subscriber="unknown")) == [plain]
     shop.stock([("k2", "Home > Kettles", "Copper kettle", "Bolt", "60")])
-    assert list(map(ids, recommender.search(["copper", "手机"], SearchOptions()))) == [["jd:k2"], ["jd:p2"]]
+    assert list(map(ids, recommender.search(["copper", "手机"], SearchOptions()))) == [["shop:k2"], ["shop:p2"]]
 
 
 def test_rules_and_paths_rest_on_ten_subscribers(shop, recommender):
@@ -48,35 +48,38 @@ def test_rules_and_paths_rest_on_ten_subscribers(shop, recommender):
     assert [one.items for one in recommender.itemsets(RuleOptions(depth=1))] == [("Electronics",)]
     assert recommender.common_paths() == [CommonPath((PHONES, CASES), 10, 10, 1)]
     shop.browse([("tea9", "t1 k1")])
-    assert recommender.common_paths("items")[0] == CommonPath(("jd:t1", "jd:k1"), 28, 10, 1)
+    assert recommender.common_paths("items")[0] == CommonPath(("shop:t1", "shop:k1"), 28, 10, 1)
     assert recommender.common_paths()[0].count == recommender.rules(RuleOptions(of="items"))[-1].count == 28
 
 
 def test_only_the_latest_events_are_read_and_new_ones_are_taken_in(shop, recommender, monkeypatch):
-    assert "jd:k1" not in following(recommender, "jd:t1")
+    assert "shop:k1" not in following(recommender, "shop:t1")
     shop.browse([(f"tea{n}", "t1 k1") for n in range(12)])
-    assert "jd:k1" in following(recommender, "jd:t1")
+    assert "shop:k1" in following(recommender, "shop:t1")
     monkeypatch.setenv("AISLEMAP_RECOMMENDER_MAX_EVENTS", "22")
     assert [one.count for one in open_recommender(Settings()).itemsets(RuleOptions())] == [11, 11, 11]
 
 
 def test_a_rare_step_is_shown_only_to_who_took_it(shop, recommender):
-    assert next(iter(following(recommender, "jd:p1").items())) == ("jd:c1", "100% of the steps from jd:p1 lead here")
-    assert next(iter(following(recommender, "jd:t1", subscriber="tea0"))) == "jd:k1"
+    assert next(iter(following(recommender, "shop:p1").items())) == (
+        "shop:c1",
+        "100% of the steps from shop:p1 lead here",
+    )
+    assert next(iter(following(recommender, "shop:t1", subscriber="tea0"))) == "shop:k1"
     shop.browse([("like_them", "t1")])
     for method in ("blend", "markov", "knn", "popular", "paper"):
-        assert "jd:k1" not in following(recommender, "jd:t1", method=method, subscriber="like_them")
+        assert "shop:k1" not in following(recommender, "shop:t1", method=method, subscriber="like_them")
     assert next(iter(following(recommender, PHONES, source="categories"))) == CASES
 
 
 def test_impressions_and_sensitive_events_reach_no_model(shop, recommender, home):
     shop.browse([(f"phone{n}", "p1 m1") for n in range(10)])
     shop.browse([(f"phone{n}", "p1 p3") for n in range(10)], kind="list")
-    assert set(following(recommender, "jd:m1", "jd:p1", subscriber="phone0")) == {"jd:p1", "jd:c1"}
-    assert "jd:m1" not in ids(recommender.match("", MatchOptions(), ["red"]))
+    assert set(following(recommender, "shop:m1", "shop:p1", subscriber="phone0")) == {"shop:p1", "shop:c1"}
+    assert "shop:m1" not in ids(recommender.match("", MatchOptions(), ["red"]))
     assert b"m1" not in stored_bytes(home)
     (home / "sensitive.toml").write_text('[topics.secret]\nnames = "cases"')
-    assert set(following(open_recommender(shop.settings), "jd:p1")) == {"jd:p1"}
+    assert set(following(open_recommender(shop.settings), "shop:p1")) == {"shop:p1"}
 
 
 def test_live_pages_have_steps_and_an_index(settings, shop, recommender):
@@ -93,16 +96,16 @@ def test_live_pages_have_steps_and_an_index(settings, shop, recommender):
 
 def test_matching_leaves_out_what_was_viewed(shop, recommender):
     answers = recommender.match("phone0", MatchOptions())
-    assert sorted(ids(answers)) == ["jd:c2", "jd:p2", "jd:p3"]
+    assert sorted(ids(answers)) == ["shop:c2", "shop:p2", "shop:p3"]
     assert answers[0].why.startswith("category fits the interest in Electronics > ")
-    assert ids(recommender.match("phone0", MatchOptions(), ["brand=acme", "price=100.."])) == ["jd:p3"]
-    assert recommender.match_audience("jd:p2", "phones", MatchOptions()).why == [
+    assert ids(recommender.match("phone0", MatchOptions(), ["brand=acme", "price=100.."])) == ["shop:p3"]
+    assert recommender.match_audience("shop:p2", "phones", MatchOptions()).why == [
         f"interests fit its category, {PHONES}"
     ]
-    assert recommender.match_audience("jd:p1", "phones", MatchOptions()).why == []
+    assert recommender.match_audience("shop:p1", "phones", MatchOptions()).why == []
     recommender.digest(["phone0"], MatchOptions(top=1))
     shop.stock([("p4", PHONES, "Black phone", "Acme", "700")])
-    assert ids(recommender.digest(["phone0"], MatchOptions())[0].answers) == ["jd:p4"]
+    assert ids(recommender.digest(["phone0"], MatchOptions())[0].answers) == ["shop:p4"]
 
 
 def test_erasure_hides_at_once_and_purge_removes_the_bytes(settings, shop, recommender, home):
@@ -110,18 +113,18 @@ def test_erasure_hides_at_once_and_purge_removes_the_bytes(settings, shop, recom
         {"session": list("1122"), "user": ["phone0", "phone0", "x", "x"], "item": ["a", "mine", "a", "b"]}
     )
     recommender.train_next(views)
-    recommender.feedback("phone0", "jd:p2", None)
-    recommender.feedback("phone1", "jd:p2", None)
-    assert ids(recommender.held_about("phone0")) == ["jd:p2", "a", "mine"]
+    recommender.feedback("phone0", "shop:p2", None)
+    recommender.feedback("phone1", "shop:p2", None)
+    assert ids(recommender.held_about("phone0")) == ["shop:p2", "a", "mine"]
     assert recommender.common_paths()
-    assert "jd:c1" in following(recommender, "jd:p1", source="items")
+    assert "shop:c1" in following(recommender, "shop:p1", source="items")
     pseudonym = shop.pseudonyms.of("phone0").encode()
     assert pseudonym in stored_bytes(home)
     assert b"phone0" not in stored_bytes(home)
 
     open_privacy(settings).erase("phone0")
     assert recommender.rules(RuleOptions()) == recommender.held_about("phone0") == []
-    assert following(recommender, "jd:p1", source="items", subscriber="phone0") == {}
+    assert following(recommender, "shop:p1", source="items", subscriber="phone0") == {}
     assert set(following(recommender, "a")) == {"a", "b"}
     with pytest.raises(NotFoundError):
         recommender.match("phone0", MatchOptions())
@@ -129,7 +132,7 @@ def test_erasure_hides_at_once_and_purge_removes_the_bytes(settings, shop, recom
     open_privacy(settings).purge()
     assert pseudonym not in stored_bytes(home)
     assert b"mine" not in stored_bytes(home)
-    assert ids(recommender.held_about("phone1")) == ["jd:p2"]
+    assert ids(recommender.held_about("phone1")) == ["shop:p2"]
     assert recommender.train_next(views).withheld == 2
 
 
@@ -142,7 +145,7 @@ def test_purge_drops_what_is_past_retention(recommender):
 
 
 def test_reads_about_a_subscriber_are_audited(settings, shop, recommender):
-    following(recommender, "jd:p1", subscriber="phone3")
+    following(recommender, "shop:p1", subscriber="phone3")
     recommender.search(["red"], SearchOptions(subscriber="phone4"))
     assert next(open_privacy(settings).audit(subscriber="phone3")).action == "next step"
     assert next(open_privacy(settings).audit(subscriber="phone4")).action.startswith("profile")

@@ -34,7 +34,7 @@ def test_the_client_answers_as_the_embedded_recommender_does(shop, recommender, 
         ("rules", RuleOptions(of="items", by="subscriber")),
         ("evaluate_rules", RuleOptions(2), BASKETS),
         ("predict_next", [["a"], []], NextOptions()),
-        ("predict_next", [["jd:t1"]], NextOptions("items", 3, "paper", "tea0")),
+        ("predict_next", [["shop:t1"]], NextOptions("items", 3, "paper", "tea0")),
         ("common_paths", "items"),
         ("evaluate_next", NextOptions(), VIEWS),
         ("evaluate_next", NextOptions("categories")),
@@ -47,7 +47,7 @@ def test_the_client_answers_as_the_embedded_recommender_does(shop, recommender, 
     for name, *arguments in calls:
         assert (answer := getattr(client, name)(*arguments)) == getattr(recommender, name)(*arguments), name
         assert answer, name
-    assert client.match_audience("jd:p2", "phones", MatchOptions(), 0.05).why == [
+    assert client.match_audience("shop:p2", "phones", MatchOptions(), 0.05).why == [
         "interests fit its category, Electronics > Phones"
     ]
     assert client.itemsets(RuleOptions(), []) == []

@@ -21,17 +21,17 @@ class TestOverGrpc(LabelerContract):
 def test_imports_and_each_way_to_look_up(serve, tmp_path):
     with aislemap.Client(labeler=serve("labeler").endpoint) as client:
         labeler, stub = client.labeler, client.labeler._stub
-        (tmp_path / "items.csv").write_text(f"Store,Item ID,Category\njd,1,{PHONES}\njd,,{PHONES}\n")
+        (tmp_path / "items.csv").write_text(f"Store,Item ID,Category\njd,10001,{PHONES}\njd,,{PHONES}\n")
         summary = labeler.import_file(str(tmp_path / "items.csv"))
         assert (summary.added, summary.skipped) == (1, 1) and "row 3" in summary.notes[-1]
-        row = pb.ImportItemsRequest.Row(store="jd", item_id=" 2 ", category=PHONES, attributes={"title": "Mate"})
+        row = pb.ImportItemsRequest.Row(store="jd", item_id=" 10002 ", category=PHONES, attributes={"title": "Mate"})
         assert labeler._run_job(stub.ImportItems, [pb.ImportItemsRequest(rows=[row])], pb.ImportSummary).added == 1
         assert pl.concat(labeler.items("jd")).sort("item_id")["attributes"].to_list() == [None, '{"title":"Mate"}']
 
-        assert stub.GetLabel(pb.GetLabelRequest(store="jd", item_id="1")).label.label == PHONES
+        assert stub.GetLabel(pb.GetLabelRequest(store="jd", item_id="10001")).label.label == PHONES
         with pytest.raises(errors.NotFoundError):
             stub.GetLabel(pb.GetLabelRequest(store="jd", item_id="3"))
-        pairs = [("jd", "2"), ("taobao", "2"), ("../jd", "1"), ("jd", ""), ("jd", "1")]
+        pairs = [("jd", "10002"), ("taobao", "2"), ("../jd", "1"), ("jd", ""), ("jd", "10001")]
         keys = [pb.ItemKey(store=store, item_id=item_id) for store, item_id in pairs]
         batch = stub.BatchGetLabels(pb.BatchGetLabelsRequest(items=keys)).outcomes
         assert [each.label.label or each.failure.reason for each in batch] == [
@@ -39,6 +39,15 @@ def test_imports_and_each_way_to_look_up(serve, tmp_path):
         ]  # fmt: skip
         streamed = stub.StreamLabels(pb.StreamLabelsRequest(items=[key]) for key in keys)
         assert [response.outcomes[0] for response in streamed] == list(batch)
+
+        (listed,) = stub.ListItems(pb.ListItemsRequest(store="jd", as_rows=True))
+        assert [(item.item_id, item.label.label, dict(item.attributes)) for item in listed.rows] == [
+            ("10001", PHONES, {}), ("10002", PHONES, {"title": "Mate"}),
+        ]  # fmt: skip
+        rows = [{"item_id": number, "category": PHONES, "link": f"/p/phone-{number}"} for number in (7, 8)]
+        assert labeler.import_items(rows, store="shop.example").added == 2
+        assert labeler.look_up_links("shop.example", ["/p/phone-8", "/p/none"])["item_id"].to_list() == ["8", None]
+        assert labeler.import_items(rows[:1], store="shop.example", replace=True).removed == 1
 
         with pytest.raises(errors.RefusedError, match="roots"):
             labeler.import_file(str(tmp_path.parent / "items.csv"))

@@ -1,29 +1,22 @@
-"""Builds the labeler: embedded, on HBase, or as a client."""
+"""Builds the labeler: in this process, on files or HBase, or as a client."""
 
-from collections.abc import Iterable
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-import polars as pl
-
-from aislemap.ports.labeler import Labeler
-from aislemap.progress import Progress
+from aislemap.ports.labeler import Labeler, LocalLabeler
+from aislemap.ports.taxonomy import PathLabel
 from aislemap.settings import Settings
 from aislemap.storage.hbase import open_hbase
 
-if TYPE_CHECKING:
-    from aislemap.rpc.jobs import Jobs
-    from aislemap_app.workflows.catalog import ImportSummary
 
-
-def embedded_labeler(settings: Settings) -> Labeler:
-    if hbase := open_hbase(settings):
-        from labeler_svc.hbase import HBaseLabeler
-
-        return HBaseLabeler(hbase, settings.folder("locks") / "labeler")
+def embedded_labeler(settings: Settings) -> LocalLabeler:
     from labeler_svc.embedded import EmbeddedLabeler
+    from labeler_svc.storage import FileStorage
 
-    return EmbeddedLabeler(settings.folder("catalog"))
+    if hbase := open_hbase(settings):
+        from labeler_svc.hbase import HBaseStorage
+
+        return EmbeddedLabeler(settings, HBaseStorage(settings, hbase))
+    return EmbeddedLabeler(settings, FileStorage(settings))
 
 
 def open_labeler(settings: Settings) -> Labeler:
@@ -34,22 +27,18 @@ def open_labeler(settings: Settings) -> Labeler:
     return embedded_labeler(settings)
 
 
-def import_items(settings: Settings, batches: Iterable[pl.DataFrame], base: str, progress: Progress) -> "ImportSummary":
-    """The import runs where the labeler does, beside the store rules and the records that wait."""
-    from aislemap_app.workflows.catalog import ImportSummary, ingest
+def relabel(settings: Settings, labels: Sequence[PathLabel]) -> int:
+    """Counts the items that changed. Their stored events follow, where the labeler runs."""
+    from aislemap_app.wiring.stored_events import follow_catalog
 
+    labeler = open_labeler(settings)
+    changed = labeler.relabel(labels)
     if not settings.endpoint("labeler"):
-        return ingest(settings, lambda: batches, base, progress)
-    from aislemap.client.labeler import LabelerClient
-    from aislemap.rpc.messages import from_message
-
-    with LabelerClient(settings) as client:
-        return from_message(client.import_items(batches, base, progress), ImportSummary)
+        follow_catalog(settings, labeler)
+    return changed
 
 
-def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
-    from aislemap.rpc.roots import Roots
-    from labeler_svc.server import LabelerServer
+def servicers(settings, jobs):  # type: ignore[no-untyped-def]
+    from aislemap_app.wiring import catalog
 
-    ingest = partial(import_items, settings)
-    return [LabelerServer(embedded_labeler(settings), ingest, jobs, Roots(settings), settings.folder("scratch"))]
+    return catalog.servicers(settings, jobs)

@@ -31,12 +31,12 @@ def embedded_recommender(settings: Settings) -> Recommender:
         return open_labeler(settings)
 
     def profiles() -> Profiles:
-        from aislemap_app.wiring.profile import open_profiles
+        from aislemap_app.wiring.interests import open_profiles
 
         return open_profiles(settings)
 
     def audiences() -> Audiences:
-        from aislemap_app.wiring.profile import open_audiences
+        from aislemap_app.wiring.interests import open_audiences
 
         return open_audiences(settings)
 

@@ -1,0 +1,39 @@
+"""Reads the files that shops already have into one kind of table: `item_id`, `category`, `link` and attributes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from aislemap.formats import tables
+from aislemap.formats.feeds import rss, shopify, woocommerce
+from aislemap.formats.table_options import AS_IS, TableOptions
+
+_GOOGLE_CATEGORY = "google_product_category"
+_ALIASES = {
+    "item_id": ("id", "sku", "product_id", "asin"),
+    "category": ("product_type", "categories", "product_category", "category_path"),
+    **dict.fromkeys(("store", "title", "description", "link", "slug", "price", "availability", _GOOGLE_CATEGORY), ()),
+}
+
+
+def read_feed(path: Path, options: TableOptions = AS_IS) -> Iterator[pl.DataFrame]:
+    """A Google Merchant feed, Shopify's or WooCommerce's export, or any table of items."""
+    merchant = tables.Columns(["item_id"], aliases=_ALIASES)
+    if rss.is_xml(path):
+        records = tables.record_batches(rss.items(path, options.encoding))
+        return map(_with_category, tables.named_batches(path, lambda _: records, merchant, options))
+    header = tables.header_of(path, [*_ALIASES, "id", *shopify.TELLING, *woocommerce.TELLING], options.encoding)
+    for form in (shopify, woocommerce):
+        if form.is_export(header):
+            return form.products(path, options)
+    columns = merchant if _GOOGLE_CATEGORY in header else merchant._replace(optional=["category"])
+    return map(_with_category, tables.read_batches(path, columns, options))
+
+
+def _with_category(items: pl.DataFrame) -> pl.DataFrame:
+    """Google's category stands in for the shop's own, unless it is only a number."""
+    if _GOOGLE_CATEGORY not in items.columns:
+        return items
+    google = pl.col(_GOOGLE_CATEGORY).str.replace(r"^\d+(?: - |$)", "").replace("", None)
+    return items.with_columns(category=pl.coalesce(pl.col("^category$"), google))

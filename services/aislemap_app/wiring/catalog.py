@@ -1,0 +1,69 @@
+"""Wires the catalogue import, which runs where the labeler does, and the labeler's server."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import msgspec
+import polars as pl
+
+from aislemap.ports.labeler import ImportOptions, ImportSummary
+from aislemap.progress import Progress, unwatched
+from aislemap.settings import Settings
+from aislemap_app.wiring.labeler import embedded_labeler, relabel
+
+if TYPE_CHECKING:
+    from aislemap.rpc.jobs import Jobs
+
+_AS_USUAL = ImportOptions()
+
+
+def import_items(
+    settings: Settings,
+    batches: Iterable[pl.DataFrame],
+    options: ImportOptions = _AS_USUAL,
+    progress: Progress = unwatched,
+) -> ImportSummary:
+    if not settings.endpoint("labeler"):
+        return _import_here(settings, batches, options, progress)
+    from aislemap.client.labeler import LabelerClient
+    from aislemap.rpc.messages import from_message
+
+    with LabelerClient(settings) as client:
+        summary = client.import_items(batches, progress=progress, **msgspec.structs.asdict(options))
+    return from_message(summary, ImportSummary)
+
+
+def _import_here(
+    settings: Settings, batches: Iterable[pl.DataFrame], options: ImportOptions, progress: Progress
+) -> ImportSummary:
+    from aislemap.privacy.sensitive import current_sensitivity
+    from aislemap_app.wiring.extractor import embedded_stores
+    from aislemap_app.wiring.stored_events import follow_catalog
+    from aislemap_app.wiring.taxonomy import open_taxonomy
+    from aislemap_app.workflows.catalog_import.run import Ports, ingest
+
+    def guess(examples: Iterable[pl.DataFrame], titles: pl.Series) -> pl.Series:
+        from labeler_svc.inference import inferred_labels
+
+        return inferred_labels(examples, titles, lambda texts: taxonomy.embed_titles(texts))
+
+    labeler, taxonomy = embedded_labeler(settings), open_taxonomy(settings)
+    ports = Ports(
+        labeler=labeler,
+        taxonomy=taxonomy,
+        stores=embedded_stores(settings),
+        is_sensitive=current_sensitivity(settings).is_sensitive,
+        guess=guess,
+        follow=partial(follow_catalog, settings, labeler),
+        scratch=settings.folder("scratch"),
+    )
+    return ingest(ports, batches, options, progress)
+
+
+def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
+    from aislemap.rpc.roots import Roots
+    from labeler_svc.server import LabelerServer, Workflows
+
+    workflows = Workflows(partial(import_items, settings), partial(relabel, settings))
+    return [LabelerServer(embedded_labeler(settings), workflows, jobs, Roots(settings), settings.folder("scratch"))]
