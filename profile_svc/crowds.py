@@ -4,24 +4,38 @@ import random
 from collections.abc import Iterable
 
 import numpy as np
+import polars as pl
 
-from aislemap.ports.profile import MIN_SHOWN
+from aislemap.ports.profile import MIN_SHOWN, in_tens
 from aislemap.privacy.pseudonyms import Pseudonyms
-from profile_svc.facts import Column
+from profile_svc.cohort import Cohort
+from profile_svc.facts import Mask
 
 NOISE = 3.0
 """The standard deviation of each layer of noise, in subscribers."""
 
 
-def rounded(counts: Column) -> Column:
-    """To the nearest ten, or 0 where there are too few to show."""
-    return np.where(counts < MIN_SHOWN, 0, (counts + MIN_SHOWN // 2) // MIN_SHOWN * MIN_SHOWN)
-
-
-def blurred(count: int, key: Pseudonyms, layers: Iterable[object]) -> int | None:
+def _blurred(count: int, key: Pseudonyms, layers: Iterable[object]) -> int | None:
     """The count with a layer of noise for each seed, rounded; None if too few.
 
     The noise is a secret function of its seeds, so asking again does not average it away.
     """
     noisy = count + sum(random.Random(key.of(str(seed))).gauss(0, NOISE) for seed in layers)
-    return None if count < MIN_SHOWN else int(rounded(np.array(round(noisy)))) or None
+    return None if count < MIN_SHOWN else in_tens(round(noisy)) or None
+
+
+def estimated(cohorts: list[Cohort], members: list[Mask], key: Pseudonyms, question: object) -> int | None:
+    # One layer of noise follows the members, so rewording a rule does not average it away. The other follows
+    # the rule, so equal estimates do not prove that two rules have the same members.
+    who = sum(int(cohort.hashes[mask].sum()) for cohort, mask in zip(cohorts, members, strict=True))
+    return _blurred(sum(map(np.count_nonzero, members)), key.derive("noise"), (who, question))
+
+
+def estimated_population(cohorts: list[Cohort], key: Pseudonyms) -> int | None:
+    return estimated(cohorts, [cohort.present for cohort in cohorts], key, "everyone")
+
+
+def singles_out(members: pl.Series, others: pl.Series) -> bool:
+    """Whether two sets leave a small group: in both, or in only one of them."""
+    shared = int(members.is_in(others.implode()).sum())
+    return any(0 < group < MIN_SHOWN for group in (shared, len(members) - shared, len(others) - shared))

@@ -2,30 +2,86 @@
 
 import io
 from collections.abc import Iterator
+from typing import NamedTuple, get_args
 
 import msgspec
 import polars as pl
 
+from aislemap.errors import BadInputError
 from aislemap.formats.spreadsheets import as_text_cells
-from aislemap.ports.profile import ExportFormat
+from aislemap.ports.exports import IAB_AUDIENCE_TAXONOMY, ExportFormat, ExportOptions, ExportSummary
+from profile_svc.deliveries import Delivery
 
 PROVIDER = "aislemap"
-_BATCH_ROWS = 10_000
+_MAX_SEGMENTS, _MAX_SEGMENT_CHARACTERS = 100, 100
 _CHUNK_BYTES = 1 << 20
+_GOOGLE_HEADERS = {"email": "Email", "phone": "Phone"}
+# Base64 IDs may start with a sign. They can run nothing, and with an apostrophe they would match no one.
+_TOKEN = r"^[+-][\w+/=.:-]*$"
 
 
-def encoded(ids: pl.Series, name: str, segment_id: str, file_format: ExportFormat) -> Iterator[bytes]:
-    """In chunks. The rows are sorted by the recipient's IDs, so that their order links them to nothing."""
-    rows = pl.DataFrame({"id": ids.sort()}).with_columns(segment=pl.lit(name))
-    if file_format == "parquet":
-        file = io.BytesIO()
-        rows.write_parquet(file)
-        file.seek(0)
-        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
-        return
-    data = [{"id": PROVIDER, "name": PROVIDER, "segment": [{"id": segment_id, "name": name}]}]
-    for number, batch in enumerate(rows.iter_slices(_BATCH_ROWS // (1 + len(name) // 20))):
-        if file_format == "csv":
-            yield as_text_cells(batch).write_csv(include_header=number == 0).encode()
-        else:
-            yield msgspec.json.Encoder().encode_lines({"user": {"id": one, "data": data}} for one in batch["id"])
+class ExportFile(NamedTuple):
+    name: str
+    segment: str
+    file_format: ExportFormat
+    options: ExportOptions
+
+    def check(self, id_columns: list[str]) -> None:
+        segments, segtax = self.options.segments, self.options.segtax
+        if self.file_format not in get_args(ExportFormat):
+            raise BadInputError(f"the format of an export is one of {', '.join(get_args(ExportFormat))}")
+        if self.file_format == "openrtb" and len(id_columns) > 1:
+            raise BadInputError(f"OpenRTB takes one ID for each user, and the table has {' and '.join(id_columns)}")
+        if (segments or segtax) and not (self.file_format == "openrtb" and segments and segtax >= 0):
+            raise BadInputError("a taxonomy's segments go with the format openrtb: give at least one segment's ID")
+        is_short = all(0 < len(one) <= _MAX_SEGMENT_CHARACTERS for one in segments)
+        if len(segments) > _MAX_SEGMENTS or not is_short:
+            raise BadInputError(f"give a list of up to {_MAX_SEGMENTS} segments' IDs")
+
+    def chunks(self, delivery: Delivery, summary: ExportSummary) -> Iterator[bytes]:
+        rows = self._rows(delivery, summary)
+        if self.file_format == "parquet":
+            file = io.BytesIO()
+            rows.write_parquet(file, metadata={"aislemap.as_of": str(summary.as_of)})
+            file.seek(0)
+            yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+            return
+        data = self._openrtb_data()
+        row_bytes = rows.estimated_size() // (rows.height or 1) + len(msgspec.json.encode(data))
+        if self.file_format == "csv":
+            yield rows.clear().write_csv().encode()
+        for batch in rows.iter_slices(_CHUNK_BYTES // int(row_bytes) + 1):
+            yield _csv(batch) if self.file_format == "csv" else _openrtb(batch, data)
+
+    def _rows(self, delivery: Delivery, summary: ExportSummary) -> pl.DataFrame:
+        """Sorted by the recipient's IDs, so that their order links them to nothing."""
+        parts = {"remove": delivery.removals, "add": delivery.additions}
+        rows = pl.concat(
+            ids.sort(ids.columns).with_columns(segment=pl.lit(self.name), change=pl.lit(change))
+            for change, ids in parts.items()
+        )
+        # A platform's upload takes only the columns that it knows.
+        unwanted = {"change": not self.options.changes, "segment": summary.platform in ("google", "meta")}
+        headers = {"partner_id": "id"} | (_GOOGLE_HEADERS if summary.platform == "google" else {})
+        return rows.drop(name for name, drop in unwanted.items() if drop).rename(headers, strict=False)
+
+    def _openrtb_data(self) -> list[dict[str, object]]:
+        data: dict[str, object] = {"id": PROVIDER, "name": PROVIDER}
+        if not self.options.segments:
+            return [data | {"segment": [{"id": self.segment, "name": self.name}]}]
+        taxonomy = {"segtax": self.options.segtax or IAB_AUDIENCE_TAXONOMY}
+        return [data | {"ext": taxonomy, "segment": [{"id": one} for one in self.options.segments]}]
+
+
+def _csv(rows: pl.DataFrame) -> bytes:
+    cells = as_text_cells(rows)
+    if "id" in rows.columns:
+        cells = cells.with_columns(rows["id"].zip_with(rows["id"].str.contains(_TOKEN), cells["id"]))
+    return cells.write_csv(include_header=False).encode()
+
+
+def _openrtb(rows: pl.DataFrame, data: object) -> bytes:
+    lines = [{"user": {"id": one, "data": data}} for one in rows.to_series()]
+    for line, change in zip(lines, rows["change"] if "change" in rows.columns else (), strict=False):
+        line["change"] = change
+    return msgspec.json.Encoder().encode_lines(lines)

@@ -7,28 +7,34 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 import polars as pl
 
-from aislemap.ports.labeler import ITEM_ID, LABEL_SCHEMA, STORE_NAME
+from aislemap.formats.hosts import host_of
+from aislemap.ports.labeler import ITEM_ID, STORE_NAME
 from aislemap.ports.profile import KEYWORD, SESSION_PREFIX, Collected, LiveAction
+from aislemap.privacy.identifiers import MAX_ID_CHARACTERS
+from aislemap.privacy.instants import microseconds
 from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.withholding import withheld
 from profile_svc import evidence
-from profile_svc.notes import Note, microseconds
-from profile_svc.population import MAX_ID_CHARACTERS, Population
+from profile_svc.category_tags import CategoryTags
+from profile_svc.notes import Note
+from profile_svc.population import Population
 
 Item = tuple[str, str]
 """A store and an item ID."""
 FindItems = Callable[[Sequence[str]], list[Item | None]]
-"""The one item that each URL shows, if any."""
+"""Each URL's store, if any, with the one item that it shows or an empty text."""
 LookUp = Callable[[str, pl.Series], pl.DataFrame]
 """The labeler's `look_up`."""
 
 MAX_URL_CHARACTERS = 16_384
 MAX_TERMS_CHARACTERS = 200
 _BATCH = 2000
+_PAGE_KEY_DIGITS = 4
 _EARLIEST = datetime(1990, 1, 1, tzinfo=UTC)
 _CLOCK_ERROR = timedelta(days=1)
 _NOT_A_PAGE = re.compile(r"\.(a?png|avif|bmp|css|gif|ico|jpe?g|m?js|mp[34]|svg|swf|tiff?|ttf|webm|webp|woff2?)$", re.I)
@@ -44,14 +50,15 @@ class _Visit(NamedTuple):
     time: datetime
     subscriber: str
     session: str | None
-    url: SplitResult
+    host: str
+    path: str
 
 
 class _Labelled(NamedTuple):
-    category: str
     label_id: str
     label: str
     taxonomy_version: int
+    is_withheld: bool
 
 
 class Collector:
@@ -59,23 +66,24 @@ class Collector:
         self._population = population
         self._find_items = find_items
         self._look_up = look_up
+        self._page_keys = population.pseudonyms.derive("page")
+        self.tags = CategoryTags(population)
 
     def collect(self, actions: Iterable[LiveAction]) -> Collected:
         outcomes: Counter[str] = Counter()
         remaining = iter(actions)
         while batch := list(islice(remaining, _BATCH)):
             admitted = [self._admitted(action) for action in batch]
+            visits = [visit for visit in admitted if isinstance(visit, _Visit)]
             outcomes.update(outcome for outcome in admitted if isinstance(outcome, str))
-            notes = self._notes([visit for visit in admitted if isinstance(visit, _Visit)])
-            outcomes["sensitive"] += notes.count(None)
-            if kept := [note for note in notes if note]:
-                stored = self._population.notes.add(kept)
-                outcomes.update({True: "stored", False: "duplicate", None: "no_consent"}[one] for one in stored)
+            kept = self._harmless(visits)
+            outcomes["sensitive"] += len(visits) - len(kept)
+            outcomes.update(self._stored(kept) if kept else ())
         return Collected(**outcomes)
 
     def _admitted(self, action: LiveAction) -> _Visit | str:
         try:
-            url = urlsplit(action.url.strip())
+            path = urlsplit(action.url.strip()).path
             msgspec.json.encode(action)
         except ValueError:
             return "incomplete"
@@ -85,38 +93,81 @@ class Collector:
         of, ledger = self._population.pseudonyms.of, self._population.ledger
         session = of(SESSION_PREFIX + action.session.strip()) if action.session.strip() else None
         subscriber = of(action.user) if action.user.strip() or not session else session
-        state = ledger.state(subscriber) or ("granted" if action.consented and subscriber == session else None)
-        if state != "granted" or (session and ledger.suppresses(session)):
+        # The page speaks only for a session of which the ledger knows nothing.
+        is_vouched_for = action.consented and subscriber == session and not ledger.entry(subscriber)
+        if not is_vouched_for and (not ledger.allows(subscriber, time) or (session and ledger.suppresses(session))):
             return "no_consent"
-        return "not_a_page" if _NOT_A_PAGE.search(url.path) else _Visit(action, time, subscriber, session, url)
+        host = host_of(action.url) if "//" in action.url else ""
+        return "not_a_page" if _NOT_A_PAGE.search(path) else _Visit(action, time, subscriber, session, host, path)
 
-    def _notes(self, visits: list[_Visit]) -> list[Note | None]:
-        """None stands for a sensitive action."""
+    def _harmless(self, visits: list[_Visit]) -> list[tuple[_Visit, Note]]:
         labels, rules = self._population.labels, self._population.labels.sensitivity()
         urls = list({visit.action.url for visit in visits if visit.action.url and not _named_item(visit.action)})
         found = dict(zip(urls, self._find_items(urls), strict=True)) if urls else {}
-        items = [_named_item(visit.action) or found.get(visit.action.url) for visit in visits]
-        labelled = self._labels({item for item in items if item})
-        labels.add(one[1:] for one in labelled.values())
-        named = labels.resolve(visit.action.category for visit in visits if visit.action.category)
-        tree = labels.tree()
-        notes: list[Note | None] = []
-        for visit, item in zip(visits, items, strict=True):
-            known = labelled.get(item) if item else None
-            code = tree.codes[known.label_id] if known else named.get(visit.action.category)
-            withheld = (code is not None and not tree.shown[code]) or _is_sensitive(rules, visit, known)
-            notes.append(None if withheld else _note(visit, item, code))
-        return notes
+        places = [_place(visit.action, found.get(visit.action.url)) for visit in visits]
+        items = [place if place and place[1] else None for place in places]
+        labelled = self._labels({item for item in items if item}, rules)
+        knowns = [labelled.get(item) if item else None for item in items]
+        labels.add(one[:3] for one in labelled.values())
+        tagged = self.tags.codes(
+            visit.action.category
+            for visit, known in zip(visits, knowns, strict=True)
+            if visit.action.category and not known
+        )
+        tree, kept = labels.tree(), []
+        for visit, place, known, is_sensitive in zip(
+            visits, places, knowns, _sensitive(rules, visits, knowns), strict=True
+        ):
+            code = tree.codes[known.label_id] if known else tagged.get(visit.action.category)
+            if not is_sensitive and (code is None or tree.shown[code]):
+                kept.append((visit, self._note(visit, place, code)))
+        return kept
 
-    def _labels(self, items: set[Item]) -> dict[Item, _Labelled]:
+    def _stored(self, kept: list[tuple[_Visit, Note]]) -> list[str]:
+        outcomes, unknown = [], []
+        for (visit, note), is_new in zip(kept, self._population.notes.add([note for _, note in kept]), strict=True):
+            outcomes.append({True: "stored", False: "duplicate", None: "no_consent"}[is_new])
+            if is_new and note.label is None and (tag := visit.action.category.strip()):
+                outcomes[-1] = "unknown_category"
+                unknown.append(_without_people(tag, visit)[:MAX_TERMS_CHARACTERS])
+        self.tags.note_unknown(filter(None, unknown))
+        return outcomes
+
+    def _labels(self, items: set[Item], rules: Sensitivity) -> dict[Item, _Labelled]:
         labelled: dict[Item, _Labelled] = {}
         for store in {store for store, _ in items}:
             item_ids = [item_id for own, item_id in items if own == store]
-            rows = self._look_up(store, pl.Series(item_ids)).select(LABEL_SCHEMA.names()).iter_rows()
+            found = self._look_up(store, pl.Series(item_ids))
+            rows = found.select("label_id", "label", "taxonomy_version", pl.Series(withheld(found, rules))).iter_rows()
             labelled |= {
-                (store, item_id): _Labelled(*row) for item_id, row in zip(item_ids, rows, strict=True) if row[1]
+                (store, item_id): _Labelled(*row) for item_id, row in zip(item_ids, rows, strict=True) if row[0]
             }
         return labelled
+
+    def _note(self, visit: _Visit, place: Item | None, label: int | None) -> Note:
+        action, (store, item_id) = visit.action, place or (visit.host, "")
+        dwell = min(action.dwell_seconds, evidence.MAX_DWELL_SECONDS) if action.action == "view" else 0.0
+        terms = " ".join(action.terms.lower().split()) if action.action == "search" else None
+        return Note(
+            subscriber=visit.subscriber,
+            session=visit.session,
+            time=microseconds(visit.time),
+            action=action.action,
+            page=_without_people(action.page.strip(), visit) or (item_id and f"{store}:{item_id}") or None,
+            page_key=self._page_key(visit, item_id),
+            store=store or None,
+            item_id=item_id or None,
+            label=label,
+            attribute=terms and KEYWORD,
+            value=terms,
+            dwell=dwell,
+            score=evidence.LIVE_ACTIONS[action.action] * float(evidence.dwell_factor(dwell)),
+        )
+
+    def _page_key(self, visit: _Visit, item_id: str) -> str:
+        """Tells one subscriber's pages apart, and is too short to tell what they were."""
+        page = [item_id] if item_id else [visit.action.url, visit.action.page, visit.action.title]
+        return self._page_keys.of_many([msgspec.json.encode([visit.subscriber, *page])])[0][:_PAGE_KEY_DIGITS]
 
 
 def is_private(rules: Sensitivity, text: str) -> bool:
@@ -129,6 +180,14 @@ def _named_item(action: LiveAction) -> Item | None:
     return (store, item_id) if re.fullmatch(STORE_NAME, store) and re.fullmatch(ITEM_ID, item_id) else None
 
 
+def _place(action: LiveAction, in_url: Item | None) -> Item | None:
+    """The store, and the item or an empty text. An item that the page names is in the URL's store."""
+    store, item_id = action.store.strip().lower(), action.item_id.strip()
+    if in_url and re.fullmatch(ITEM_ID, item_id):
+        return _named_item(action) or (in_url[0], item_id)
+    return _named_item(action) or in_url or ((store, "") if re.fullmatch(STORE_NAME, store) else None)
+
+
 def _is_complete(action: LiveAction) -> bool:
     short = (action.user, action.session, action.title, action.page, action.store, action.item_id, action.category)
     about = action.terms if action.action == "search" else action.url or action.page or action.category
@@ -138,42 +197,34 @@ def _is_complete(action: LiveAction) -> bool:
         and bool(about.strip() or (action.action != "search" and _named_item(action)))
         and math.isfinite(action.dwell_seconds)
         and action.dwell_seconds >= 0
+        and "\0" not in "".join([*short, action.terms])  # PostgreSQL takes no such text
         and max(map(len, short)) <= MAX_ID_CHARACTERS
         and len(action.url) <= MAX_URL_CHARACTERS
         and len(action.terms) <= MAX_TERMS_CHARACTERS
     )
 
 
-def _is_sensitive(rules: Sensitivity, visit: _Visit, known: _Labelled | None) -> bool:
-    action = visit.action
-    if any(host and rules.covers_host(host) for host in (visit.url.hostname, action.store)):
-        return True
-    if rules.is_sensitive(action.category) or is_private(rules, action.terms):
-        return True
-    if known:
-        # The catalogue is exact, whereas a title may name the whole department.
-        return rules.is_sensitive(known.category)
-    return any(text and rules.mentions(text) for text in (action.title, action.page, unquote(visit.url.path)))
+def _sensitive(rules: Sensitivity, visits: list[_Visit], knowns: list[_Labelled | None]) -> list[bool]:
+    # The catalogue is exact about an item, whereas its page's title may name the whole department.
+    said = [
+        [visit.action.terms, *(() if known else (visit.action.title, visit.action.page, unquote(visit.path)))]
+        for visit, known in zip(visits, knowns, strict=True)
+    ]
+    texts = pl.Series(list({text for own in said for text in own if text.strip("/ ")}), dtype=pl.String)
+    paths = pl.Series(list({visit.action.category for visit in visits} - {""}), dtype=pl.String)
+    marked_texts = set(texts.filter(rules.topics_in_texts(texts) != ""))
+    marked_paths = set(paths.filter(rules.topics_of_paths(paths) != ""))
+    return [
+        bool(known and known.is_withheld)
+        or not marked_texts.isdisjoint(own)
+        or visit.action.category in marked_paths
+        or bool(_PERSONAL.search(visit.action.terms))
+        or any(host and rules.covers_host(host) for host in (visit.host, visit.action.store))
+        for visit, known, own in zip(visits, knowns, said, strict=True)
+    ]
 
 
-def _note(visit: _Visit, item: Item | None, label: int | None) -> Note:
-    action = visit.action
-    page = action.page.strip()
-    if _URL_LIKE.search(page) or _PERSONAL.search(page) or (action.user.strip() or "\0") in re.split("[/:]", page):
-        page = ""
-    dwell = min(action.dwell_seconds, evidence.MAX_DWELL_SECONDS) if action.action == "view" else 0.0
-    terms = " ".join(action.terms.lower().split()) if action.action == "search" else None
-    return Note(
-        subscriber=visit.subscriber,
-        session=visit.session,
-        time=microseconds(visit.time),
-        action=action.action,
-        page=page or (item and ":".join(item)) or None,
-        store=item[0] if item else visit.url.hostname,
-        item_id=item[1] if item else None,
-        label=label,
-        attribute=terms and KEYWORD,
-        value=terms,
-        dwell=dwell,
-        score=evidence.LIVE_ACTIONS[action.action] * float(evidence.dwell_factor(dwell)),
-    )
+def _without_people(name: str, visit: _Visit) -> str:
+    """The site's own name for something; nothing if it is a URL or may tell of a person."""
+    names_user = (visit.action.user.strip() or "\0") in re.split("[/:]", name)
+    return "" if names_user or _URL_LIKE.search(name) or _PERSONAL.search(name) else name

@@ -1,10 +1,11 @@
 """Interest profiles: reading them, editing them by hand, and feeding them live behaviour."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -14,27 +15,34 @@ from aislemap.ports.profile import (
     ACTION_SCHEMA,
     CATEGORY,
     INTEREST_SCHEMA,
-    TREND_SCHEMA,
+    MAX_BATCH_PROFILES,
+    PREDICTIONS,
+    TREND_DAYS,
+    TREND_PERIODS,
     Collected,
     Feature,
     Feedback,
     Folded,
     Interest,
     LiveAction,
+    Overview,
     Prediction,
     Profile,
+    UnknownCategory,
+    many,
 )
+from aislemap.privacy.instants import microseconds
 from aislemap.progress import Progress, unwatched
-from profile_svc import crowds, evidence, predictions
-from profile_svc.cohort import Cohort, side_by_side
+from profile_svc import evidence, predictions
+from profile_svc.cohort import Cohort
 from profile_svc.facts import day_of
 from profile_svc.live import MAX_TERMS_CHARACTERS, Collector, is_private
-from profile_svc.notes import FEEDBACK, FeatureNotes, Note, microseconds
+from profile_svc.notes import FEEDBACK, FeatureNotes, Note
 from profile_svc.population import Moment, Population
+from profile_svc.trends import Trends
 
 MAX_PREDICTIONS = 10_000
-MAX_TREND_DAYS = 3660
-MAX_TREND_PERIODS = 120
+MAX_AUDITED_CHARACTERS = 16_384
 MAX_FEEDBACK = 1000
 _BATCH_MEMBERS = 50_000
 _UNKNOWN = "there is no profile of this subscriber"
@@ -44,18 +52,27 @@ class EmbeddedProfiles:
     def __init__(self, population: Population, collector: Collector) -> None:
         self._population = population
         self._collector = collector
+        self._trends = Trends(population)
 
     def profile(self, subscriber: str) -> Profile:
         pseudonym = self._audited("profile show", subscriber)
-        if found := self.find(pseudonym):
+        if found := self.find(pseudonym, self._population.earlier(subscriber)):
             return found
         raise NotFoundError(_UNKNOWN)
 
-    def find(self, pseudonym: str) -> Profile | None:
+    def profiles(self, subscribers: Sequence[str] | pl.Series) -> list[Profile | None]:
+        asked = many(subscribers, "subscribers").fill_null("")
+        if len(asked) > MAX_BATCH_PROFILES:
+            raise LimitError(f"one call reads at most {MAX_BATCH_PROFILES:,} profiles")
+        with self._population.database.transaction():
+            pseudonyms = [self._audited("profile show", subscriber) for subscriber in asked]
+        return list(map(self.find, pseudonyms, map(self._population.earlier, asked)))
+
+    def find(self, pseudonym: str, earlier: Sequence[str] = ()) -> Profile | None:
         """For callers that audit the read themselves."""
 
         def read(moment: Moment) -> Profile | None:
-            own = self._population.one(moment, pseudonym)
+            own = self._population.one(moment, pseudonym, earlier)
             if own is None:
                 return None
             found = own.interests(moment.fading, self._population.options.max_interests, range(1))
@@ -64,19 +81,23 @@ class EmbeddedProfiles:
                          day_of(day) if day else None, "declared" if declared else "observed")
                 for _, label, weight, views, dwell, day, declared in zip(*map(np.ndarray.tolist, found), strict=True)
             ]  # fmt: skip
-            noted = self._population.notes.features(pseudonym, pseudonym)
-            features = [feature for _, notes in noted for feature in self._features(moment, notes)]
-            return Profile(pseudonym, day_of(moment.as_of), interests, features)
+            noted = FeatureNotes(defaultdict(list), {})
+            for one in (*earlier, pseudonym):
+                for _, notes in self._population.notes.features(one, one):
+                    noted.declared.update(notes.declared)
+                    for feature, seen in notes.evidence.items():
+                        noted.evidence[feature] += seen
+            return Profile(pseudonym, day_of(moment.as_of), interests, self._features(moment, noted))
 
         return self._population.read(read)
 
-    def predict(self, subscriber: str, top: int = 10) -> list[Prediction]:
+    def predict(self, subscriber: str, top: int = PREDICTIONS) -> list[Prediction]:
         if not 0 < top <= MAX_PREDICTIONS:
             raise BadInputError(f"the number of predictions is from 1 to {MAX_PREDICTIONS:,}")
         pseudonym = self._audited("profile predict", subscriber)
 
         def read(moment: Moment) -> list[Prediction] | None:
-            own = self._population.one(moment, pseudonym)
+            own = self._population.one(moment, pseudonym, self._population.earlier(subscriber))
             return predictions.predict(self._population, moment, own, top) if own else None
 
         if (predicted := self._population.read(read)) is None:
@@ -139,7 +160,8 @@ class EmbeddedProfiles:
         pseudonym = self._population.pseudonym(subscriber) if subscriber else ""
         self._population.audit.record("profile actions", pseudonym)
         rules = self._population.labels.sensitivity()
-        for page in self._population.notes.pages(pseudonym):
+        pseudonyms = [pseudonym, *(self._population.earlier(subscriber) if subscriber else ())]
+        for page in chain.from_iterable(map(self._population.notes.pages, pseudonyms)):
             tree = self._population.labels.tree()
             rows = [
                 (*note[:7], *((None, None) if note.label is None else (tree.ids[note.label], tree.names[note.label])),
@@ -150,27 +172,31 @@ class EmbeddedProfiles:
             frame = pl.DataFrame(rows, {**ACTION_SCHEMA, "time": pl.Int64}, orient="row").cast(ACTION_SCHEMA)
             yield self._unsuppressed(self._unsuppressed(frame, "subscriber"), "session")
 
-    def trends(self, days: int = 7, periods: int = 2) -> pl.DataFrame:
-        if not (0 < days <= MAX_TREND_DAYS and 0 < periods <= MAX_TREND_PERIODS):
-            raise BadInputError(f"trends cover 1 to {MAX_TREND_PERIODS} periods, each of 1 to {MAX_TREND_DAYS} days")
+    def unknown_categories(self) -> list[UnknownCategory]:
+        return self._collector.tags.unknown()
 
-        def count(moment: Moment) -> pl.DataFrame:
-            rows = []
-            for last in range(moment.as_of - days * (periods - 1), moment.as_of + 1, days):
-                if (first := last - days + 1) < 0:
-                    continue
-                cohorts = self._population.everyone(moment)
-                reach = np.sum(side_by_side(partial(Cohort.reach, first_day=first, last_day=last), cohorts), axis=0)
-                counts = zip(moment.tree.ids, moment.tree.names, crowds.rounded(reach).tolist(), strict=True)
-                rows += [(label_id, label, day_of(first), count) for label_id, label, count in counts if count]
-            return pl.DataFrame(rows, TREND_SCHEMA, orient="row").sort("first_day", "label_id")
+    def overview(self) -> Overview:
+        return self._trends.overview()
 
-        return self._population.read(
-            lambda moment: self._population.kept("trends", (moment.revision, days, periods), lambda: count(moment))
-        )
+    def trends(self, days: int = TREND_DAYS, periods: int = TREND_PERIODS) -> pl.DataFrame:
+        return self._trends.by_period(days, periods)
 
     def fold(self, rebuild: bool = False, progress: Progress = unwatched, engine: str = "local") -> Folded:
         return self._population.folder.fold(rebuild, progress, engine)
+
+    def collector_secret(self) -> str:
+        self._population.audit.record("collector secret")
+        # It comes from the pseudonym key, so all replicas agree on it, and it reveals nothing of that key.
+        return self._population.pseudonyms.derive("collector").of("secret")
+
+    def audit_console(self, action: str, analyst: str, details: Mapping[str, str]) -> None:
+        if len(repr((action, analyst, details))) > MAX_AUDITED_CHARACTERS or {"action", "subscriber", "self"} & set(
+            details
+        ):
+            raise BadInputError(
+                f"a console's audit entry has at most {MAX_AUDITED_CHARACTERS:,} characters, and no subscriber"
+            )
+        self._population.audit.record(f"console {action}", "", **{**details, "analyst": analyst})
 
     def _audited(self, action: str, subscriber: str) -> str:
         pseudonym = self._population.pseudonym(subscriber)
@@ -180,7 +206,7 @@ class EmbeddedProfiles:
     def _editable(self, action: str, subscriber: str) -> str:
         pseudonym = self._audited(action, subscriber)
         granted = self._population.ledger.state(pseudonym) == "granted"
-        if not granted and not self._population.read(lambda moment: self._population.one(moment, pseudonym)):
+        if not granted and not self.find(pseudonym, self._population.earlier(subscriber)):
             raise RefusedError("this subscriber has no profile and no consent on record: grant consent first")
         return pseudonym
 

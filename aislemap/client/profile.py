@@ -1,26 +1,31 @@
 """The clients of the profile service: interests and audiences."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
+from aislemap.ports.exports import Export, ExportFormat, ExportOptions, ExportSummary, IdTable, id_frame
 from aislemap.ports.profile import (
     ACTION_SCHEMA,
     CATEGORY,
     INTEREST_SCHEMA,
+    PREDICTIONS,
+    TREND_DAYS,
+    TREND_PERIODS,
     TREND_SCHEMA,
     Audience,
     Collected,
-    ExportFormat,
     Feedback,
     Folded,
     LiveAction,
     Membership,
+    Overview,
     Prediction,
     Profile,
     Rule,
     Size,
+    UnknownCategory,
+    many,
 )
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
@@ -43,7 +48,14 @@ class ProfileClient(ServiceClient[ProfileServiceStub]):
         request = to_message({"subscriber": subscriber}, pb.GetProfileRequest)
         return from_message(self._stub.GetProfile(request).profile, Profile)
 
-    def predict(self, subscriber: str, top: int = 10) -> list[Prediction]:
+    def profiles(self, subscribers: Sequence[str] | pl.Series) -> list[Profile | None]:
+        request = to_message(
+            {"subscribers": many(subscribers, "subscribers").fill_null("").to_list()}, pb.BatchGetProfilesRequest
+        )
+        responses = self._stub.BatchGetProfiles(request)
+        return [from_message(one.profile, Profile) if one.HasField("profile") else None for one in responses]
+
+    def predict(self, subscriber: str, top: int = PREDICTIONS) -> list[Prediction]:
         request = to_message({"subscriber": subscriber, "top": top}, pb.PredictInterestsRequest)
         return from_messages(self._stub.PredictInterests(request).predictions, Prediction)
 
@@ -77,7 +89,14 @@ class ProfileClient(ServiceClient[ProfileServiceStub]):
         request = to_message({"subscriber": subscriber}, pb.ListActionsRequest)
         return (from_arrow(one.rows, ACTION_SCHEMA) for one in self._stub.ListActions(request, timeout=_BULK_SECONDS))
 
-    def trends(self, days: int = 7, periods: int = 2) -> pl.DataFrame:
+    def unknown_categories(self) -> list[UnknownCategory]:
+        response = self._stub.ListUnknownCategories(pb.ListUnknownCategoriesRequest())
+        return from_messages(response.categories, UnknownCategory)
+
+    def overview(self) -> Overview:
+        return from_message(self._stub.GetOverview(pb.GetOverviewRequest()).overview, Overview)
+
+    def trends(self, days: int = TREND_DAYS, periods: int = TREND_PERIODS) -> pl.DataFrame:
         request = to_message({"days": days, "periods": periods}, pb.GetTrendsRequest)
         return joined((response.rows for response in self._stub.GetTrends(request)), TREND_SCHEMA)
 
@@ -85,17 +104,24 @@ class ProfileClient(ServiceClient[ProfileServiceStub]):
         request = pb.FoldProfilesRequest(rebuild=rebuild, engine=engine)
         return from_message(self._run_job(self._stub.FoldProfiles, request, pb.FoldedProfiles, progress), Folded)
 
+    def collector_secret(self) -> str:
+        return self._stub.GetCollectorSecret(pb.GetCollectorSecretRequest()).secret
+
+    def audit_console(self, action: str, analyst: str, details: Mapping[str, str]) -> None:
+        fields = {"action": action, "analyst": analyst, "details": dict(details)}
+        self._stub.AuditConsoleAction(to_message(fields, pb.AuditConsoleActionRequest))
+
 
 class AudienceClient(ServiceClient[AudienceServiceStub]):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, "profile", AudienceServiceStub)
 
-    def save(self, name: str, rule: Rule) -> Audience:
-        request = to_message({"name": name, "rule": rule}, audience.SaveAudienceRequest)
+    def save(self, name: str, rule: Rule, replaces: int | None = None) -> Audience:
+        request = to_message({"name": name, "rule": rule, "replaces": replaces}, audience.SaveAudienceRequest)
         return from_message(self._stub.SaveAudience(request).audience, Audience)
 
-    def save_members(self, name: str, pseudonyms: pl.Series) -> Audience:
-        rows = chunks(pseudonyms.cast(pl.String).to_frame("subscriber"))
+    def save_members(self, name: str, pseudonyms: Sequence[str] | pl.Series) -> Audience:
+        rows = chunks(many(pseudonyms, "members").to_frame("subscriber"))
         requests = (to_message({"name": name, "rows": chunk}, audience.SaveAudienceMembersRequest) for chunk in rows)
         return from_message(self._stub.SaveAudienceMembers(requests).audience, Audience)
 
@@ -103,8 +129,18 @@ class AudienceClient(ServiceClient[AudienceServiceStub]):
         responses = self._stub.ListAudiences(audience.ListAudiencesRequest())
         return from_messages((response.audience for response in responses), Audience)
 
-    def delete(self, name: str) -> None:
-        self._stub.DeleteAudience(to_message({"name": name}, audience.DeleteAudienceRequest))
+    def rename(self, name: str, new_name: str) -> Audience:
+        request = to_message({"name": name, "new_name": new_name}, audience.RenameAudienceRequest)
+        return from_message(self._stub.RenameAudience(request).audience, Audience)
+
+    def delete(self, name: str, replaces: int | None = None) -> None:
+        self._stub.DeleteAudience(to_message({"name": name, "replaces": replaces}, audience.DeleteAudienceRequest))
+
+    def nameable(self, categories: Sequence[str]) -> list[str]:
+        fields = {"categories": many(categories, "categories").drop_nulls().to_list()}
+        return list(
+            self._stub.FilterRuleCategories(to_message(fields, audience.FilterRuleCategoriesRequest)).categories
+        )
 
     def size(self, rule: Rule) -> Size:
         return from_message(
@@ -116,9 +152,25 @@ class AudienceClient(ServiceClient[AudienceServiceStub]):
         response = self._stub.CheckMembership(to_message(fields, audience.CheckMembershipRequest))
         return from_message(response.membership, Membership)
 
-    def export(self, name: str, recipient: str, file_format: ExportFormat = "csv") -> Iterator[bytes]:
-        fields = {"name": name, "recipient": recipient, "file_format": file_format}
-        responses = self._stub.ExportAudience(to_message(fields, audience.ExportAudienceRequest), timeout=_BULK_SECONDS)
+    def memberships(self, subscriber: str) -> list[str]:
+        request = to_message({"subscriber": subscriber}, audience.ListMembershipsRequest)
+        return list(self._stub.ListMemberships(request).audiences)
+
+    def export(
+        self,
+        name: str,
+        recipient: str,
+        file_format: ExportFormat = "csv",
+        ids: IdTable | None = None,
+        options: ExportOptions = ExportOptions(),  # noqa: B008 - frozen
+    ) -> Export:
+        fields = {"name": name, "recipient": recipient, "file_format": file_format, "options": options}
+        tables = [b""] if ids is None else chunks(id_frame(ids))
+        requests = (to_message(fields, audience.DeliverAudienceRequest, ids=table) for table in tables)
+        responses = self._stub.DeliverAudience(requests, timeout=_BULK_SECONDS)
+        first = next(responses)
         file = (response.data for response in responses)
-        # Waiting for the first bytes raises a refusal here, as the embedded service does.
-        return chain([next(file)], file)
+        return Export(from_message(first.summary, ExportSummary), first.delivery, file, self.confirm_delivery)
+
+    def confirm_delivery(self, delivery: str) -> None:
+        self._stub.ConfirmDelivery(to_message({"delivery": delivery}, audience.ConfirmDeliveryRequest))

@@ -5,21 +5,31 @@ field or column of an answer is the pseudonym. A `category` is a label ID, or a 
 """
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
-from typing import Literal, Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, date, datetime
+from typing import Any, Literal, Protocol, TypeVar, get_args
 
 import msgspec
 import polars as pl
+from numpy.typing import NDArray
 
+from aislemap.errors import BadInputError
+from aislemap.ports.exports import Export, ExportFormat, ExportOptions, IdTable
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
 from aislemap.storage.events import TIME
+
+Counts = TypeVar("Counts", int, NDArray[Any])
 
 MIN_SHOWN = 10
 """No count of fewer subscribers is shown."""
 MIN_EXPORTED = 100
 """No audience of fewer members is exported."""
+MAX_BATCH_PROFILES = 1000
+MAX_NAME_CHARACTERS = 200
+MAX_RULE_DAYS = 65_535
+PREDICTIONS = 10
+TREND_DAYS, TREND_PERIODS = 7, 2
 SESSION_PREFIX = "session:"
 CATEGORY = "category"
 """The attribute of interests in the tree. Any other names a feature, such as "brand" or "salary"."""
@@ -51,11 +61,18 @@ ACTION_SCHEMA = pl.Schema(
     }
 )
 TREND_SCHEMA = pl.Schema(
-    {"label_id": pl.String(), "label": pl.String(), "first_day": pl.Date(), "subscribers": pl.Int64()}
+    {
+        "label_id": pl.String(),
+        "label": pl.String(),
+        "first_day": pl.Date(),
+        "subscribers": pl.Int64(),
+        "whole": pl.Boolean(),  # whether the data covers all of the period
+        "change": pl.Float64(),  # from the period before: 0.31 is +31%
+    }
 )
 
-ActionKind = Literal["view", "search", "save", "print", "favourite", "copy"]
-ExportFormat = Literal["csv", "parquet", "openrtb"]
+ActionKind = Literal["view", "search", "save", "print", "favourite", "copy", "cart", "purchase"]
+RULE_KINDS = ("site", *get_args(ActionKind))
 Source = Literal["observed", "declared"]
 
 
@@ -129,13 +146,17 @@ class Collected(msgspec.Struct, frozen=True):
     not_a_page: int = 0
     no_consent: int = 0
     sensitive: int = 0
+    unknown_category: int = 0  # stored with no label, as its `category` names none
 
     def __add__(self, other: "Collected") -> "Collected":
         return Collected(*map(operator.add, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
 
 
 class Rule(Section, frozen=True, omit_defaults=True):
-    """Who is in an audience. A rule has exactly one of category, all, any, not, audience and look_alike."""
+    """Who is in an audience.
+
+    A rule is about behaviour (any of category, kind and store), or has one of all, any, not, audience and look_alike.
+    """
 
     category: str = ""
     min_weight: float = 0.0
@@ -147,18 +168,42 @@ class Rule(Section, frozen=True, omit_defaults=True):
     audience: str = ""  # the members of a saved audience
     look_alike: str = ""  # the `size` subscribers most like a saved audience, and not in it
     size: int = 0
+    kind: str = ""  # one of RULE_KINDS
+    store: str = ""
 
 
 class Audience(msgspec.Struct, frozen=True):
     name: str
     rule: Rule | None  # None for a fixed set of members
     saved: datetime
+    revision: int  # goes up each time it is saved
 
 
 class Size(msgspec.Struct, frozen=True):
     members: int | None  # a blurred estimate; None if under MIN_SHOWN
     population: int | None
     as_of: date
+    age_days: int  # from `as_of` to today
+
+
+class UnknownCategory(msgspec.Struct, frozen=True):
+    """A `category` of live actions that names no label."""
+
+    category: str
+    actions: int | None  # None if under MIN_SHOWN
+    last_seen: date
+
+
+class Overview(msgspec.Struct, frozen=True):
+    """Totals, without those who withdrew or were erased."""
+
+    population: int | None  # as in a Size
+    events: int
+    waiting: int
+    as_of: date
+    age_days: int
+    trends_end: date  # the last day of the last period
+    history: str  # a token that changes with events, labels and consent, and not with live actions
 
 
 class Membership(msgspec.Struct, frozen=True):
@@ -170,7 +215,10 @@ class Profiles(Protocol):
     def profile(self, subscriber: str) -> Profile:
         """Audited. NotFoundError if nothing is known, or the subscriber withdrew or was erased."""
 
-    def predict(self, subscriber: str, top: int = 10) -> list[Prediction]:
+    def profiles(self, subscribers: Sequence[str] | pl.Series) -> list[Profile | None]:
+        """Up to MAX_BATCH_PROFILES, in the order asked, with None where `profile` would raise. Each is audited."""
+
+    def predict(self, subscriber: str, top: int = PREDICTIONS) -> list[Prediction]:
         """The categories that the subscriber is most likely to turn to next. Audited."""
 
     def interests(self) -> Iterator[pl.DataFrame]:
@@ -191,25 +239,44 @@ class Profiles(Protocol):
     def actions(self, subscriber: str = "") -> Iterator[pl.DataFrame]:
         """One subscriber's live actions, or everyone's, in batches of ACTION_SCHEMA. Audited."""
 
-    def trends(self, days: int = 7, periods: int = 2) -> pl.DataFrame:
+    def unknown_categories(self) -> list[UnknownCategory]:
+        """Those of the last 30 days, the commonest first."""
+
+    def overview(self) -> Overview: ...
+
+    def trends(self, days: int = TREND_DAYS, periods: int = TREND_PERIODS) -> pl.DataFrame:
         """TREND_SCHEMA for every level, in the last periods of `days` days, oldest first.
 
-        Counts are rounded to tens; a category with under MIN_SHOWN subscribers in a period has no row for it.
+        Counts are rounded to tens; a category with under MIN_SHOWN subscribers in a period has no row for it. A change
+        comes from the exact counts, and only where both periods are whole and have a row.
         """
 
     def fold(self, rebuild: bool = False, progress: Progress = unwatched, engine: str = "local") -> Folded:
         """Takes in new commits now, on one of the driver's engines, so that the next read need not."""
 
+    def collector_secret(self) -> str:
+        """What a site signs its users with. Audited."""
+
+    def audit_console(self, action: str, analyst: str, details: Mapping[str, str]) -> None:
+        """Logs what an analyst does in the console, since the services see only the console's certificate."""
+
 
 class Audiences(Protocol):
-    def save(self, name: str, rule: Rule) -> Audience: ...
+    def save(self, name: str, rule: Rule, replaces: int | None = None) -> Audience:
+        """`replaces` is the revision that the caller saw, or 0 if the name must be free; else ConflictError."""
 
-    def save_members(self, name: str, pseudonyms: pl.Series) -> Audience:
+    def save_members(self, name: str, pseudonyms: Sequence[str] | pl.Series) -> Audience:
         """Saves a fixed set, such as the subscribers who match a record."""
 
     def audiences(self) -> list[Audience]: ...
 
-    def delete(self, name: str) -> None: ...
+    def rename(self, name: str, new_name: str) -> Audience:
+        """The rules that name it, and the record of its exports, follow. ConflictError if the new name is taken."""
+
+    def delete(self, name: str, replaces: int | None = None) -> None: ...
+
+    def nameable(self, categories: Sequence[str]) -> list[str]:
+        """Those that a rule may name, as they are not sensitive."""
 
     def size(self, rule: Rule) -> Size:
         """For a saved audience, pass Rule(audience=name)."""
@@ -217,5 +284,39 @@ class Audiences(Protocol):
     def check(self, name: str, subscriber: str, recipient: str = "") -> Membership:
         """Audited."""
 
-    def export(self, name: str, recipient: str, file_format: ExportFormat = "csv") -> Iterator[bytes]:
-        """The file's bytes, under the recipient's own pseudonyms. Audited; RefusedError unless it is a crowd."""
+    def memberships(self, subscriber: str) -> list[str]:
+        """The names of the audiences that the subscriber is in. Audited."""
+
+    def export(
+        self,
+        name: str,
+        recipient: str,
+        file_format: ExportFormat = "csv",
+        ids: IdTable | None = None,
+        options: ExportOptions = ExportOptions(),  # noqa: B008 - frozen
+    ) -> Export:
+        """Under the recipient's own pseudonyms, or the table's IDs. Audited; RefusedError unless it is a crowd."""
+
+    def confirm_delivery(self, delivery: str) -> None:
+        """What `Export.confirm` calls."""
+
+
+def checked_name(name: str, what: str = "an audience") -> str:
+    if not (0 < len(name.strip()) <= MAX_NAME_CHARACTERS and " ".join(name.split()).isprintable()):
+        raise BadInputError(f"the name of {what} has from 1 to {MAX_NAME_CHARACTERS} printable characters")
+    return name.strip()
+
+
+def many(texts: Sequence[str] | pl.Series, what: str) -> pl.Series:
+    if isinstance(texts, str | bytes):
+        raise BadInputError(f"the {what} are a list, not one string")
+    return texts.cast(pl.String) if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
+
+
+def age_in_days(as_of: date) -> int:
+    return (datetime.now(UTC).date() - as_of).days
+
+
+def in_tens(counts: Counts) -> Counts:
+    """To the nearest ten, or 0 where there are too few to show."""
+    return (counts + MIN_SHOWN // 2) // MIN_SHOWN * MIN_SHOWN * (counts >= MIN_SHOWN)

@@ -20,6 +20,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _AdPlatform:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AdPlatformEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AdPlatform.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AD_PLATFORM_UNSPECIFIED: _AdPlatform.ValueType  # 0
+    """Google's or Meta's if the recipient's name has that word, else the standard ones."""
+    AD_PLATFORM_STANDARD: _AdPlatform.ValueType  # 1
+    """Addresses trimmed and in lower case; numbers in E.164."""
+    AD_PLATFORM_GOOGLE: _AdPlatform.ValueType  # 2
+    """The same, and Gmail addresses lose their dots and any +suffix."""
+    AD_PLATFORM_META: _AdPlatform.ValueType  # 3
+    """As the standard, and numbers lose their plus sign."""
+
+class AdPlatform(_AdPlatform, metaclass=_AdPlatformEnumTypeWrapper):
+    """Whose rules normalise e-mail addresses and phone numbers before they are hashed with SHA-256."""
+
+AD_PLATFORM_UNSPECIFIED: AdPlatform.ValueType  # 0
+"""Google's or Meta's if the recipient's name has that word, else the standard ones."""
+AD_PLATFORM_STANDARD: AdPlatform.ValueType  # 1
+"""Addresses trimmed and in lower case; numbers in E.164."""
+AD_PLATFORM_GOOGLE: AdPlatform.ValueType  # 2
+"""The same, and Gmail addresses lose their dots and any +suffix."""
+AD_PLATFORM_META: AdPlatform.ValueType  # 3
+"""As the standard, and numbers lose their plus sign."""
+Global___AdPlatform: _TypeAlias = AdPlatform  # noqa: Y015
+
 class _AudienceFormat:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -50,7 +78,9 @@ Global___AudienceFormat: _TypeAlias = AudienceFormat  # noqa: Y015
 
 @_typing.final
 class AudienceRule(_message.Message):
-    """Who is in an audience. It has exactly one of category, all, any, not, audience and look_alike."""
+    """Who is in an audience. It is about behaviour (any of category, kind and store), or has one of all, any, not, audience
+    and look_alike.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -64,20 +94,26 @@ class AudienceRule(_message.Message):
     AUDIENCE_FIELD_NUMBER: _builtins.int
     LOOK_ALIKE_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    STORE_FIELD_NUMBER: _builtins.int
     category: _builtins.str
     """A label ID or a whole path. It covers all below it."""
     min_weight: _builtins.float
     """With category: the least weight, from 0 to 1."""
     within_days: _builtins.int
-    """With category: the interest showed in the last so many days. 0 for any time."""
+    """With behaviour: it showed in the last so many days. 0 for any time."""
     min_views: _builtins.int
-    """With category: the least number of views, in those days."""
+    """With behaviour: the least number of views, or of actions of the kind, in those days."""
     audience: _builtins.str
     """The members of this saved audience."""
     look_alike: _builtins.str
     """Those most like this saved audience, and not in it."""
     size: _builtins.int
     """With look_alike: how many."""
+    kind: _builtins.str
+    """Only actions of this kind count: view, cart, purchase, site, search, save, print, favourite or copy."""
+    store: _builtins.str
+    """Only actions in this store count."""
     @_builtins.property
     def all(self) -> _containers.RepeatedCompositeFieldContainer[Global___AudienceRule]:
         """Those who meet each of these."""
@@ -98,10 +134,12 @@ class AudienceRule(_message.Message):
         audience: _builtins.str = ...,
         look_alike: _builtins.str = ...,
         size: _builtins.int = ...,
+        kind: _builtins.str = ...,
+        store: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["not", b"not"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "any", b"any", "audience", b"audience", "category", b"category", "look_alike", b"look_alike", "min_views", b"min_views", "min_weight", b"min_weight", "not", b"not", "size", b"size", "within_days", b"within_days"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "any", b"any", "audience", b"audience", "category", b"category", "kind", b"kind", "look_alike", b"look_alike", "min_views", b"min_views", "min_weight", b"min_weight", "not", b"not", "size", b"size", "store", b"store", "within_days", b"within_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -116,8 +154,11 @@ class Audience(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     RULE_FIELD_NUMBER: _builtins.int
     SAVED_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The audience's name, in at most 200 characters."""
+    revision: _builtins.int
+    """Goes up each time it is saved."""
     @_builtins.property
     def rule(self) -> Global___AudienceRule:
         """Its rule. Unset for a fixed set."""
@@ -132,10 +173,11 @@ class Audience(_message.Message):
         name: _builtins.str = ...,
         rule: Global___AudienceRule | None = ...,
         saved: _timestamp_pb2.Timestamp | None = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rule", b"rule", "saved", b"saved"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "rule", b"rule", "saved", b"saved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "revision", b"revision", "rule", b"rule", "saved", b"saved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -150,22 +192,26 @@ class AudienceSize(_message.Message):
     MEMBERS_FIELD_NUMBER: _builtins.int
     POPULATION_FIELD_NUMBER: _builtins.int
     AS_OF_FIELD_NUMBER: _builtins.int
+    AGE_DAYS_FIELD_NUMBER: _builtins.int
     members: _builtins.int
     """Those who meet the rule. Unset if too few to show."""
     population: _builtins.int
     """Those with a profile. Unset if too few to show."""
     as_of: _builtins.str
     """The UTC day on which weights and recency stand."""
+    age_days: _builtins.int
+    """The days from then to today."""
     def __init__(
         self,
         *,
         members: _builtins.int | None = ...,
         population: _builtins.int | None = ...,
         as_of: _builtins.str = ...,
+        age_days: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_members", b"_members", "_population", b"_population", "members", b"members", "population", b"population"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_members", b"_members", "_population", b"_population", "as_of", b"as_of", "members", b"members", "population", b"population"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_members", b"_members", "_population", b"_population", "age_days", b"age_days", "as_of", b"as_of", "members", b"members", "population", b"population"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__members: _TypeAlias = _typing.Literal["members"]  # noqa: Y015
     _WhichOneofArgType__members: _TypeAlias = _typing.Literal["_members", b"_members"]  # noqa: Y015
@@ -212,8 +258,11 @@ class SaveAudienceRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     RULE_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The audience's name, in at most 200 characters."""
+    replaces: _builtins.int
+    """The revision that the caller saw, or 0 if the name must be free. The call fails with CONFLICT if that is not so."""
     @_builtins.property
     def rule(self) -> Global___AudienceRule:
         """Who is in it."""
@@ -223,12 +272,15 @@ class SaveAudienceRequest(_message.Message):
         *,
         name: _builtins.str = ...,
         rule: Global___AudienceRule | None = ...,
+        replaces: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rule", b"rule"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "replaces", b"replaces", "rule", b"rule"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "rule", b"rule"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "name", b"name", "replaces", b"replaces", "rule", b"rule"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__replaces: _TypeAlias = _typing.Literal["replaces"]  # noqa: Y015
+    _WhichOneofArgType__replaces: _TypeAlias = _typing.Literal["_replaces", b"_replaces"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replaces) -> _WhichOneofReturnType__replaces | None: ...
 
 Global___SaveAudienceRequest: _TypeAlias = SaveAudienceRequest  # noqa: Y015
 
@@ -354,18 +406,24 @@ class DeleteAudienceRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The audience's name, in at most 200 characters."""
+    replaces: _builtins.int
+    """The revision that the caller saw. The call fails with CONFLICT if there is a later one."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        replaces: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "replaces", b"replaces"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "name", b"name", "replaces", b"replaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__replaces: _TypeAlias = _typing.Literal["replaces"]  # noqa: Y015
+    _WhichOneofArgType__replaces: _TypeAlias = _typing.Literal["_replaces", b"_replaces"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replaces) -> _WhichOneofReturnType__replaces | None: ...
 
 Global___DeleteAudienceRequest: _TypeAlias = DeleteAudienceRequest  # noqa: Y015
 
@@ -525,17 +583,364 @@ class ExportAudienceResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DATA_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """The file's next bytes."""
+    @_builtins.property
+    def summary(self) -> Global___ExportSummary:
+        """In the first response: what the file holds."""
+
     def __init__(
         self,
         *,
         data: _builtins.bytes = ...,
+        summary: Global___ExportSummary | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ExportAudienceResponse: _TypeAlias = ExportAudienceResponse  # noqa: Y015
+
+@_typing.final
+class ExportOptions(_message.Message):
+    """How an audience is exported."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    PLATFORM_FIELD_NUMBER: _builtins.int
+    COUNTRY_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    SEGTAX_FIELD_NUMBER: _builtins.int
+    changes: _builtins.bool
+    """Who to add and who to remove since the last export to this recipient, in place of all members."""
+    platform: Global___AdPlatform.ValueType
+    """Whose rules the hashes follow."""
+    country: _builtins.str
+    """The country of phone numbers that name none, such as "DE"."""
+    segtax: _builtins.int
+    """The taxonomy of those segments. 0 stands for 4, IAB's Audience Taxonomy 1.1."""
+    @_builtins.property
+    def segments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For OpenRTB: the segments' IDs in the taxonomy `segtax`."""
+
+    def __init__(
+        self,
+        *,
+        changes: _builtins.bool = ...,
+        platform: Global___AdPlatform.ValueType = ...,
+        country: _builtins.str = ...,
+        segments: _abc.Iterable[_builtins.str] | None = ...,
+        segtax: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "country", b"country", "platform", b"platform", "segments", b"segments", "segtax", b"segtax"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportOptions: _TypeAlias = ExportOptions  # noqa: Y015
+
+@_typing.final
+class ExportSummary(_message.Message):
+    """What an exported file holds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AS_OF_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    WITHOUT_ID_FIELD_NUMBER: _builtins.int
+    UNNAMED_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
+    PLATFORM_FIELD_NUMBER: _builtins.int
+    as_of: _builtins.str
+    """The newest UTC day with data."""
+    added: _builtins.int
+    """Rows to add."""
+    removed: _builtins.int
+    """Rows to remove."""
+    without_id: _builtins.int
+    """Members for whom the table has no usable ID."""
+    unnamed: _builtins.int
+    """Removals that cannot be written, as the table no longer has the ID that was sent."""
+    ended: _builtins.str
+    """Why the changes remove everyone, if they do."""
+    platform: Global___AdPlatform.ValueType
+    """Whose rules the hashes follow. Unset if nothing is hashed."""
+    def __init__(
+        self,
+        *,
+        as_of: _builtins.str = ...,
+        added: _builtins.int = ...,
+        removed: _builtins.int = ...,
+        without_id: _builtins.int = ...,
+        unnamed: _builtins.int = ...,
+        ended: _builtins.str = ...,
+        platform: Global___AdPlatform.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "as_of", b"as_of", "ended", b"ended", "platform", b"platform", "removed", b"removed", "unnamed", b"unnamed", "without_id", b"without_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportSummary: _TypeAlias = ExportSummary  # noqa: Y015
+
+@_typing.final
+class DeliverAudienceRequest(_message.Message):
+    """One request of DeliverAudience. Of all fields but `ids`, only the first request's count."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    FILE_FORMAT_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The audience's name."""
+    recipient: _builtins.str
+    """Who gets the file."""
+    file_format: Global___AudienceFormat.ValueType
+    """The kind of file."""
+    ids: _builtins.bytes
+    """An Arrow IPC stream of subscriber (the operator's own ID), and one or more of partner_id, email and phone."""
+    @_builtins.property
+    def options(self) -> Global___ExportOptions:
+        """How it is exported."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        recipient: _builtins.str = ...,
+        file_format: Global___AudienceFormat.ValueType = ...,
+        options: Global___ExportOptions | None = ...,
+        ids: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file_format", b"file_format", "ids", b"ids", "name", b"name", "options", b"options", "recipient", b"recipient"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeliverAudienceRequest: _TypeAlias = DeliverAudienceRequest  # noqa: Y015
+
+@_typing.final
+class DeliverAudienceResponse(_message.Message):
+    """One response of DeliverAudience."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    DELIVERY_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    """The file's next bytes."""
+    delivery: _builtins.str
+    """In the first response: the token for ConfirmDelivery."""
+    @_builtins.property
+    def summary(self) -> Global___ExportSummary:
+        """In the first response: what the file holds."""
+
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+        summary: Global___ExportSummary | None = ...,
+        delivery: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "delivery", b"delivery", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeliverAudienceResponse: _TypeAlias = DeliverAudienceResponse  # noqa: Y015
+
+@_typing.final
+class ConfirmDeliveryRequest(_message.Message):
+    """The request of ConfirmDelivery."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELIVERY_FIELD_NUMBER: _builtins.int
+    delivery: _builtins.str
+    """The token that DeliverAudience gave."""
+    def __init__(
+        self,
+        *,
+        delivery: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmDeliveryRequest: _TypeAlias = ConfirmDeliveryRequest  # noqa: Y015
+
+@_typing.final
+class ConfirmDeliveryResponse(_message.Message):
+    """The response of ConfirmDelivery."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmDeliveryResponse: _TypeAlias = ConfirmDeliveryResponse  # noqa: Y015
+
+@_typing.final
+class RenameAudienceRequest(_message.Message):
+    """The request of RenameAudience."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    NEW_NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The audience's name."""
+    new_name: _builtins.str
+    """A name that no audience has."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        new_name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "new_name", b"new_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenameAudienceRequest: _TypeAlias = RenameAudienceRequest  # noqa: Y015
+
+@_typing.final
+class RenameAudienceResponse(_message.Message):
+    """The response of RenameAudience."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AUDIENCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def audience(self) -> Global___Audience:
+        """The audience under its new name."""
+
+    def __init__(
+        self,
+        *,
+        audience: Global___Audience | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["audience", b"audience"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audience", b"audience"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenameAudienceResponse: _TypeAlias = RenameAudienceResponse  # noqa: Y015
+
+@_typing.final
+class FilterRuleCategoriesRequest(_message.Message):
+    """The request of FilterRuleCategories."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Whole paths."""
+
+    def __init__(
+        self,
+        *,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FilterRuleCategoriesRequest: _TypeAlias = FilterRuleCategoriesRequest  # noqa: Y015
+
+@_typing.final
+class FilterRuleCategoriesResponse(_message.Message):
+    """The response of FilterRuleCategories."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that are not sensitive, in the same order."""
+
+    def __init__(
+        self,
+        *,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FilterRuleCategoriesResponse: _TypeAlias = FilterRuleCategoriesResponse  # noqa: Y015
+
+@_typing.final
+class ListMembershipsRequest(_message.Message):
+    """The request of ListMemberships."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSCRIBER_FIELD_NUMBER: _builtins.int
+    subscriber: _builtins.str
+    """The operator's own ID, or "session:ID"."""
+    def __init__(
+        self,
+        *,
+        subscriber: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["subscriber", b"subscriber"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListMembershipsRequest: _TypeAlias = ListMembershipsRequest  # noqa: Y015
+
+@_typing.final
+class ListMembershipsResponse(_message.Message):
+    """The response of ListMemberships."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AUDIENCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def audiences(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The audiences' names, sorted."""
+
+    def __init__(
+        self,
+        *,
+        audiences: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audiences", b"audiences"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListMembershipsResponse: _TypeAlias = ListMembershipsResponse  # noqa: Y015

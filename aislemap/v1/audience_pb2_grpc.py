@@ -50,6 +50,16 @@ class AudienceServiceStub:
                 request_serializer=aislemap_dot_v1_dot_audience__pb2.ListAudiencesRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_audience__pb2.ListAudiencesResponse.FromString,
                 _registered_method=True)
+        self.RenameAudience = channel.unary_unary(
+                '/aislemap.v1.AudienceService/RenameAudience',
+                request_serializer=aislemap_dot_v1_dot_audience__pb2.RenameAudienceRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_audience__pb2.RenameAudienceResponse.FromString,
+                _registered_method=True)
+        self.FilterRuleCategories = channel.unary_unary(
+                '/aislemap.v1.AudienceService/FilterRuleCategories',
+                request_serializer=aislemap_dot_v1_dot_audience__pb2.FilterRuleCategoriesRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_audience__pb2.FilterRuleCategoriesResponse.FromString,
+                _registered_method=True)
         self.DeleteAudience = channel.unary_unary(
                 '/aislemap.v1.AudienceService/DeleteAudience',
                 request_serializer=aislemap_dot_v1_dot_audience__pb2.DeleteAudienceRequest.SerializeToString,
@@ -65,10 +75,25 @@ class AudienceServiceStub:
                 request_serializer=aislemap_dot_v1_dot_audience__pb2.CheckMembershipRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_audience__pb2.CheckMembershipResponse.FromString,
                 _registered_method=True)
+        self.ListMemberships = channel.unary_unary(
+                '/aislemap.v1.AudienceService/ListMemberships',
+                request_serializer=aislemap_dot_v1_dot_audience__pb2.ListMembershipsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_audience__pb2.ListMembershipsResponse.FromString,
+                _registered_method=True)
         self.ExportAudience = channel.unary_stream(
                 '/aislemap.v1.AudienceService/ExportAudience',
                 request_serializer=aislemap_dot_v1_dot_audience__pb2.ExportAudienceRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_audience__pb2.ExportAudienceResponse.FromString,
+                _registered_method=True)
+        self.DeliverAudience = channel.stream_stream(
+                '/aislemap.v1.AudienceService/DeliverAudience',
+                request_serializer=aislemap_dot_v1_dot_audience__pb2.DeliverAudienceRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_audience__pb2.DeliverAudienceResponse.FromString,
+                _registered_method=True)
+        self.ConfirmDelivery = channel.unary_unary(
+                '/aislemap.v1.AudienceService/ConfirmDelivery',
+                request_serializer=aislemap_dot_v1_dot_audience__pb2.ConfirmDeliveryRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_audience__pb2.ConfirmDeliveryResponse.FromString,
                 _registered_method=True)
 
 
@@ -77,7 +102,7 @@ class AudienceServiceServicer:
     """
 
     def SaveAudience(self, request, context):
-        """Saves a rule under a name, in place of any audience of that name.
+        """Saves a rule under a name, in place of any audience of that name unless `replaces` says otherwise.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -92,6 +117,20 @@ class AudienceServiceServicer:
 
     def ListAudiences(self, request, context):
         """Sends the saved audiences, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenameAudience(self, request, context):
+        """Renames an audience. The rules that name it, and the record of its exports, follow.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FilterRuleCategories(self, request, context):
+        """Gives those of some categories that a rule may name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -118,9 +157,31 @@ class AudienceServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListMemberships(self, request, context):
+        """Gives the audiences that one subscriber is in. Audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExportAudience(self, request, context):
         """Sends a file of the members, under the recipient's own pseudonyms. It is refused for under 100 members, and if
         comparing it with another export to the recipient would leave a group of under 10. Audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeliverAudience(self, request_iterator, context):
+        """As ExportAudience, with the operator's table of IDs, only the changes, or IAB segments. Nothing of the table is
+        stored. Call ConfirmDelivery once the file is safe. Audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConfirmDelivery(self, request, context):
+        """States that a file of DeliverAudience arrived, so that the next changes start from it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -144,6 +205,16 @@ def add_AudienceServiceServicer_to_server(servicer, server):
                     request_deserializer=aislemap_dot_v1_dot_audience__pb2.ListAudiencesRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_audience__pb2.ListAudiencesResponse.SerializeToString,
             ),
+            'RenameAudience': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenameAudience,
+                    request_deserializer=aislemap_dot_v1_dot_audience__pb2.RenameAudienceRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_audience__pb2.RenameAudienceResponse.SerializeToString,
+            ),
+            'FilterRuleCategories': grpc.unary_unary_rpc_method_handler(
+                    servicer.FilterRuleCategories,
+                    request_deserializer=aislemap_dot_v1_dot_audience__pb2.FilterRuleCategoriesRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_audience__pb2.FilterRuleCategoriesResponse.SerializeToString,
+            ),
             'DeleteAudience': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteAudience,
                     request_deserializer=aislemap_dot_v1_dot_audience__pb2.DeleteAudienceRequest.FromString,
@@ -159,10 +230,25 @@ def add_AudienceServiceServicer_to_server(servicer, server):
                     request_deserializer=aislemap_dot_v1_dot_audience__pb2.CheckMembershipRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_audience__pb2.CheckMembershipResponse.SerializeToString,
             ),
+            'ListMemberships': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMemberships,
+                    request_deserializer=aislemap_dot_v1_dot_audience__pb2.ListMembershipsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_audience__pb2.ListMembershipsResponse.SerializeToString,
+            ),
             'ExportAudience': grpc.unary_stream_rpc_method_handler(
                     servicer.ExportAudience,
                     request_deserializer=aislemap_dot_v1_dot_audience__pb2.ExportAudienceRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_audience__pb2.ExportAudienceResponse.SerializeToString,
+            ),
+            'DeliverAudience': grpc.stream_stream_rpc_method_handler(
+                    servicer.DeliverAudience,
+                    request_deserializer=aislemap_dot_v1_dot_audience__pb2.DeliverAudienceRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_audience__pb2.DeliverAudienceResponse.SerializeToString,
+            ),
+            'ConfirmDelivery': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfirmDelivery,
+                    request_deserializer=aislemap_dot_v1_dot_audience__pb2.ConfirmDeliveryRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_audience__pb2.ConfirmDeliveryResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -258,6 +344,60 @@ class AudienceService:
             _registered_method=True)
 
     @staticmethod
+    def RenameAudience(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.AudienceService/RenameAudience',
+            aislemap_dot_v1_dot_audience__pb2.RenameAudienceRequest.SerializeToString,
+            aislemap_dot_v1_dot_audience__pb2.RenameAudienceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FilterRuleCategories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.AudienceService/FilterRuleCategories',
+            aislemap_dot_v1_dot_audience__pb2.FilterRuleCategoriesRequest.SerializeToString,
+            aislemap_dot_v1_dot_audience__pb2.FilterRuleCategoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def DeleteAudience(request,
             target,
             options=(),
@@ -339,6 +479,33 @@ class AudienceService:
             _registered_method=True)
 
     @staticmethod
+    def ListMemberships(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.AudienceService/ListMemberships',
+            aislemap_dot_v1_dot_audience__pb2.ListMembershipsRequest.SerializeToString,
+            aislemap_dot_v1_dot_audience__pb2.ListMembershipsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ExportAudience(request,
             target,
             options=(),
@@ -355,6 +522,60 @@ class AudienceService:
             '/aislemap.v1.AudienceService/ExportAudience',
             aislemap_dot_v1_dot_audience__pb2.ExportAudienceRequest.SerializeToString,
             aislemap_dot_v1_dot_audience__pb2.ExportAudienceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeliverAudience(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/aislemap.v1.AudienceService/DeliverAudience',
+            aislemap_dot_v1_dot_audience__pb2.DeliverAudienceRequest.SerializeToString,
+            aislemap_dot_v1_dot_audience__pb2.DeliverAudienceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfirmDelivery(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.AudienceService/ConfirmDelivery',
+            aislemap_dot_v1_dot_audience__pb2.ConfirmDeliveryRequest.SerializeToString,
+            aislemap_dot_v1_dot_audience__pb2.ConfirmDeliveryResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -17,21 +17,33 @@ class AudienceServiceStub:
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
     SaveAudience: _grpc.UnaryUnaryMultiCallable[_audience_pb2.SaveAudienceRequest, _audience_pb2.SaveAudienceResponse]
-    """Saves a rule under a name, in place of any audience of that name."""
+    """Saves a rule under a name, in place of any audience of that name unless `replaces` says otherwise."""
     SaveAudienceMembers: _grpc.StreamUnaryMultiCallable[_audience_pb2.SaveAudienceMembersRequest, _audience_pb2.SaveAudienceMembersResponse]
     """Saves a fixed set of subscribers under a name."""
     ListAudiences: _grpc.UnaryStreamMultiCallable[_audience_pb2.ListAudiencesRequest, _audience_pb2.ListAudiencesResponse]
     """Sends the saved audiences, by name."""
+    RenameAudience: _grpc.UnaryUnaryMultiCallable[_audience_pb2.RenameAudienceRequest, _audience_pb2.RenameAudienceResponse]
+    """Renames an audience. The rules that name it, and the record of its exports, follow."""
+    FilterRuleCategories: _grpc.UnaryUnaryMultiCallable[_audience_pb2.FilterRuleCategoriesRequest, _audience_pb2.FilterRuleCategoriesResponse]
+    """Gives those of some categories that a rule may name."""
     DeleteAudience: _grpc.UnaryUnaryMultiCallable[_audience_pb2.DeleteAudienceRequest, _audience_pb2.DeleteAudienceResponse]
     """Deletes an audience that no other is built on."""
     SizeAudience: _grpc.UnaryUnaryMultiCallable[_audience_pb2.SizeAudienceRequest, _audience_pb2.SizeAudienceResponse]
     """Estimates how many subscribers meet a rule."""
     CheckMembership: _grpc.UnaryUnaryMultiCallable[_audience_pb2.CheckMembershipRequest, _audience_pb2.CheckMembershipResponse]
     """Tells whether one subscriber is a member. Audited."""
+    ListMemberships: _grpc.UnaryUnaryMultiCallable[_audience_pb2.ListMembershipsRequest, _audience_pb2.ListMembershipsResponse]
+    """Gives the audiences that one subscriber is in. Audited."""
     ExportAudience: _grpc.UnaryStreamMultiCallable[_audience_pb2.ExportAudienceRequest, _audience_pb2.ExportAudienceResponse]
     """Sends a file of the members, under the recipient's own pseudonyms. It is refused for under 100 members, and if
     comparing it with another export to the recipient would leave a group of under 10. Audited.
     """
+    DeliverAudience: _grpc.StreamStreamMultiCallable[_audience_pb2.DeliverAudienceRequest, _audience_pb2.DeliverAudienceResponse]
+    """As ExportAudience, with the operator's table of IDs, only the changes, or IAB segments. Nothing of the table is
+    stored. Call ConfirmDelivery once the file is safe. Audited.
+    """
+    ConfirmDelivery: _grpc.UnaryUnaryMultiCallable[_audience_pb2.ConfirmDeliveryRequest, _audience_pb2.ConfirmDeliveryResponse]
+    """States that a file of DeliverAudience arrived, so that the next changes start from it."""
 
 class AudienceServiceServicer(metaclass=_abc_1.ABCMeta):
     """Groups of subscribers, defined by their interests. Nothing but a membership check tells of one subscriber."""
@@ -42,7 +54,7 @@ class AudienceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _audience_pb2.SaveAudienceRequest,
         context: _grpc.ServicerContext,
     ) -> _audience_pb2.SaveAudienceResponse:
-        """Saves a rule under a name, in place of any audience of that name."""
+        """Saves a rule under a name, in place of any audience of that name unless `replaces` says otherwise."""
 
     @_abc_1.abstractmethod
     def SaveAudienceMembers(
@@ -59,6 +71,22 @@ class AudienceServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_audience_pb2.ListAudiencesResponse]:
         """Sends the saved audiences, by name."""
+
+    @_abc_1.abstractmethod
+    def RenameAudience(
+        self,
+        request: _audience_pb2.RenameAudienceRequest,
+        context: _grpc.ServicerContext,
+    ) -> _audience_pb2.RenameAudienceResponse:
+        """Renames an audience. The rules that name it, and the record of its exports, follow."""
+
+    @_abc_1.abstractmethod
+    def FilterRuleCategories(
+        self,
+        request: _audience_pb2.FilterRuleCategoriesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _audience_pb2.FilterRuleCategoriesResponse:
+        """Gives those of some categories that a rule may name."""
 
     @_abc_1.abstractmethod
     def DeleteAudience(
@@ -85,6 +113,14 @@ class AudienceServiceServicer(metaclass=_abc_1.ABCMeta):
         """Tells whether one subscriber is a member. Audited."""
 
     @_abc_1.abstractmethod
+    def ListMemberships(
+        self,
+        request: _audience_pb2.ListMembershipsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _audience_pb2.ListMembershipsResponse:
+        """Gives the audiences that one subscriber is in. Audited."""
+
+    @_abc_1.abstractmethod
     def ExportAudience(
         self,
         request: _audience_pb2.ExportAudienceRequest,
@@ -93,5 +129,23 @@ class AudienceServiceServicer(metaclass=_abc_1.ABCMeta):
         """Sends a file of the members, under the recipient's own pseudonyms. It is refused for under 100 members, and if
         comparing it with another export to the recipient would leave a group of under 10. Audited.
         """
+
+    @_abc_1.abstractmethod
+    def DeliverAudience(
+        self,
+        request_iterator: _abc.Iterator[_audience_pb2.DeliverAudienceRequest],
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_audience_pb2.DeliverAudienceResponse]:
+        """As ExportAudience, with the operator's table of IDs, only the changes, or IAB segments. Nothing of the table is
+        stored. Call ConfirmDelivery once the file is safe. Audited.
+        """
+
+    @_abc_1.abstractmethod
+    def ConfirmDelivery(
+        self,
+        request: _audience_pb2.ConfirmDeliveryRequest,
+        context: _grpc.ServicerContext,
+    ) -> _audience_pb2.ConfirmDeliveryResponse:
+        """States that a file of DeliverAudience arrived, so that the next changes start from it."""
 
 def add_AudienceServiceServicer_to_server(servicer: AudienceServiceServicer, server: _grpc.Server) -> None: ...

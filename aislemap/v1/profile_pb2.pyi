@@ -247,7 +247,7 @@ class LiveAction(_message.Message):
     DWELL_SECONDS_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
     action: _builtins.str
-    """One of view, search, save, print, favourite and copy."""
+    """One of view, search, save, print, favourite, copy, cart and purchase."""
     user: _builtins.str
     """The operator's own ID, which needs a grant."""
     session: _builtins.str
@@ -311,6 +311,7 @@ class CollectedActions(_message.Message):
     NOT_A_PAGE_FIELD_NUMBER: _builtins.int
     NO_CONSENT_FIELD_NUMBER: _builtins.int
     SENSITIVE_FIELD_NUMBER: _builtins.int
+    UNKNOWN_CATEGORY_FIELD_NUMBER: _builtins.int
     stored: _builtins.int
     """Kept."""
     duplicate: _builtins.int
@@ -323,6 +324,8 @@ class CollectedActions(_message.Message):
     """Without consent, or after a withdrawal or an erasure."""
     sensitive: _builtins.int
     """About a sensitive category, host or subject, or a search for a personal detail."""
+    unknown_category: _builtins.int
+    """Kept with no label, as its category names none."""
     def __init__(
         self,
         *,
@@ -332,10 +335,11 @@ class CollectedActions(_message.Message):
         not_a_page: _builtins.int = ...,
         no_consent: _builtins.int = ...,
         sensitive: _builtins.int = ...,
+        unknown_category: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "incomplete", b"incomplete", "no_consent", b"no_consent", "not_a_page", b"not_a_page", "sensitive", b"sensitive", "stored", b"stored"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "incomplete", b"incomplete", "no_consent", b"no_consent", "not_a_page", b"not_a_page", "sensitive", b"sensitive", "stored", b"stored", "unknown_category", b"unknown_category"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -785,7 +789,7 @@ class GetTrendsResponse(_message.Message):
 
     ROWS_FIELD_NUMBER: _builtins.int
     rows: _builtins.bytes
-    """An Arrow IPC stream of label_id, label, first_day and subscribers."""
+    """An Arrow IPC stream of label_id, label, first_day, subscribers, whole and change, as in CategoryTrend."""
     def __init__(
         self,
         *,
@@ -852,3 +856,422 @@ class FoldProfilesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FoldProfilesResponse: _TypeAlias = FoldProfilesResponse  # noqa: Y015
+
+@_typing.final
+class BatchGetProfilesRequest(_message.Message):
+    """The request of BatchGetProfiles."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSCRIBERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subscribers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The operator's own IDs, or "session:ID"."""
+
+    def __init__(
+        self,
+        *,
+        subscribers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["subscribers", b"subscribers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchGetProfilesRequest: _TypeAlias = BatchGetProfilesRequest  # noqa: Y015
+
+@_typing.final
+class BatchGetProfilesResponse(_message.Message):
+    """One response of BatchGetProfiles: there is one for each subscriber, in the order asked."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROFILE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def profile(self) -> Global___Profile:
+        """Unset for a subscriber who is unknown, withdrew or was erased."""
+
+    def __init__(
+        self,
+        *,
+        profile: Global___Profile | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["profile", b"profile"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BatchGetProfilesResponse: _TypeAlias = BatchGetProfilesResponse  # noqa: Y015
+
+@_typing.final
+class CategoryTrend(_message.Message):
+    """One category in one period."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABEL_ID_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    FIRST_DAY_FIELD_NUMBER: _builtins.int
+    SUBSCRIBERS_FIELD_NUMBER: _builtins.int
+    WHOLE_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    label_id: _builtins.str
+    """The label's ID."""
+    label: _builtins.str
+    """The label's path, with levels joined by " > "."""
+    first_day: _builtins.str
+    """The period's first UTC day."""
+    subscribers: _builtins.int
+    """Subscribers, rounded to tens."""
+    whole: _builtins.bool
+    """Whether the data covers all of the period."""
+    change: _builtins.float
+    """From the period before, by the exact counts: 0.31 is +31%. Unset unless both are whole and have 10 subscribers."""
+    def __init__(
+        self,
+        *,
+        label_id: _builtins.str = ...,
+        label: _builtins.str = ...,
+        first_day: _builtins.str = ...,
+        subscribers: _builtins.int = ...,
+        whole: _builtins.bool = ...,
+        change: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_change", b"_change", "change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_change", b"_change", "change", b"change", "first_day", b"first_day", "label", b"label", "label_id", b"label_id", "subscribers", b"subscribers", "whole", b"whole"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__change: _TypeAlias = _typing.Literal["change"]  # noqa: Y015
+    _WhichOneofArgType__change: _TypeAlias = _typing.Literal["_change", b"_change"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__change) -> _WhichOneofReturnType__change | None: ...
+
+Global___CategoryTrend: _TypeAlias = CategoryTrend  # noqa: Y015
+
+@_typing.final
+class ListTrendsRequest(_message.Message):
+    """The request of ListTrends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAYS_FIELD_NUMBER: _builtins.int
+    PERIODS_FIELD_NUMBER: _builtins.int
+    days: _builtins.int
+    """The length of a period: 7 if unset."""
+    periods: _builtins.int
+    """How many periods: 2 if unset, and at most 120."""
+    def __init__(
+        self,
+        *,
+        days: _builtins.int | None = ...,
+        periods: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_days", b"_days", "_periods", b"_periods", "days", b"days", "periods", b"periods"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_days", b"_days", "_periods", b"_periods", "days", b"days", "periods", b"periods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__days: _TypeAlias = _typing.Literal["days"]  # noqa: Y015
+    _WhichOneofArgType__days: _TypeAlias = _typing.Literal["_days", b"_days"]  # noqa: Y015
+    _WhichOneofReturnType__periods: _TypeAlias = _typing.Literal["periods"]  # noqa: Y015
+    _WhichOneofArgType__periods: _TypeAlias = _typing.Literal["_periods", b"_periods"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__days) -> _WhichOneofReturnType__days | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__periods) -> _WhichOneofReturnType__periods | None: ...
+
+Global___ListTrendsRequest: _TypeAlias = ListTrendsRequest  # noqa: Y015
+
+@_typing.final
+class ListTrendsResponse(_message.Message):
+    """One response of ListTrends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRENDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def trends(self) -> _containers.RepeatedCompositeFieldContainer[Global___CategoryTrend]:
+        """The oldest period first, then by label ID."""
+
+    def __init__(
+        self,
+        *,
+        trends: _abc.Iterable[Global___CategoryTrend] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["trends", b"trends"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTrendsResponse: _TypeAlias = ListTrendsResponse  # noqa: Y015
+
+@_typing.final
+class ProfileOverview(_message.Message):
+    """Totals, without those who withdrew or were erased."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POPULATION_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    AS_OF_FIELD_NUMBER: _builtins.int
+    AGE_DAYS_FIELD_NUMBER: _builtins.int
+    TRENDS_END_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    population: _builtins.int
+    """Subscribers with a profile, blurred and rounded to tens. Unset if too few to show."""
+    events: _builtins.int
+    """Labelled events."""
+    waiting: _builtins.int
+    """Records that wait for their item's label."""
+    as_of: _builtins.str
+    """The newest UTC day with data."""
+    age_days: _builtins.int
+    """The days from then to today."""
+    trends_end: _builtins.str
+    """The last day of the last period of trends."""
+    history: _builtins.str
+    """A token that changes with events, labels and consent, and not with live actions."""
+    def __init__(
+        self,
+        *,
+        population: _builtins.int | None = ...,
+        events: _builtins.int = ...,
+        waiting: _builtins.int = ...,
+        as_of: _builtins.str = ...,
+        age_days: _builtins.int = ...,
+        trends_end: _builtins.str = ...,
+        history: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_population", b"_population", "population", b"population"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_population", b"_population", "age_days", b"age_days", "as_of", b"as_of", "events", b"events", "history", b"history", "population", b"population", "trends_end", b"trends_end", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__population: _TypeAlias = _typing.Literal["population"]  # noqa: Y015
+    _WhichOneofArgType__population: _TypeAlias = _typing.Literal["_population", b"_population"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__population) -> _WhichOneofReturnType__population | None: ...
+
+Global___ProfileOverview: _TypeAlias = ProfileOverview  # noqa: Y015
+
+@_typing.final
+class GetOverviewRequest(_message.Message):
+    """The request of GetOverview."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetOverviewRequest: _TypeAlias = GetOverviewRequest  # noqa: Y015
+
+@_typing.final
+class GetOverviewResponse(_message.Message):
+    """The response of GetOverview."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OVERVIEW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def overview(self) -> Global___ProfileOverview:
+        """The totals."""
+
+    def __init__(
+        self,
+        *,
+        overview: Global___ProfileOverview | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["overview", b"overview"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["overview", b"overview"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetOverviewResponse: _TypeAlias = GetOverviewResponse  # noqa: Y015
+
+@_typing.final
+class UnknownCategory(_message.Message):
+    """A category of live actions that names no label."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    LAST_SEEN_FIELD_NUMBER: _builtins.int
+    category: _builtins.str
+    """As it was sent."""
+    actions: _builtins.int
+    """How many actions named it. Unset if too few to show."""
+    last_seen: _builtins.str
+    """The last UTC day on which one did."""
+    def __init__(
+        self,
+        *,
+        category: _builtins.str = ...,
+        actions: _builtins.int | None = ...,
+        last_seen: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actions", b"_actions", "actions", b"actions"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actions", b"_actions", "actions", b"actions", "category", b"category", "last_seen", b"last_seen"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__actions: _TypeAlias = _typing.Literal["actions"]  # noqa: Y015
+    _WhichOneofArgType__actions: _TypeAlias = _typing.Literal["_actions", b"_actions"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__actions) -> _WhichOneofReturnType__actions | None: ...
+
+Global___UnknownCategory: _TypeAlias = UnknownCategory  # noqa: Y015
+
+@_typing.final
+class ListUnknownCategoriesRequest(_message.Message):
+    """The request of ListUnknownCategories."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUnknownCategoriesRequest: _TypeAlias = ListUnknownCategoriesRequest  # noqa: Y015
+
+@_typing.final
+class ListUnknownCategoriesResponse(_message.Message):
+    """The response of ListUnknownCategories."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnknownCategory]:
+        """The commonest first."""
+
+    def __init__(
+        self,
+        *,
+        categories: _abc.Iterable[Global___UnknownCategory] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUnknownCategoriesResponse: _TypeAlias = ListUnknownCategoriesResponse  # noqa: Y015
+
+@_typing.final
+class GetCollectorSecretRequest(_message.Message):
+    """The request of GetCollectorSecret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCollectorSecretRequest: _TypeAlias = GetCollectorSecretRequest  # noqa: Y015
+
+@_typing.final
+class GetCollectorSecretResponse(_message.Message):
+    """The response of GetCollectorSecret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SECRET_FIELD_NUMBER: _builtins.int
+    secret: _builtins.str
+    """The secret."""
+    def __init__(
+        self,
+        *,
+        secret: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["secret", b"secret"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCollectorSecretResponse: _TypeAlias = GetCollectorSecretResponse  # noqa: Y015
+
+@_typing.final
+class AuditConsoleActionRequest(_message.Message):
+    """The request of AuditConsoleAction."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class DetailsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    ANALYST_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    """What was done, such as "audience save". It is logged with "console" before it."""
+    analyst: _builtins.str
+    """Who did it."""
+    @_builtins.property
+    def details(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """With what, in at most 16,384 characters in all. Never about one subscriber."""
+
+    def __init__(
+        self,
+        *,
+        action: _builtins.str = ...,
+        analyst: _builtins.str = ...,
+        details: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "analyst", b"analyst", "details", b"details"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AuditConsoleActionRequest: _TypeAlias = AuditConsoleActionRequest  # noqa: Y015
+
+@_typing.final
+class AuditConsoleActionResponse(_message.Message):
+    """The response of AuditConsoleAction."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AuditConsoleActionResponse: _TypeAlias = AuditConsoleActionResponse  # noqa: Y015

@@ -41,6 +41,11 @@ class ProfileServiceStub:
                 request_serializer=aislemap_dot_v1_dot_profile__pb2.GetProfileRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_profile__pb2.GetProfileResponse.FromString,
                 _registered_method=True)
+        self.BatchGetProfiles = channel.unary_stream(
+                '/aislemap.v1.ProfileService/BatchGetProfiles',
+                request_serializer=aislemap_dot_v1_dot_profile__pb2.BatchGetProfilesRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_profile__pb2.BatchGetProfilesResponse.FromString,
+                _registered_method=True)
         self.PredictInterests = channel.unary_unary(
                 '/aislemap.v1.ProfileService/PredictInterests',
                 request_serializer=aislemap_dot_v1_dot_profile__pb2.PredictInterestsRequest.SerializeToString,
@@ -81,6 +86,31 @@ class ProfileServiceStub:
                 request_serializer=aislemap_dot_v1_dot_profile__pb2.GetTrendsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_profile__pb2.GetTrendsResponse.FromString,
                 _registered_method=True)
+        self.ListTrends = channel.unary_stream(
+                '/aislemap.v1.ProfileService/ListTrends',
+                request_serializer=aislemap_dot_v1_dot_profile__pb2.ListTrendsRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_profile__pb2.ListTrendsResponse.FromString,
+                _registered_method=True)
+        self.GetOverview = channel.unary_unary(
+                '/aislemap.v1.ProfileService/GetOverview',
+                request_serializer=aislemap_dot_v1_dot_profile__pb2.GetOverviewRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_profile__pb2.GetOverviewResponse.FromString,
+                _registered_method=True)
+        self.ListUnknownCategories = channel.unary_unary(
+                '/aislemap.v1.ProfileService/ListUnknownCategories',
+                request_serializer=aislemap_dot_v1_dot_profile__pb2.ListUnknownCategoriesRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_profile__pb2.ListUnknownCategoriesResponse.FromString,
+                _registered_method=True)
+        self.GetCollectorSecret = channel.unary_unary(
+                '/aislemap.v1.ProfileService/GetCollectorSecret',
+                request_serializer=aislemap_dot_v1_dot_profile__pb2.GetCollectorSecretRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_profile__pb2.GetCollectorSecretResponse.FromString,
+                _registered_method=True)
+        self.AuditConsoleAction = channel.unary_unary(
+                '/aislemap.v1.ProfileService/AuditConsoleAction',
+                request_serializer=aislemap_dot_v1_dot_profile__pb2.AuditConsoleActionRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_profile__pb2.AuditConsoleActionResponse.FromString,
+                _registered_method=True)
         self.FoldProfiles = channel.unary_unary(
                 '/aislemap.v1.ProfileService/FoldProfiles',
                 request_serializer=aislemap_dot_v1_dot_profile__pb2.FoldProfilesRequest.SerializeToString,
@@ -95,6 +125,13 @@ class ProfileServiceServicer:
 
     def GetProfile(self, request, context):
         """Gives one subscriber's profile, or NOT_FOUND. Audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BatchGetProfiles(self, request, context):
+        """Gives up to 1,000 subscribers' profiles. Each is audited.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,6 +193,41 @@ class ProfileServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTrends(self, request, context):
+        """As GetTrends, in plain messages.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetOverview(self, request, context):
+        """Gives the totals of subscribers and events, and the data's age.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUnknownCategories(self, request, context):
+        """Gives the categories that live actions named in the last 30 days, and that are no label.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCollectorSecret(self, request, context):
+        """Gives the secret with which a site signs its users for the collector. Audited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AuditConsoleAction(self, request, context):
+        """Writes to the audit log what an analyst does in the console, beside the console's own name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def FoldProfiles(self, request, context):
         """Starts a job that takes in new commits, so that the next read need not. Its result is a FoldedProfiles.
         """
@@ -170,6 +242,11 @@ def add_ProfileServiceServicer_to_server(servicer, server):
                     servicer.GetProfile,
                     request_deserializer=aislemap_dot_v1_dot_profile__pb2.GetProfileRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_profile__pb2.GetProfileResponse.SerializeToString,
+            ),
+            'BatchGetProfiles': grpc.unary_stream_rpc_method_handler(
+                    servicer.BatchGetProfiles,
+                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.BatchGetProfilesRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_profile__pb2.BatchGetProfilesResponse.SerializeToString,
             ),
             'PredictInterests': grpc.unary_unary_rpc_method_handler(
                     servicer.PredictInterests,
@@ -211,6 +288,31 @@ def add_ProfileServiceServicer_to_server(servicer, server):
                     request_deserializer=aislemap_dot_v1_dot_profile__pb2.GetTrendsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_profile__pb2.GetTrendsResponse.SerializeToString,
             ),
+            'ListTrends': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListTrends,
+                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.ListTrendsRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_profile__pb2.ListTrendsResponse.SerializeToString,
+            ),
+            'GetOverview': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetOverview,
+                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.GetOverviewRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_profile__pb2.GetOverviewResponse.SerializeToString,
+            ),
+            'ListUnknownCategories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUnknownCategories,
+                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.ListUnknownCategoriesRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_profile__pb2.ListUnknownCategoriesResponse.SerializeToString,
+            ),
+            'GetCollectorSecret': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCollectorSecret,
+                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.GetCollectorSecretRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_profile__pb2.GetCollectorSecretResponse.SerializeToString,
+            ),
+            'AuditConsoleAction': grpc.unary_unary_rpc_method_handler(
+                    servicer.AuditConsoleAction,
+                    request_deserializer=aislemap_dot_v1_dot_profile__pb2.AuditConsoleActionRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_profile__pb2.AuditConsoleActionResponse.SerializeToString,
+            ),
             'FoldProfiles': grpc.unary_unary_rpc_method_handler(
                     servicer.FoldProfiles,
                     request_deserializer=aislemap_dot_v1_dot_profile__pb2.FoldProfilesRequest.FromString,
@@ -246,6 +348,33 @@ class ProfileService:
             '/aislemap.v1.ProfileService/GetProfile',
             aislemap_dot_v1_dot_profile__pb2.GetProfileRequest.SerializeToString,
             aislemap_dot_v1_dot_profile__pb2.GetProfileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchGetProfiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/aislemap.v1.ProfileService/BatchGetProfiles',
+            aislemap_dot_v1_dot_profile__pb2.BatchGetProfilesRequest.SerializeToString,
+            aislemap_dot_v1_dot_profile__pb2.BatchGetProfilesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -462,6 +591,141 @@ class ProfileService:
             '/aislemap.v1.ProfileService/GetTrends',
             aislemap_dot_v1_dot_profile__pb2.GetTrendsRequest.SerializeToString,
             aislemap_dot_v1_dot_profile__pb2.GetTrendsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTrends(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/aislemap.v1.ProfileService/ListTrends',
+            aislemap_dot_v1_dot_profile__pb2.ListTrendsRequest.SerializeToString,
+            aislemap_dot_v1_dot_profile__pb2.ListTrendsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetOverview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.ProfileService/GetOverview',
+            aislemap_dot_v1_dot_profile__pb2.GetOverviewRequest.SerializeToString,
+            aislemap_dot_v1_dot_profile__pb2.GetOverviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUnknownCategories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.ProfileService/ListUnknownCategories',
+            aislemap_dot_v1_dot_profile__pb2.ListUnknownCategoriesRequest.SerializeToString,
+            aislemap_dot_v1_dot_profile__pb2.ListUnknownCategoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCollectorSecret(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.ProfileService/GetCollectorSecret',
+            aislemap_dot_v1_dot_profile__pb2.GetCollectorSecretRequest.SerializeToString,
+            aislemap_dot_v1_dot_profile__pb2.GetCollectorSecretResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AuditConsoleAction(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.ProfileService/AuditConsoleAction',
+            aislemap_dot_v1_dot_profile__pb2.AuditConsoleActionRequest.SerializeToString,
+            aislemap_dot_v1_dot_profile__pb2.AuditConsoleActionResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -20,6 +20,8 @@ class ProfileServiceStub:
     def __init__(self, channel: _grpc.Channel) -> None: ...
     GetProfile: _grpc.UnaryUnaryMultiCallable[_profile_pb2.GetProfileRequest, _profile_pb2.GetProfileResponse]
     """Gives one subscriber's profile, or NOT_FOUND. Audited."""
+    BatchGetProfiles: _grpc.UnaryStreamMultiCallable[_profile_pb2.BatchGetProfilesRequest, _profile_pb2.BatchGetProfilesResponse]
+    """Gives up to 1,000 subscribers' profiles. Each is audited."""
     PredictInterests: _grpc.UnaryUnaryMultiCallable[_profile_pb2.PredictInterestsRequest, _profile_pb2.PredictInterestsResponse]
     """Gives the categories that a subscriber is most likely to turn to next. Audited."""
     ListInterests: _grpc.UnaryStreamMultiCallable[_profile_pb2.ListInterestsRequest, _profile_pb2.ListInterestsResponse]
@@ -36,6 +38,16 @@ class ProfileServiceStub:
     """Sends stored live actions. Audited."""
     GetTrends: _grpc.UnaryStreamMultiCallable[_profile_pb2.GetTrendsRequest, _profile_pb2.GetTrendsResponse]
     """Sends each category's subscribers in the last few periods, rounded to tens. Counts under 10 are left out."""
+    ListTrends: _grpc.UnaryStreamMultiCallable[_profile_pb2.ListTrendsRequest, _profile_pb2.ListTrendsResponse]
+    """As GetTrends, in plain messages."""
+    GetOverview: _grpc.UnaryUnaryMultiCallable[_profile_pb2.GetOverviewRequest, _profile_pb2.GetOverviewResponse]
+    """Gives the totals of subscribers and events, and the data's age."""
+    ListUnknownCategories: _grpc.UnaryUnaryMultiCallable[_profile_pb2.ListUnknownCategoriesRequest, _profile_pb2.ListUnknownCategoriesResponse]
+    """Gives the categories that live actions named in the last 30 days, and that are no label."""
+    GetCollectorSecret: _grpc.UnaryUnaryMultiCallable[_profile_pb2.GetCollectorSecretRequest, _profile_pb2.GetCollectorSecretResponse]
+    """Gives the secret with which a site signs its users for the collector. Audited."""
+    AuditConsoleAction: _grpc.UnaryUnaryMultiCallable[_profile_pb2.AuditConsoleActionRequest, _profile_pb2.AuditConsoleActionResponse]
+    """Writes to the audit log what an analyst does in the console, beside the console's own name."""
     FoldProfiles: _grpc.UnaryUnaryMultiCallable[_profile_pb2.FoldProfilesRequest, _profile_pb2.FoldProfilesResponse]
     """Starts a job that takes in new commits, so that the next read need not. Its result is a FoldedProfiles."""
 
@@ -51,6 +63,14 @@ class ProfileServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _profile_pb2.GetProfileResponse:
         """Gives one subscriber's profile, or NOT_FOUND. Audited."""
+
+    @_abc_1.abstractmethod
+    def BatchGetProfiles(
+        self,
+        request: _profile_pb2.BatchGetProfilesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_profile_pb2.BatchGetProfilesResponse]:
+        """Gives up to 1,000 subscribers' profiles. Each is audited."""
 
     @_abc_1.abstractmethod
     def PredictInterests(
@@ -115,6 +135,46 @@ class ProfileServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_profile_pb2.GetTrendsResponse]:
         """Sends each category's subscribers in the last few periods, rounded to tens. Counts under 10 are left out."""
+
+    @_abc_1.abstractmethod
+    def ListTrends(
+        self,
+        request: _profile_pb2.ListTrendsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_profile_pb2.ListTrendsResponse]:
+        """As GetTrends, in plain messages."""
+
+    @_abc_1.abstractmethod
+    def GetOverview(
+        self,
+        request: _profile_pb2.GetOverviewRequest,
+        context: _grpc.ServicerContext,
+    ) -> _profile_pb2.GetOverviewResponse:
+        """Gives the totals of subscribers and events, and the data's age."""
+
+    @_abc_1.abstractmethod
+    def ListUnknownCategories(
+        self,
+        request: _profile_pb2.ListUnknownCategoriesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _profile_pb2.ListUnknownCategoriesResponse:
+        """Gives the categories that live actions named in the last 30 days, and that are no label."""
+
+    @_abc_1.abstractmethod
+    def GetCollectorSecret(
+        self,
+        request: _profile_pb2.GetCollectorSecretRequest,
+        context: _grpc.ServicerContext,
+    ) -> _profile_pb2.GetCollectorSecretResponse:
+        """Gives the secret with which a site signs its users for the collector. Audited."""
+
+    @_abc_1.abstractmethod
+    def AuditConsoleAction(
+        self,
+        request: _profile_pb2.AuditConsoleActionRequest,
+        context: _grpc.ServicerContext,
+    ) -> _profile_pb2.AuditConsoleActionResponse:
+        """Writes to the audit log what an analyst does in the console, beside the console's own name."""
 
     @_abc_1.abstractmethod
     def FoldProfiles(

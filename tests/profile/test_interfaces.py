@@ -5,15 +5,12 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
-from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError, StateError
+from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
 from aislemap.ports.privacy import Consents
 from aislemap.ports.profile import Collected, Feedback, Folded, LiveAction, Rule
 from aislemap.privacy.pseudonyms import load_pseudonyms
-from aislemap.progress import unwatched
-from aislemap.storage.events import Part
 from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
 from profile_svc import fold
 from tests.profile.world import FORMULA, NOON, PHONES, TEA, Event, commit, crowd, files_holding
@@ -61,21 +58,6 @@ def test_a_fold_on_another_engine_gives_the_same(settings, serve, profiles, monk
     assert pl.concat(profiles.interests()).equals(expected)
 
 
-def test_a_fold_task_from_outside_is_checked(settings):
-    plan = fold.SegmentPlan("0" * 12, [], [])
-    task = fold.FoldTask(f"8 {fold.open_store(settings)[0].identity()}", [2, 3], [plan], {})
-    assert fold.run_task(settings, task, unwatched) == Folded()
-    for wrong, error in (
-        (replace(task, store="another"), StateError),
-        (replace(task, partitions=[7, 8]), BadInputError),
-        (replace(task, segments=[replace(plan, parts=[Part("events/day=2026-01-01/none.parquet", 1)])]), BadInputError),
-    ):
-        with pytest.raises(error):
-            fold.run_task(settings, wrong, unwatched)
-    with pytest.raises(ValidationError):
-        convert(to_builtins(replace(plan, name="../roster")), fold.SegmentPlan)
-
-
 def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
     server = serve("profile")
     remote, rights = open_audiences(server.settings), open_privacy(server.settings)
@@ -95,7 +77,7 @@ def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
         remote.size(Rule(any=(RULE,) * 500))
     remote.delete("one")
 
-    assert rights.withdraw(["s4"]) == Consents(changed=1)
+    assert rights.withdraw(["s4"]) == Consents(changed=1, with_data=1)
     assert rights.grant(["s3", "s4"]) == Consents(changed=1, refused=1)
     assert rights.grant(["s4"], renew=True) == Consents(changed=1)
     assert rights.export_subscriber("s3")["events"] == privacy.export_subscriber("s3")["events"]

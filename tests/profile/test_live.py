@@ -75,7 +75,7 @@ def test_outcomes_add_up_whatever_arrives(profiles):
 
 
 def test_a_user_needs_a_grant_and_a_withdrawal_outranks_the_page(profiles, privacy):
-    privacy.grant(["ann"])
+    privacy.grant(["ann"], since=NOON)
     assert profiles.collect([replace(VIEW, user="ann", consented=False)]).stored == 1
     with pytest.raises(NotFoundError):
         profiles.profile("session:s1")
@@ -95,7 +95,7 @@ def test_a_repeat_only_updates_the_dwell(profiles):
 
 def test_live_actions_merge_with_history_and_a_view_in_both_counts_once(settings, profiles, audiences, privacy):
     commit(settings, [Event("ann", item="100001"), Event("ann", TEA)])
-    privacy.grant(["ann"])
+    privacy.grant(["ann"], since=NOON)
     view = replace(VIEW, user="ann")
     profiles.collect([view, replace(view, item_id="1002", action="favourite")])
     assert (weights(profiles, "ann")[PHONES], weights(profiles, "ann")[TEA]) == (0.25, round(4 / 7, 6))
@@ -116,6 +116,6 @@ def test_search_terms_become_features(profiles):
 
 @pytest.mark.parametrize("page", ["https://shop.example/a", "cart?token=1", "people/ann/orders", "to/ann@example.org"])
 def test_a_page_name_that_is_a_url_or_names_the_user_is_left_out(profiles, privacy, page):
-    privacy.grant(["ann"])
+    privacy.grant(["ann"], since=NOON)
     profiles.collect([replace(PAGE, user="ann", page=page)])
     assert pl.concat(profiles.actions())["page"].to_list() == [None]

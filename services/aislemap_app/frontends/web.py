@@ -1,9 +1,12 @@
 """What the console and the collector share: listening, mutual TLS, the caller's role, and errors as JSON."""
 
 import asyncio
+import os
+import pwd
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -11,14 +14,15 @@ import msgspec
 import uvicorn
 from prometheus_client import start_http_server
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from aislemap.errors import AislemapError, BadInputError, LimitError, RefusedError
 from aislemap.privacy.audit import ACTOR
-from aislemap.rpc import access
+from aislemap.rpc import access, peers, telemetry
 from aislemap.rpc.config import IDENTITY_FILES, TlsSettings, is_loopback, load_identity
+from aislemap.rpc.expiry import check_unexpired, expires_at
 from aislemap.rpc.status import to_failure
 from aislemap.settings import Section, Settings
 from aislemap.v1 import common_pb2
@@ -29,7 +33,14 @@ Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 _MAX_CONNECTIONS = 2000
 _BODY_SECONDS = 20
 _DRAIN_SECONDS = 20
-_STATUSES = {"BAD_INPUT": 400, "REFUSED": 403, "NOT_FOUND": 404, "BAD_STATE": 409, "LIMIT_EXCEEDED": 413}
+_STATUSES = {
+    "BAD_INPUT": 400,
+    "REFUSED": 403,
+    "NOT_FOUND": 404,
+    "BAD_STATE": 409,
+    "CONFLICT": 409,
+    "LIMIT_EXCEEDED": 413,
+}
 _STATUSES |= dict.fromkeys(["UNAVAILABLE", "OVERLOADED", "DEADLINE_EXCEEDED"], 503)
 
 
@@ -39,14 +50,21 @@ class Listening(Section, frozen=True):
     health_port: Port = 0  # plain HTTP, for probes and Prometheus; 0 opens none
 
 
-def serve(settings: Settings, where: Listening, app: ASGIApp, on_ready: Callable[[str], None]) -> None:
-    """Calls `on_ready` with the URL, and serves until SIGTERM or Ctrl-C."""
+def serve(
+    settings: Settings, where: Listening, app: ASGIApp, on_ready: Callable[[str], None], other_users: Sequence[str] = ()
+) -> None:
+    """Calls `on_ready` with the URL, and serves until SIGTERM or Ctrl-C.
+
+    Without TLS it answers only its own user, and those of these accounts that exist.
+    """
     tls = _mutual_tls(settings)
     if not tls and not is_loopback(where.host):
         raise RefusedError(f"serving on {where.host} needs mutual TLS: run `aislemap certs`, then pass --tls")
+    if not tls:
+        peers.check_users_are_told_apart()
     config = uvicorn.Config(
         app,
-        http=_IdentifiedConnection,
+        http=_identifying({os.geteuid(), *_user_ids(other_users)}),
         ws="none",
         lifespan="off",
         log_config=None,
@@ -72,7 +90,11 @@ def serve(settings: Settings, where: Listening, app: ASGIApp, on_ready: Callable
 
 def require(request: Request, role: common_pb2.Role.ValueType) -> None:
     """Refuses a caller who lacks the role, and names one who has it in the audit log."""
-    caller: access.Caller = request.state.caller
+    caller: access.Caller | None = request.state.caller
+    if not caller:
+        raise RefusedError(
+            "without TLS this server answers only the user who runs it, and the collector its --proxy-user too"
+        )
     access.current_call.set(access.Call("this request", role, caller))
     access.require(role)
     ACTOR.set(caller.name)
@@ -93,30 +115,47 @@ async def read_json(request: Request, shape: type[T], max_bytes: int) -> T:
         raise BadInputError("the request was cut short") from error
 
 
-async def answered(work: Awaitable[Response]) -> Response:
-    """The work's response, or its error as JSON. Of a fault, only the type and place are told or logged."""
-    try:
-        return await work
-    except Exception as error:
-        failure = to_failure(error)
-        message = str(error) if isinstance(error, AislemapError) else failure.message
-        return JSONResponse({"reason": failure.reason, "message": message}, _STATUSES.get(failure.reason, 500))
+def error_as_json(error: Exception) -> JSONResponse:
+    reason, message, status = explained(error)
+    return JSONResponse({"reason": reason, "message": message}, status)
 
 
-class _IdentifiedConnection(H11Protocol):
-    """uvicorn does not tell an application the client's certificate, but copies this state into each request."""
+def explained(error: Exception) -> tuple[str, str, int]:
+    """The reason, the message and the HTTP status. Of a fault, only the type and place are told or logged."""
+    failure = to_failure(error)
+    message = str(error) if isinstance(error, AislemapError) else failure.message
+    return failure.reason, message, _STATUSES.get(failure.reason, 500)
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        caller = access.LOOPBACK
-        if secured := transport.get_extra_info("ssl_object"):
-            caller = access.holder(ssl.DER_cert_to_PEM_cert(secured.getpeercert(binary_form=True)).encode())
-        self.app_state = {**self.app_state, "caller": caller}
+
+def _identifying(users: set[int]) -> type[H11Protocol]:
+    class IdentifiedConnection(H11Protocol):
+        """uvicorn does not tell an application who has connected, but copies this state into each request."""
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            caller = None
+            if secured := transport.get_extra_info("ssl_object"):
+                caller = access.holder(ssl.DER_cert_to_PEM_cert(secured.getpeercert(binary_form=True)).encode())
+            elif (client := transport.get_extra_info("peername")) and peers.owner(
+                client[:2], transport.get_extra_info("sockname")[:2]
+            ) in users:
+                caller = access.LOOPBACK
+            self.app_state = {**self.app_state, "caller": caller}
+
+    return IdentifiedConnection
+
+
+def _user_ids(accounts: Sequence[str]) -> Iterator[int]:
+    for account in accounts:
+        with suppress(KeyError):
+            yield int(account) if account.isdecimal() else pwd.getpwnam(account).pw_uid
 
 
 def _mutual_tls(settings: Settings) -> ssl.SSLContext | None:
-    if not load_identity(settings):
+    if not (identity := load_identity(settings)):
         return None
+    check_unexpired(identity)
+    telemetry.CERTIFICATE_EXPIRY.set(expires_at(identity).timestamp())
     folder = Path(settings.section("tls", TlsSettings).folder).expanduser()
     authority, key, certificate = (folder / name for name in IDENTITY_FILES)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority)

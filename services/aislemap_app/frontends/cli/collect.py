@@ -7,18 +7,25 @@ from aislemap_app.frontends.cli.listening import listen, listening_options, sett
 
 @click.command("collect")
 @click.option("--origin", "origins", multiple=True, metavar="URL", help="A site whose pages may send actions.")
+@click.option(
+    "--proxy-user",
+    "proxy_users",
+    multiple=True,
+    metavar="ACCOUNT",
+    help="The web server's account, which may connect without TLS.  [default: www-data, nginx, apache, caddy]",
+)
 @listening_options(7081)
 @click.option("--print-secret", is_flag=True, help="Print the secret with which the site signs its users, and exit.")
-def command(origins: tuple[str, ...], tls: str | None, print_secret: bool, **flags: object) -> None:
+def command(
+    origins: tuple[str, ...], proxy_users: tuple[str, ...], tls: str | None, print_secret: bool, **flags: object
+) -> None:
     """Serve the browser script, and take in what it sends. Prints its URL; Ctrl-C stops it."""
-    from aislemap.privacy.audit import AuditLog
     from aislemap_app.frontends.collector.app import Collector, CollectSettings
-    from aislemap_app.frontends.collector.tokens import signing_secret
+    from aislemap_app.wiring.profile import open_profiles
 
-    settings = settings_with("collect", tls, origins=",".join(origins), **flags)
+    settings = settings_with("collect", tls, origins=",".join(origins), proxy_users=",".join(proxy_users), **flags)
     if print_secret:
-        AuditLog(settings).record("collector secret")
-        click.echo(signing_secret(settings))
+        click.echo(open_profiles(settings).collector_secret())
     else:
         options = settings.section("collect", CollectSettings)
-        listen(settings, options, Collector(settings, options))
+        listen(settings, options, Collector(settings, options), options.proxy_users)

@@ -10,14 +10,28 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats import tables
 from aislemap.formats.spreadsheets import as_text_cells
+from aislemap.formats.table_options import TableOptions
 from aislemap.formats.times import read_times
-from aislemap.ports.profile import ACTION_SCHEMA, CATEGORY, INTEREST_SCHEMA, Feedback, LiveAction, Profiles
+from aislemap.ports.profile import (
+    ACTION_SCHEMA,
+    CATEGORY,
+    INTEREST_SCHEMA,
+    PREDICTIONS,
+    TREND_DAYS,
+    TREND_PERIODS,
+    Feedback,
+    LiveAction,
+    Profiles,
+    UnknownCategory,
+)
 from aislemap.settings import Settings
 from aislemap_app.engines.engine import ENGINES
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
+from aislemap_app.frontends.cli.table_options import table_options
 from aislemap_app.wiring.profile import open_profiles
 
 _attribute = click.option("--attribute", default=CATEGORY, help="For a feature outside the tree, such as brand.")
+_NEEDED = ("action", "time")
 _SHOWN = ("attribute", "label_id", "value", "weight", "views", "dwell_seconds", "last_seen", "source")
 
 
@@ -46,7 +60,7 @@ def show(subscriber: str, as_json: bool) -> None:
 
 @command.command()
 @click.argument("subscriber")
-@click.option("--top", type=int, default=10, show_default=True, help="How many categories.")
+@click.option("--top", type=int, default=PREDICTIONS, show_default=True, help="How many categories.")
 def predict(subscriber: str, top: int) -> None:
     """List the categories that a subscriber is most likely to turn to next."""
     header = ("label_id", "label", "score")
@@ -77,10 +91,19 @@ def feedback(subscriber: str, value: str, strength: float, attribute: str) -> No
 
 @command.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--encoding", default="utf-8", help="The file's encoding, such as gbk.")
-def collect(file: Path, encoding: str) -> None:
+@table_options
+def collect(file: Path, table: TableOptions) -> None:
     """Take live actions from a table with the columns action and time, and user or session."""
-    print_json(_profiles().collect(_read_actions(file, encoding)))
+    print_json(collected := _profiles().collect(_read_actions(file, table)))
+    if collected.unknown_category:
+        say("Some categories name no label: `aislemap profile unknown-categories` lists them.")
+
+
+@command.command("unknown-categories")
+def unknown_categories() -> None:
+    """List the categories that live actions named in the last 30 days, and that are no label."""
+    header, rows = UnknownCategory.__struct_fields__, map(msgspec.structs.astuple, _profiles().unknown_categories())
+    print_sheet(header, [pl.DataFrame(list(rows), header, orient="row", infer_schema_length=None)])
 
 
 @command.command()
@@ -97,10 +120,10 @@ def export() -> None:
 
 
 @command.command()
-@click.option("--days", type=int, default=7, show_default=True, help="The length of a period.")
-@click.option("--periods", type=int, default=2, show_default=True, help="How many periods.")
+@click.option("--days", type=int, default=TREND_DAYS, show_default=True, help="The length of a period.")
+@click.option("--periods", type=int, default=TREND_PERIODS, show_default=True, help="How many periods.")
 def trends(days: int, periods: int) -> None:
-    """Count each category's subscribers in the last few periods, in tens."""
+    """Count each category's subscribers in the last few periods, in tens, with the change between whole ones."""
     counts = _profiles().trends(days, periods)
     print_sheet(counts.columns, [counts])
 
@@ -124,8 +147,9 @@ def _profiles() -> Profiles:
     return open_profiles(Settings())
 
 
-def _read_actions(file: Path, encoding: str) -> Iterator[LiveAction]:
-    for batch in tables.read_batches(file, ("action", "time"), encoding):
+def _read_actions(file: Path, options: TableOptions) -> Iterator[LiveAction]:
+    others = [name for name in LiveAction.__struct_fields__ if name not in _NEEDED]
+    for batch in tables.read_batches(file, tables.Columns(_NEEDED, others), options):
         batch = batch.with_columns(
             read_times(batch["time"], str(file)).alias("time"), pl.col("action").str.to_lowercase()
         )

@@ -5,6 +5,7 @@ import sys
 import click
 
 from aislemap.errors import AislemapError
+from aislemap.ports.profile import TREND_DAYS
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 
@@ -12,7 +13,7 @@ from aislemap.storage import filesystem
 @click.command("report")
 @click.argument("file", default="aislemap-report.html", type=click.Path(dir_okay=False, allow_dash=True))
 @click.option(
-    "--days", type=click.IntRange(1, 365), default=7, show_default=True, help="The length of a trend's period."
+    "--days", type=click.IntRange(1, 365), default=TREND_DAYS, show_default=True, help="The length of a trend's period."
 )
 def command(file: str, days: int) -> None:
     """Write the console's read-only part to FILE (default: aislemap-report.html; - for standard output)."""

@@ -7,10 +7,14 @@
   const WITHDRAWALS = "aislemap.withdrawals";
   const IDLE_MS = 30 * 60 * 1000;
   const MAX_SESSIONS = 200;
+  const MAX_ACTIONS = 50;
+  const SUBJECTS = ["page", "store", "item_id", "category"];
   const { src, dataset } = document.currentScript;
 
   let visitor = null; // null until consent
+  let signedIn = null; // outlasts `visitor`, so that a withdrawal still names the user
   let page = null; // the current view
+  let tagsSeen = {}; // the <meta> tags at the last view
   let visibleSince = null;
 
   // A browser that blocks storage, or whose storage is full, gets a session for each page.
@@ -55,12 +59,39 @@
   // A cut through an emoji would leave text that is not Unicode.
   const text = (value, length = 200) => String(value ?? "").slice(0, length).replace(/\p{Surrogate}/gu, "");
 
-  function send(action, id = session()) {
-    post("actions", { ...visitor, consented: true, session: id, sent: new Date(), actions: [{ ...page.about, ...action }] });
+  // A function that is set as a handler, as in `onclick = aislemap.withdraw`, gets the event for its argument.
+  const given = (argument) => (argument instanceof Event ? undefined : (argument ?? undefined));
+
+  function send(actions, id = session()) {
+    for (let first = 0; first < actions.length; first += MAX_ACTIONS) {
+      const batch = actions.slice(first, first + MAX_ACTIONS);
+      post("actions", { ...visitor, consented: true, session: id, sent: new Date(), actions: batch });
+    }
   }
 
   function record(action, more) {
-    if (visitor && page) send({ action, time: new Date(), ...more });
+    if (visitor && page) send([{ ...page.about, action, time: new Date(), ...more }]);
+  }
+
+  // Items that are named have nothing to do with the page's own item, as on a checkout page.
+  function recordItems(action, items) {
+    if (!given(items)) return record(action);
+    if (!visitor) return;
+    const actions = [items].flat().map((item) => ({
+      ...subjects(typeof item === "object" ? item : { item_id: item }),
+      url: location.origin,
+      action,
+      time: new Date(),
+    }));
+    send(actions);
+  }
+
+  const tag = (name) => document.querySelector(`meta[name="aislemap:${name}"]`)?.content;
+
+  function subjects(details) {
+    const about = Object.fromEntries(SUBJECTS.map((name) => [name, text(details[name])]));
+    if (about.item_id) about.store ||= text(tag("store"));
+    return about;
   }
 
   // Dwell is the time for which the page was visible. The view is sent again, under its first time, to update it.
@@ -68,7 +99,7 @@
     if (!visitor || visibleSince === null) return;
     page.dwell += performance.now() - visibleSince;
     visibleSince = null;
-    send({ action: "view", time: page.time, dwell_seconds: page.dwell / 1000 }, page.session);
+    send([{ ...page.about, action: "view", time: page.time, dwell_seconds: page.dwell / 1000 }], page.session);
   }
 
   function watchVisibility() {
@@ -76,15 +107,18 @@
     else if (visitor && page) visibleSince ??= performance.now();
   }
 
-  function view(details = {}) {
+  function view(argument) {
     if (!visitor) return;
     sendDwell();
-    const about = { url: text(location.href.split("#")[0], 4000), title: text(document.title) };
-    for (const name of ["page", "store", "item_id", "category"]) {
-      about[name] = text(details[name] ?? document.querySelector(`meta[name="aislemap:${name}"]`)?.content);
-    }
+    const details = { ...given(argument) };
+    const tags = Object.fromEntries(SUBJECTS.map((name) => [name, tag(name)]));
+    // An application that says what a route shows may have left the last route's tags in place.
+    const isDescribed = SUBJECTS.some((name) => details[name]);
+    for (const name of SUBJECTS) if (!isDescribed || tags[name] !== tagsSeen[name]) details[name] ??= tags[name];
+    tagsSeen = tags;
+    const about = { url: text(location.href.split("#")[0], 4000), title: text(document.title), ...subjects(details) };
     page = { about, time: new Date(), session: session(), dwell: 0 };
-    send({ action: "view", time: page.time }, page.session);
+    send([{ ...about, action: "view", time: page.time }], page.session);
     watchVisibility();
     if (dataset.searchParameter) search(new URLSearchParams(location.search).get(dataset.searchParameter));
   }
@@ -93,9 +127,14 @@
     if (text(terms).trim()) record("search", { terms: text(terms) });
   }
 
-  function consent({ user, token } = {}) {
-    const next = user ? { user: String(user), token } : {};
+  const userOf = ({ user, token }) => (user ? { user: String(user), token: text(token) } : null);
+
+  function consent(argument) {
+    const named = argument instanceof Event ? signedIn : userOf(argument ?? {});
+    const next = named ?? {};
     if (visitor && visitor.user !== next.user) stop();
+    signedIn = named;
+    if (named && read(WITHDRAWALS)) sendWithdrawals();
     const isNew = !visitor;
     visitor = next;
     if (!isNew) return;
@@ -115,32 +154,44 @@
   function stop() {
     sendDwell();
     forget();
+    signedIn = null;
   }
 
-  function withdraw({ user, token } = visitor ?? {}) {
+  function withdraw(argument) {
+    const named = userOf(given(argument) ?? {}) ?? signedIn;
     forget();
     const sessions = read(SESSIONS)?.ids ?? [];
     write(SESSIONS, null);
-    const named = user ? [{ sessions: [], user: String(user), token }] : [];
-    const messages = [...(read(WITHDRAWALS) ?? []), ...(sessions.length ? [{ sessions }] : []), ...named];
+    const earlier = (read(WITHDRAWALS) ?? []).filter(({ user }) => !named?.token || user !== named.user);
+    const messages = [...earlier, ...(sessions.length ? [{ sessions }] : []), ...(named ? [{ sessions: [], ...named }] : [])];
     write(WITHDRAWALS, messages.length ? messages : null);
     return sendWithdrawals();
   }
 
-  // A withdrawal that the collector could not take is kept, and tried again on each later page.
+  // A withdrawal is kept until the collector takes it, and tried again on each later page, with any newer token.
   async function sendWithdrawals() {
     let taken = true;
     for (const message of read(WITHDRAWALS) ?? []) {
-      const status = await post("withdraw", message);
+      let status = await post("withdraw", message);
+      if (status === 403 && message.user && message.user === signedIn?.user) status = await post("withdraw", { ...message, ...signedIn });
       taken &&= status === 204;
-      if (status !== 204 && !(status === 403 && message.user)) continue; // a token that is refused stays refused
+      if (status !== 204) continue;
       const left = (read(WITHDRAWALS) ?? []).filter((other) => JSON.stringify(other) !== JSON.stringify(message));
       write(WITHDRAWALS, left.length ? left : null);
     }
     return taken;
   }
 
-  const facts = Object.fromEntries(["save", "print", "favourite", "copy"].map((name) => [name, () => record(name)]));
+  const facts = Object.fromEntries([
+    ...["save", "print", "favourite", "copy"].map((name) => [name, () => record(name)]),
+    ...["cart", "purchase"].map((name) => [name, (items) => recordItems(name, items)]),
+  ]);
+
+  function clicked({ target }) {
+    const marks = target.closest?.("[data-aislemap]")?.dataset;
+    if (marks && Object.hasOwn(facts, marks.aislemap)) facts[marks.aislemap](marks.aislemapItem);
+  }
+
   const shortcuts = { s: facts.save, d: facts.favourite };
 
   // No listener reads the selection, the clipboard or a form.
@@ -148,7 +199,7 @@
   addEventListener("cut", facts.copy, true);
   addEventListener("beforeprint", facts.print);
   addEventListener("keydown", (event) => (event.ctrlKey || event.metaKey) && !event.repeat && shortcuts[event.key]?.(), true);
-  addEventListener("click", (event) => facts[event.target.closest?.("[data-aislemap]")?.dataset.aislemap]?.(), true);
+  addEventListener("click", clicked, true);
   addEventListener("pagehide", sendDwell);
   document.addEventListener("visibilitychange", watchVisibility);
   // A withdrawal in another tab, or while this page was in the back-forward cache, stops this page too.

@@ -1,12 +1,15 @@
 """The collector over HTTP. Its answers tell a browser nothing of anyone's consent or profile."""
 
+import logging
 import re
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from prometheus_client import Counter
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
@@ -19,7 +22,7 @@ from aislemap_app.frontends import web
 from aislemap_app.frontends.collector import rates
 from aislemap_app.frontends.collector.intake import Intake
 from aislemap_app.frontends.collector.messages import MAX_BYTES, MAX_SESSIONS, Batch, Signed, Withdrawal
-from aislemap_app.frontends.collector.tokens import check_token, signing_secret
+from aislemap_app.frontends.collector.tokens import check_token
 from aislemap_app.wiring.profile import open_privacy, open_profiles
 
 _Limit = Annotated[int, msgspec.Meta(ge=1)]
@@ -33,6 +36,7 @@ class CollectSettings(web.Listening, frozen=True):
 
     port: web.Port = 7081
     origins: tuple[str, ...] = ()
+    proxy_users: tuple[str, ...] = ("www-data", "nginx", "apache", "caddy")  # accounts that may connect without TLS
     proxies: Annotated[int, msgspec.Meta(ge=0)] = 1
     session_limit: _Limit = 600  # actions a minute
     address_limit: _Limit = 12_000  # a carrier puts thousands of visitors behind one address
@@ -45,17 +49,22 @@ class Collector:
                 "collect needs the sites whose pages may send to it: pass --origin https://shop.example"
             )
         self._origins = set(map(_checked_origin, options.origins))
-        self._proxies, self._secret = options.proxies, signing_secret(settings)
+        self._proxies, self._secret = options.proxies, ""
         self._script = Path(__file__).with_name("aislemap.js").read_bytes()
         self._by_session, self._by_address = map(rates.RateLimit, (options.session_limit, options.address_limit))
         # Counted apart, so that a flood of actions never keeps a neighbour from withdrawing.
         self._withdrawing = rates.RateLimit(max(options.address_limit // 10, 2 * MAX_SESSIONS))
+        self._warnings = rates.RateLimit(1)
         self._profiles = open_profiles(settings)
-        self._actions, self._withdrawals = Intake(self._store), Intake[str](open_privacy(settings).withdraw)
+        self._actions = Intake(self._store)
+        self._withdrawals = Intake[str](partial(open_privacy(settings).withdraw, count_data=False))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        response = await web.answered(self._respond(request))
+        try:
+            response = await self._respond(request)
+        except Exception as error:
+            response = web.error_as_json(error)
         response.headers.update({"Vary": "Origin", "X-Content-Type-Options": "nosniff"})
         if (origin := request.headers.get("origin", "")) in self._origins:
             response.headers["Access-Control-Allow-Origin"] = origin
@@ -81,7 +90,7 @@ class Collector:
         if not self._by_address.admits(address):  # before the body is read, so that bad requests count too
             return False
         batch = await web.read_json(request, Batch, MAX_BYTES)
-        self._check_user(batch)
+        await self._check_user(batch)
         if not batch.consented:
             raise RefusedError("actions are taken only after the visitor's consent")
         count = len(batch.actions)
@@ -94,7 +103,7 @@ class Collector:
         if not self._withdrawing.admits(address):
             return False
         withdrawal = await web.read_json(request, Withdrawal, MAX_BYTES)
-        self._check_user(withdrawal)
+        await self._check_user(withdrawal)
         if not self._withdrawing.admits(address, len(withdrawal.sessions)):
             return False
         users = [withdrawal.user] if withdrawal.user.strip() else []
@@ -102,13 +111,20 @@ class Collector:
             await self._withdrawals.add(subscribers)
         return True
 
-    def _check_user(self, message: Signed) -> None:
+    async def _check_user(self, message: Signed) -> None:
         if message.user:
-            check_token(self._secret, message.user, message.token)
+            self._secret = self._secret or await run_in_threadpool(self._profiles.collector_secret)
+            # A page can stay open for longer than its token lasts, and a no must never be lost.
+            check_token(self._secret, message.user, message.token, may_be_expired=isinstance(message, Withdrawal))
 
     def _store(self, actions: list[LiveAction]) -> None:
-        for outcome, count in msgspec.structs.asdict(self._profiles.collect(actions)).items():
+        collected = self._profiles.collect(actions)
+        for outcome, count in msgspec.structs.asdict(collected).items():
             _ACTIONS.labels(outcome).inc(count)
+        if collected.unknown_category and self._warnings.admits("unknown category"):
+            logging.getLogger("aislemap").warning(
+                "A page's category names no label: `aislemap profile unknown-categories` lists such tags."
+            )
 
 
 def _checked_origin(text: str) -> str:

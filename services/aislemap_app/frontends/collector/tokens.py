@@ -5,22 +5,15 @@ import re
 import time
 
 from aislemap.errors import RefusedError
-from aislemap.privacy.pseudonyms import load_pseudonyms
-from aislemap.settings import Settings
 
 _TOKEN = re.compile(r"([0-9]{1,12})\.([0-9a-f]{64})")
 
 
-def signing_secret(settings: Settings) -> str:
-    """It comes from the pseudonym key, so all replicas agree on it, and it reveals nothing of that key."""
-    return load_pseudonyms(settings).derive("collector").of("secret")
-
-
-def check_token(secret: str, user: str, token: str) -> None:
+def check_token(secret: str, user: str, token: str, may_be_expired: bool) -> None:
     """A token is EXPIRY.SIGNATURE: seconds since 1970, and the hexadecimal HMAC-SHA-256 of EXPIRY.USER."""
     parts = _TOKEN.fullmatch(token)
     signed = parts and hmac.new(secret.encode(), f"{parts[1]}.{user}".encode(), "sha256").hexdigest()
     if not parts or not signed or not hmac.compare_digest(signed, parts[2]):
         raise RefusedError("a user needs a token that the site signed for that user")
-    if int(parts[1]) < time.time():
+    if int(parts[1]) < time.time() and not may_be_expired:
         raise RefusedError("the user's token has expired")

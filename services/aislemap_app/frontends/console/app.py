@@ -1,8 +1,6 @@
-"""The console over HTTP: who may ask, and what each path does."""
+"""The console over HTTP: who may ask, and what each path gives."""
 
-from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from cryptography import x509
@@ -11,21 +9,21 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from aislemap.errors import NotFoundError, RefusedError
-from aislemap.ports.profile import Rule
-from aislemap.ports.taxonomy import Correction
-from aislemap.privacy.audit import AuditLog
+from aislemap.errors import BadInputError, NotFoundError, RefusedError
+from aislemap.rpc import access
 from aislemap.rpc.config import is_loopback, load_identity
-from aislemap.settings import Section, Settings, checked
-from aislemap.v1.common_pb2 import ROLE_READER, ROLE_WRITER, Role
+from aislemap.settings import Settings
+from aislemap.v1.common_pb2 import ROLE_ADMIN, ROLE_READER, ROLE_WRITER
 from aislemap_app.frontends import web
-from aislemap_app.frontends.console.pages import PAGES, POLICY, STATIC, console_page, report
-from aislemap_app.frontends.console.panels import Choices
+from aislemap_app.frontends.console.api import Api
+from aislemap_app.frontends.console.pages import PAGES, POLICY, STATIC, console_page, error_page, report
+from aislemap_app.frontends.console.panels import Choices, Viewer
 from aislemap_app.frontends.console.services import Services
 
 MAX_REQUEST_BYTES = 1 << 20
 _HEADERS = {
-    "Content-Security-Policy": POLICY.format("'self'", "'self'") + "; connect-src 'self'; frame-ancestors 'none'",
+    "Content-Security-Policy": POLICY.format("'self'", "'self'", "'self'")
+    + "; connect-src 'self'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -41,47 +39,28 @@ class ConsoleSettings(web.Listening, frozen=True):
     port: web.Port = 7080
 
 
-class _Query(msgspec.Struct):
-    days: Annotated[int, msgspec.Meta(ge=1, le=365)] = 7
-    run: str = ""
-    store: str = ""
-
-
-class _StorePath(Section, frozen=True):
-    store: str
-    category: str
-
-
-class _Named(Section, frozen=True):
-    name: str
-
-
-class _NamedRule(_Named, frozen=True):
-    rule: Rule
-
-
-class _Call(NamedTuple):
-    role: Role.ValueType  # as the RPC behind it needs
-    shape: type
-    work: Callable[[Any], object]
-
-
 class Console:
+    """It keeps no session and no secret, so any replica can answer any request."""
+
     def __init__(self, settings: Settings) -> None:
-        self._services = services = Services(settings)
-        self._audit = AuditLog(settings)
-        self._names = _certified_names(settings)
+        self._services = Services(settings)
+        self._calls = Api(self._services).calls
+        identity = load_identity(settings)
+        self._names = _certified_names(identity.certificate) if identity else []
+        # A remote service holds the console to the role of its own certificate, whoever the analyst is.
+        is_held = identity and settings.endpoint("profile")
+        self._highest_role = access.holder(identity.certificate).role if identity and is_held else ROLE_ADMIN
         self._static = {f"/static/{path.name}": path for path in STATIC.iterdir()}
-        self._calls = {
-            "/api/explain": _Call(ROLE_READER, _StorePath, lambda at: services.taxonomy.explain(at.category, at.store)),
-            "/api/correct": _Call(ROLE_WRITER, Correction, self._correct),
-            "/api/audiences/size": _Call(ROLE_READER, Rule, lambda rule: services.audiences.size(rule)),
-            "/api/audiences/save": _Call(ROLE_WRITER, _NamedRule, self._save),
-            "/api/audiences/delete": _Call(ROLE_WRITER, _Named, self._delete),
-        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await web.answered(self._respond(Request(scope, receive)))
+        try:
+            response = await self._respond(Request(scope, receive))
+        except Exception as error:
+            if scope["method"] == "POST":
+                response = web.error_as_json(error)
+            else:
+                _, message, status = web.explained(error)
+                response = HTMLResponse(error_page(message), status)
         response.headers.update(_HEADERS)
         await response(scope, receive, send)
 
@@ -93,21 +72,26 @@ class Console:
         if request.method == "POST" and (call := self._calls.get(path)):
             web.require(request, call.role)
             result = await run_in_threadpool(call.work, await web.read_json(request, call.shape, MAX_REQUEST_BYTES))
+            if isinstance(result, Response):
+                return result
             return Response(msgspec.json.encode(result), media_type="application/json")
         if request.method in ("GET", "HEAD"):
             if file := self._static.get(path):
                 return Response(file.read_bytes(), media_type=_MEDIA_TYPES[file.suffix])
-            query, caller = checked(dict(request.query_params), _Query, "the query"), request.state.caller
             if path in PAGES:
-                choices = Choices(query.days, query.run, query.store, editable=caller.role >= ROLE_WRITER)
-                page = await run_in_threadpool(console_page, self._services, path, choices, caller.name)
+                viewer = self._viewer(request.state.caller)
+                page = await run_in_threadpool(console_page, self._services, path, _choices(request), viewer)
                 return HTMLResponse(page.html)
             if path == "/report.html":
-                page = await run_in_threadpool(report, self._services, query.days)
+                page = await run_in_threadpool(report, self._services, _choices(request).days)
                 return HTMLResponse(
                     page.html, headers={"Content-Disposition": "attachment; filename=aislemap-report.html"}
                 )
         raise NotFoundError("the console has no such page")
+
+    def _viewer(self, caller: access.Caller) -> Viewer:
+        role = min(caller.role, self._highest_role)
+        return Viewer(caller.name, may_edit=role >= ROLE_WRITER, may_export=role >= ROLE_ADMIN)
 
     def _check_host(self, request: Request) -> None:
         """A page elsewhere can point its own name at this machine, and would then count as the same origin."""
@@ -116,19 +100,14 @@ class Console:
         if not is_loopback(name) and not any(fnmatchcase(name.strip("[]"), known) for known in self._names):
             raise RefusedError("the console answers only to localhost and to the names in its certificate")
 
-    # A remote service sees only the console's certificate, so the analyst's own name is logged here.
 
-    def _correct(self, correction: Correction) -> object:
-        self._audit.record("console correction", **msgspec.structs.asdict(correction))
-        return self._services.taxonomy.override([correction])
-
-    def _save(self, named: _NamedRule) -> object:
-        self._audit.record("console audience save", audience=named.name)
-        return self._services.audiences.save(named.name, named.rule)
-
-    def _delete(self, named: _Named) -> None:
-        self._audit.record("console audience delete", audience=named.name)
-        self._services.audiences.delete(named.name)
+def _choices(request: Request) -> Choices:
+    for name, value in request.query_params.items():
+        try:
+            msgspec.convert({name: value}, Choices, strict=False)
+        except msgspec.ValidationError:
+            raise BadInputError(f"the address has a value for “{name}” that the console cannot show") from None
+    return msgspec.convert(dict(request.query_params), Choices, strict=False)
 
 
 def _check_site(request: Request) -> None:
@@ -144,9 +123,7 @@ def _check_site(request: Request) -> None:
         raise RefusedError("the console takes only application/json")
 
 
-def _certified_names(settings: Settings) -> list[str]:
-    if not (identity := load_identity(settings)):
-        return []
-    extensions = x509.load_pem_x509_certificate(identity.certificate).extensions
+def _certified_names(certificate: bytes) -> list[str]:
+    extensions = x509.load_pem_x509_certificate(certificate).extensions
     lists = (each.value for each in extensions if isinstance(each.value, x509.SubjectAlternativeName))
     return [str(name.value).lower() for names in lists for name in names]

@@ -1,29 +1,41 @@
 """What each panel shows. A function here gives the values for the template of the same name."""
 
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import Annotated, NamedTuple
 
-from aislemap.errors import NotFoundError
-from aislemap.ports.profile import Rule
+import msgspec
+
+from aislemap.errors import BadInputError, NotFoundError, RefusedError
+from aislemap.ports.profile import TREND_DAYS, Audience, Overview, Rule, Size
 from aislemap.ports.recommender import RuleOptions
-from aislemap.privacy.sensitive import Sensitivity
-from aislemap.storage.events import Area, EventLog
+from aislemap.ports.taxonomy import MappingQuery, MappingStatus
 from aislemap_app.frontends.console.counts import Records
 from aislemap_app.frontends.console.services import Services
 from aislemap_app.frontends.console.trends import PERIODS, Trends
-from aislemap_app.wiring.runs import EmbeddedRuns, RemoteRuns
 from aislemap_app.workflows.label.summary import RunSummary
 
 Values = dict[str, object]
 
+MAX_DAYS = 365
 _RUNS, _MISSED, _CRAWLS, _MOVERS, _PATTERNS, _REVIEWS = 60, 25, 15, 8, 20, 100
 
 
-class Choices(NamedTuple):
-    days: int = 7
+class Choices(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a page's address says."""
+
+    days: Annotated[int, msgspec.Meta(ge=1, le=MAX_DAYS)] = TREND_DAYS
     run: str = ""  # empty for the latest
     store: str = ""
-    editable: bool = False
+    category: str = ""
+    search: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    status: MappingStatus | None = None
+    offset: Annotated[int, msgspec.Meta(ge=0, lt=1 << 30)] = 0
+
+
+class Viewer(NamedTuple):
+    name: str = ""
+    may_edit: bool = False
+    may_export: bool = False
 
 
 class Run(NamedTuple):
@@ -31,25 +43,22 @@ class Run(NamedTuple):
     counts: Records
 
 
+class Sized(NamedTuple):
+    audience: Audience
+    size: Size | None
+    problem: str = ""
+
+
 class Panels:
     """For one page, so that what two panels need is read once."""
 
     def __init__(self, services: Services, choices: Choices) -> None:
         self._services, self._choices = services, choices
-        self._log = EventLog(services.settings)
 
     def headline(self) -> Values:
-        stored = {area: sum(part.rows for part in self._log.parts(area)) for area in get_args(Area)}
-        labels = self._trends.labels
-        # Every size comes with the population's, so any rule will do.
-        population = self._services.audiences.size(Rule(category=labels[0].label_id)).population if labels else None
-        return {
-            "population": population,
-            "runs": len(self._runs),
-            "records": sum(run.summary.records for run in self._runs),
-            "stored": None if self._log_is_elsewhere else stored,
-            "counts": Records(stored.values(), is_exact=all(run.counts.is_exact for run in self._runs)),
-        }
+        overview = self._overview
+        is_new = not (overview.population or overview.events or overview.waiting or self._runs)
+        return {"overview": overview, "counts": Records([overview.events, overview.waiting]), "is_new": is_new}
 
     def categories(self) -> Values:
         return {"trends": self._trends}
@@ -58,72 +67,78 @@ class Panels:
         return {"trends": self._trends, "movers": self._trends.movers(_MOVERS)}
 
     def outcomes(self) -> Values:
-        named = [run for run in self._runs if self._choices.run in ("", run.summary.run)]
-        if self._choices.run and not named:
-            raise NotFoundError(f"there is no run {self._choices.run}")
-        return {"run": named[-1] if named else None}
+        if not (name := self._choices.run):
+            return {"run": self._runs[-1] if self._runs else None}
+        named = [run for run in self._runs if run.summary.run == name]
+        named = named or [_run(summary) for summary in self._services.runs.summaries() if summary.run == name]
+        if not named:
+            raise NotFoundError(f"there is no run {name}")
+        return {"run": named[0]}
 
     coverage = outcomes
 
     def runs(self) -> Values:
-        return {"runs": self._runs[::-1][:_RUNS], "total": len(self._runs)}
+        return {"runs": self._runs[::-1][:_RUNS], "is_cut": len(self._runs) > _RUNS}
 
     def missed(self) -> Values:
-        items = self._history.missing_items(_MISSED + 1)
-        wanted = items.drop_nulls().head(_MISSED)  # too few subscribers leave the counts null
-        return {"items": wanted.to_dicts(), "has_more": items.height > wanted.height}
+        items = self._services.kept("missed", self._overview, lambda: self._services.runs.missing_items(_MISSED + 1))
+        crowded = items.drop_nulls()  # too few subscribers leave the counts null
+        return {
+            "items": crowded.head(_MISSED).to_dicts(),
+            "is_cut": crowded.height > _MISSED,
+            "has_rare": items.height > crowded.height,
+        }
 
     def crawls(self) -> Values:
         crawls = [crawl for crawl in self._services.crawler.crawls() if crawl.order.kind != "form"]
         return {"crawls": crawls[::-1][:_CRAWLS]}
 
+    def tags(self) -> Values:
+        return {"tags": self._services.profiles.unknown_categories()[:_MISSED]}
+
     def rules(self) -> Values:
         options = RuleOptions(top=_PATTERNS, min_confidence=0.1, min_lift=1, max_size=2)
-        return {"rules": self._services.rules(options)}
+        return {
+            "rules": self._services.kept("rules", self._overview, lambda: self._services.recommender.rules(options))
+        }
 
     def paths(self) -> Values:
-        return {"paths": self._services.recommender.common_paths(top=_PATTERNS)}
+        recommender = self._services.recommender
+        return {"paths": self._services.kept("paths", self._overview, lambda: recommender.common_paths(top=_PATTERNS))}
 
     def review(self) -> Values:
-        taxonomy = self._services.taxonomy
-        doubtful = taxonomy.mappings(doubtful=True)
-        chosen = [mapping for mapping in doubtful if self._choices.store in ("", mapping.store)]
-        return {
-            "mappings": chosen[:_REVIEWS],
-            "total": len(chosen),
-            "stores": sorted({mapping.store for mapping in doubtful}),
-            "labels": taxonomy.labels() if chosen and self._choices.editable else [],
-        }
+        choices = self._choices
+        # A search looks through all mappings, unless the curator narrows it.
+        status = choices.status or ("any" if choices.search.strip() or choices.category else "doubtful")
+        query = MappingQuery(choices.search, choices.store, choices.category, status, choices.offset, _REVIEWS)
+        return {"found": self._services.taxonomy.search_mappings(query), "query": query}
 
     def builder(self) -> Values:
-        rules = Sensitivity(self._services.settings)
-        return {
-            "labels": [label for label in self._services.taxonomy.labels() if not rules.is_sensitive(label.label)],
-            "names": [audience.name for audience in self._services.audiences.audiences()],
-        }
+        return {}
 
     def audiences(self) -> Values:
-        audiences = self._services.audiences
-        return {"audiences": [(each, audiences.size(Rule(audience=each.name))) for each in audiences.audiences()]}
+        return {"audiences": list(map(self._sized, self._services.audiences.audiences()))}
+
+    def _sized(self, audience: Audience) -> Sized:
+        try:
+            return Sized(audience, self._services.audiences.size(Rule(audience=audience.name)))
+        except (BadInputError, RefusedError) as error:  # as when its category has become sensitive
+            return Sized(audience, None, str(error))
+
+    @cached_property
+    def _overview(self) -> Overview:
+        return self._services.profiles.overview()
 
     @cached_property
     def _trends(self) -> Trends:
-        return Trends(self._services.profiles.trends(self._choices.days, PERIODS), self._choices.days)
+        days = self._choices.days
+        return Trends(self._services.profiles.trends(days, PERIODS), days, self._overview.trends_end)
 
     @cached_property
     def _runs(self) -> list[Run]:
-        return [Run(summary, _counts_of(summary)) for summary in self._history.summaries()]
-
-    @cached_property
-    def _history(self) -> EmbeddedRuns | RemoteRuns:
-        return (RemoteRuns if self._log_is_elsewhere else EmbeddedRuns)(self._services.settings)
-
-    @property
-    def _log_is_elsewhere(self) -> bool:
-        # A shared log is read in place, since the extractor may have no replica between runs.
-        return bool(self._services.settings.endpoint("extractor")) and not self._log.changed_since(0)
+        return list(map(_run, self._services.runs.summaries(latest=_RUNS + 1)))
 
 
-def _counts_of(run: RunSummary) -> Records:
-    stores = [(store.records, store.host_only, store.items, store.missing) for store in run.stores.values()]
-    return Records([*run.outcomes.values(), *(count for counts in stores for count in counts)])
+def _run(summary: RunSummary) -> Run:
+    stores = [(store.records, store.host_only, store.items, store.missing) for store in summary.stores.values()]
+    return Run(summary, Records([*summary.outcomes.values(), *(count for counts in stores for count in counts)]))

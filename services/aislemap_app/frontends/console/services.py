@@ -1,33 +1,46 @@
 """The services that the console asks, each opened at its first use and then kept."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, TypeVar
 
 from aislemap.ports.crawler import Crawler
-from aislemap.ports.profile import Audiences, Profiles
-from aislemap.ports.recommender import Recommender, Rule, RuleOptions
+from aislemap.ports.profile import Audiences, Overview, Profiles
+from aislemap.ports.recommender import Recommender
 from aislemap.ports.taxonomy import TaxonomyService
-from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.audit import ACTOR
 from aislemap.settings import Settings
 from aislemap_app.wiring.crawler import open_crawler
 from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_profiles
 from aislemap_app.wiring.recommender import open_recommender
+from aislemap_app.wiring.runs import EmbeddedRuns, RemoteRuns, open_runs
 from aislemap_app.wiring.taxonomy import open_taxonomy
+
+T = TypeVar("T")
 
 
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._mining = threading.Lock()
-        self._mined: tuple[object, list[Rule]] = (None, [])
+        self._making: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._kept: dict[str, tuple[str, Any]] = {}
 
-    def rules(self, options: RuleOptions) -> list[Rule]:
-        """Mining reads the events, so its answer is kept until an event, a consent or a sensitive rule changes."""
-        with self._mining:
-            state = options, self.profiles.revision(), Sensitivity(self.settings).fingerprint
-            if self._mined[0] != state:
-                self._mined = state, self.recommender.rules(options)
-            return self._mined[1]
+    def kept(self, name: str, now: Overview, make: Callable[[], T]) -> T:
+        """For answers that read all events: each is kept until an event, a consent or a sensitive rule changes."""
+        with self._making[name]:
+            if name not in self._kept or self._kept[name][0] != now.history:
+                self._kept[name] = now.history, make()
+            answer: T = self._kept[name][1]
+            return answer
+
+    def audit(self, action: str, **details: object) -> None:
+        self.profiles.audit_console(action, ACTOR.get(), {name: str(value) for name, value in details.items()})
+
+    @cached_property
+    def runs(self) -> EmbeddedRuns | RemoteRuns:
+        return open_runs(self.settings)
 
     @cached_property
     def taxonomy(self) -> TaxonomyService:

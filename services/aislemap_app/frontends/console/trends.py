@@ -14,44 +14,49 @@ PERIODS = 6
 class Trend(NamedTuple):
     label_id: str
     label: str
-    counts: list[int]  # subscribers in each period, oldest first; 0 where there were too few to show
-
-    @property
-    def change(self) -> float | None:
-        """From the period before the last, if both have a count."""
-        return self.counts[-1] / self.counts[-2] - 1 if len(self.counts) > 1 and all(self.counts[-2:]) else None
+    subscribers: int  # in the last period
+    change: float | None
+    history: list[int]  # the unbroken run of whole periods that ends with the last
 
     @property
     def surprise(self) -> float:
         """The change in standard deviations, so that a small category's noise does not outrank a real move."""
-        before, now = [0, *self.counts][-2:]
-        return (now - before) / math.sqrt(now + before or 1)
+        before = self.subscribers / max(1 + (self.change or 0), 0.01)
+        return abs(self.subscribers - before) / math.sqrt(self.subscribers + before)
 
 
 class Trends:
-    def __init__(self, rows: pl.DataFrame, days: int) -> None:
-        """`rows` are of TREND_SCHEMA."""
-        firsts: list[date] = rows["first_day"].unique().sort().to_list()
-        periods = (firsts[-1] - firsts[0]).days // days + 1 if firsts else 0
-        self.span = (firsts[-1], firsts[-1] + timedelta(days - 1)) if firsts else None
-        self.has_past = periods > 1
-        found: dict[str, Trend] = {}
-        for label_id, label, first, count in rows.select("label_id", "label", "first_day", "subscribers").iter_rows():
-            trend = found.setdefault(label_id, Trend(label_id, label, [0] * periods))
-            trend.counts[(first - firsts[0]).days // days] = count
-        self.labels = [found[label_id] for label_id in sorted(found)]
+    def __init__(self, rows: pl.DataFrame, days: int, end: date) -> None:
+        """`rows` are of TREND_SCHEMA, and `end` is the last day of the last period."""
+        self.span = end - timedelta(days - 1), end
+        whole = {
+            (label_id, first): count
+            for label_id, first, count in rows.filter("whole")
+            .select("label_id", "first_day", "subscribers")
+            .iter_rows()
+        }
+        latest = rows.filter(first_day=self.span[0]).sort("label_id")
+        self.is_whole = bool(latest["whole"].all())
+        self.labels = []
+        for label_id, label, count, change in latest.select("label_id", "label", "subscribers", "change").iter_rows():
+            history: list[int] = []
+            while earlier := whole.get((label_id, self.span[0] - timedelta(days * len(history)))):
+                history.insert(0, earlier)
+            self.labels.append(Trend(label_id, label, count, change, history))
+        self.has_changes = any(each.change is not None for each in self.labels)
 
     def tiles(self) -> list[tuple[str, str, str, int, float | None]]:
         """For the treemap: ID, parent's ID, name, subscribers and change."""
         return [
-            (each.label_id, each.label_id[:-ID_DIGITS], split_path(each.label)[-1], each.counts[-1], each.change)
+            (each.label_id, each.label_id[:-ID_DIGITS], split_path(each.label)[-1], each.subscribers, each.change)
             for each in self.labels
-            if each.counts[-1]
         ]
 
     def movers(self, top: int) -> list[Trend]:
-        """The deepest labels that rose most, then those that fell most; with one period, the largest."""
+        """The deepest labels that moved most, from the largest rise to the largest fall; with no changes, by size."""
         parents = {each.label_id[:-ID_DIGITS] for each in self.labels}
-        leaves = sorted((each for each in self.labels if each.label_id not in parents), key=lambda each: -each.surprise)
-        falling = [each for each in leaves if each.surprise < 0][-(top // 2) :]
-        return [each for each in leaves if each.surprise > 0][: top - len(falling)] + falling
+        leaves = [each for each in self.labels if each.label_id not in parents]
+        if not self.has_changes:
+            return sorted(leaves, key=lambda each: -each.subscribers)[:top]
+        moved = sorted((each for each in leaves if each.change), key=lambda each: -each.surprise)[:top]
+        return sorted(moved, key=lambda each: -(each.change or 0))

@@ -1,27 +1,29 @@
 """The tour: each step does the work of one command on the sample, and tells what came of it."""
 
-import io
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stderr
 from pathlib import Path
 
 from aislemap.errors import AislemapError, NotFoundError
 from aislemap.formats.categories import split_path
 from aislemap.formats.tables import read_batches
+from aislemap.ports.extractor import FIXED, LabelOptions
 from aislemap.ports.profile import Rule
 from aislemap.ports.recommender import Answer, MatchOptions, NextOptions, RuleOptions, SearchOptions
 from aislemap.ports.taxonomy import CONFIDENT
+from aislemap.privacy.consent_lists import ConsentSource
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
-from aislemap_app.engines.engine import LocalEngine
+from aislemap.storage.events import EventLog
 from aislemap_app.frontends.console.pages import report
 from aislemap_app.frontends.console.services import Services
 from aislemap_app.frontends.demo.sample import BASE_STORE, CRAWLED_STORE, SUBSCRIBERS, WEEKS, Sample
 from aislemap_app.frontends.demo.shop import local_shop
-from aislemap_app.workflows import catalog, recrawl
-from aislemap_app.workflows.label.run import LabelRequest, label
+from aislemap_app.wiring import recrawl
+from aislemap_app.wiring.runs import label_logs
+from aislemap_app.workflows import catalog
+from aislemap_app.workflows.label.run import LabelRequest
 from aislemap_app.workflows.label.summary import RECRAWL_MISS_RATE, RunSummary
 from aislemap_app.workflows.label.waiting import missing_items
 from extractor_svc.layouts import load_layout
@@ -104,10 +106,10 @@ class Tour:
             waiting = self._waiting()
             rate = f"{summary.stores[CRAWLED_STORE].miss_rate:.1%}, over the limit of {RECRAWL_MISS_RATE:.0%}"
             yield f"Week {WEEKS} brings new items: {CRAWLED_STORE}'s miss rate is {rate}. {waiting} records wait."
-            with redirect_stderr(io.StringIO()) as messages:
-                found = sum(crawl.tally.items for crawl in recrawl.after_run(settings, summary))
+            messages: list[str] = []
+            found = sum(crawl.tally.items for crawl in recrawl.after_run(settings, summary, messages.append))
         if not found:
-            raise AislemapError(f"the crawler got nothing from the demo's shop at {url}. {messages.getvalue()}")
+            raise AislemapError(f"the crawler got nothing from the demo's shop at {url}. {' '.join(messages)}")
         yield f"The crawler fetched {found} items from a shop that the demo serves on loopback."
         yield f"{waiting - self._waiting()} waiting records were labelled, and {self._waiting()} still wait."
 
@@ -159,11 +161,11 @@ class Tour:
         return Settings(self._home, {f"AISLEMAP_CRAWLER_{name.upper()}": value for name, value in crawler.items()})
 
     def _labelled(self, settings: Settings, logs: list[Path]) -> RunSummary:
-        request = LabelRequest(list(map(str, logs)), load_layout("squid"), str(self._sample.consent))
-        return label(settings, request, LocalEngine(settings))
+        options = LabelOptions(ConsentSource(str(self._sample.consent)), [FIXED])
+        return label_logs(settings, LabelRequest(list(map(str, logs)), load_layout("squid"), options), "local")
 
     def _waiting(self) -> int:
-        return int(missing_items(self._settings()).filter(store=CRAWLED_STORE)["records"].sum())
+        return int(missing_items(EventLog(self._settings())).filter(store=CRAWLED_STORE)["records"].sum())
 
     def _keenest(self, subscribers: list[str], kind: str) -> str:
         """The busiest of those who looked at this kind of product."""

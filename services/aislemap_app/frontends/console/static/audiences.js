@@ -1,116 +1,127 @@
-// The audience builder: a form that stands for a rule, sized as it is typed.
+// The audiences' page: a draft that is sized as it is typed, and the saved ones. Nothing here clears the draft.
 
-import { call } from "./api.js";
+import { call, element, post, redrawn } from "./api.js";
+import { addCondition, explained, readRule, writeRule } from "./rule-form.js";
 
 const PAUSE_MS = 200;
-const LIMITS = { category: ["within_days", "min_views", "min_weight"], audience: [], look_alike: ["size"] };
+const SUFFIXES = { csv: "csv", parquet: "parquet", openrtb: "jsonl" };
 const byId = (id) => document.getElementById(id);
-const { minShown, minExported } = byId("audiences").dataset;
-const form = byId("rule");
+const { minShown, minExported } = byId("builder").dataset;
+const rowOf = (name) => [...document.querySelectorAll("#audiences [data-name]")].find((row) => row.dataset.name === name);
+let editing = {}; // the name and revision of the audience that the draft came from
 let timer;
 let asked = 0;
 
-function addCondition(rule = { category: "" }) {
-  const row = byId("condition").content.firstElementChild.cloneNode(true);
-  const inner = rule.not ?? rule;
-  const kind = Object.keys(LIMITS).find((name) => name in inner);
-  const values = { sense: rule.not ? "not" : "", kind, value: inner[kind], ...inner };
-  for (const field of row.elements) field.value = values[field.name] ?? field.value;
-  row.querySelector("[data-remove]").onclick = () => {
-    row.remove();
-    changed();
-  };
-  byId("conditions").append(row);
-}
-
-function readCondition({ elements: fields }) {
-  const kind = fields.kind.value;
-  const limits = LIMITS[kind].filter((name) => fields[name].value).map((name) => [name, fields[name].valueAsNumber]);
-  const rule = { [kind]: fields.value.value.trim(), ...Object.fromEntries(limits) };
-  return rule[kind] ? [fields.sense.value ? { not: rule } : rule] : [];
-}
-
-function readRule() {
-  const parts = [...byId("conditions").children].flatMap(readCondition);
-  return parts.length > 1 ? { [form.elements.join.value]: parts } : parts[0];
-}
-
 function changed() {
-  for (const row of byId("conditions").children) {
-    const kind = row.elements.kind.value;
-    row.elements.value.setAttribute("list", kind === "category" ? "labels" : "names");
-    for (const limits of row.querySelectorAll("[data-for]")) limits.hidden = limits.dataset.for !== kind;
-  }
   byId("size").classList.add("stale");
+  byId("saved").textContent = "";
   clearTimeout(timer);
-  timer = setTimeout(measure, PAUSE_MS, readRule(), ++asked);
+  timer = setTimeout(measure, PAUSE_MS, ++asked);
 }
 
-async function measure(rule, question) {
-  byId("json").textContent = rule ? JSON.stringify(rule, null, 2) : "";
-  let [size, share, about, problem] = ["–", 0, "Choose a category.", ""];
+function described({ members, population, as_of: day, age_days: age }) {
+  return [
+    population && `of ${population.toLocaleString("en")} subscribers`,
+    `on data as of ${day}, ${age ? `${age.toLocaleString("en")} day${age === 1 ? "" : "s"} old` : "today"}`,
+    members < minExported && `Too small to export: that needs ${minExported} members.`,
+  ].filter(Boolean).join("\n");
+}
+
+async function measure(question) {
+  let rule, size, failure;
   try {
-    if (rule) {
-      const { members, population, as_of: day } = await call("audiences/size", rule);
-      size = members?.toLocaleString("en") ?? `<${minShown}`;
-      share = members / (population ?? 1);
-      about = `${population ? `of ${population.toLocaleString("en")} subscribers\n` : ""}as of ${day}`;
-      if (members < minExported) about += `\nAn export needs ${minExported} members.`;
-    }
+    rule = readRule();
+    size = rule && (await call("audiences/size", rule));
   } catch (error) {
-    [about, problem] = ["", error.message];
+    failure = error;
   }
   if (question !== asked) return; // a later change has its own answer coming
-  Object.assign(byId("size"), { textContent: size, className: "" });
-  byId("share").value = share;
-  byId("about").textContent = about;
-  byId("problem").textContent = problem;
+  byId("json").textContent = rule ? JSON.stringify(rule, null, 2) : "";
+  byId("size").textContent = size ? (size.members?.toLocaleString("en") ?? `<${minShown}`) : "–";
+  byId("size").classList.remove("stale");
+  byId("share").value = size ? size.members / (size.population ?? 1) : 0;
+  byId("about").textContent = size ? described(size) : failure ? "" : "Choose a category.";
+  byId("problem").textContent = failure ? explained(failure) : "";
 }
 
-function edit(name, rule) {
-  const parts = rule.all ?? rule.any ?? [rule];
-  const fitsRow = (part) => Object.keys(LIMITS).some((kind) => kind in (part.not ?? part));
-  if (!parts.every(fitsRow)) throw new Error("This rule is nested deeper than the form goes: edit it as a file.");
-  byId("conditions").replaceChildren();
-  parts.forEach(addCondition);
-  form.elements.join.value = rule.any ? "any" : "all";
-  byId("save").elements.audience.value = editing = name;
+const refresh = async () => byId("audiences").replaceWith(await redrawn("#audiences"));
+
+async function save(name, replaces = name === editing.name ? editing.revision : 0) {
+  const rule = readRule();
+  if (!rule) throw new Error("Choose a category first.");
+  try {
+    editing = await call("audiences/save", { name, rule, replaces });
+  } catch (error) {
+    if (error.reason !== "CONFLICT") throw error;
+    await refresh();
+    const theirs = rowOf(name);
+    const question = theirs ? `Its rule is: ${theirs.cells[1].innerText}\n\nReplace it with yours?` : "Save yours all the same?";
+    if (!confirm(`${error.message}\n${question}`)) throw error;
+    return save(name, Number(theirs?.dataset.revision ?? 0));
+  }
+  await refresh();
+  byId("problem").textContent = "";
+  byId("saved").textContent = `Saved “${name}”.`;
+}
+
+function edit({ name, revision }, rule) {
+  writeRule(rule);
+  editing = { name, revision: Number(revision) };
+  byId("save").elements.audience.value = name;
+  byId("rule").elements.join.focus();
   changed();
 }
 
-async function save(name) {
-  const rule = readRule();
-  if (!rule) throw new Error("Choose a category first.");
-  const isTaken = name !== editing && [...byId("names").options].some((option) => option.value === name);
-  if (isTaken && !confirm(`Replace the audience “${name}”?`)) return;
-  await call("audiences/save", { name, rule });
-  location.reload();
+async function rename({ name }) {
+  const wanted = prompt(`A new name for “${name}”`, name);
+  if (wanted === null) return;
+  const renamed = await call("audiences/rename", { name, new_name: wanted });
+  if (editing.name === name) byId("save").elements.audience.value = editing.name = renamed.name;
+  await refresh();
+  rowOf(renamed.name)?.querySelector("[data-rename]").focus();
 }
 
-async function remove(name) {
+async function remove({ name, revision }) {
   if (!confirm(`Delete the audience “${name}”?`)) return;
-  await call("audiences/delete", { name });
-  location.reload();
+  await call("audiences/delete", { name, replaces: Number(revision) });
+  if (editing.name === name) editing = {};
+  await refresh();
 }
 
-const handler = (work) => async (event) => {
+async function download({ name }, { recipient, format, changes }) {
+  const response = await post("audiences/export", { name, recipient: recipient.value, format: format.value, changes: changes.checked });
+  const { as_of: day, added, removed } = JSON.parse(response.headers.get("Aislemap-Summary"));
+  const file = `${name}${changes.checked ? " changes" : ""} ${day}.${SUFFIXES[format.value]}`;
+  element("a", { href: URL.createObjectURL(await response.blob()), download: file }).click();
+  const rows = changes.checked ? `${added} to add and ${removed} to remove` : `${added} members`;
+  return `${rows}, on data as of ${day}.`;
+}
+
+async function onRow(event, work) {
   event.preventDefault();
+  const { dataset } = event.target.closest("[data-name]");
+  const say = (textContent, className) => Object.assign(rowOf(dataset.name)?.querySelector("output") ?? byId("problem"), { textContent, className });
   try {
-    await work(event.target);
+    const said = await work(dataset);
+    if (said) say(said, "quiet");
   } catch (error) {
-    byId("problem").textContent = error.message;
+    if (error.reason === "CONFLICT") await refresh();
+    say(error.message, "warning");
   }
-  byId("builder").scrollIntoView({ block: "nearest" });
-};
-
-let editing = "";
-form.oninput = changed;
-form.onsubmit = handler(changed);
-byId("add").onclick = () => addCondition();
-byId("save")?.addEventListener("submit", handler(({ elements }) => save(elements.audience.value.trim())));
-for (const row of document.querySelectorAll("#audiences [data-name]")) {
-  const { name } = row.dataset;
-  row.querySelector("[data-rule]")?.addEventListener("click", handler(({ dataset }) => edit(name, JSON.parse(dataset.rule))));
-  row.querySelector("[data-delete]")?.addEventListener("click", handler(() => remove(name)));
 }
+
+document.addEventListener("click", (event) => {
+  const { dataset } = event.target;
+  if (dataset.rule) onRow(event, (audience) => edit(audience, JSON.parse(dataset.rule)));
+  else if ("rename" in dataset) onRow(event, rename);
+  else if ("delete" in dataset) onRow(event, remove);
+});
+document.addEventListener("submit", (event) => {
+  const { id, dataset, elements } = event.target;
+  event.preventDefault();
+  if ("export" in dataset) onRow(event, (audience) => download(audience, elements));
+  if (id === "save") save(elements.audience.value.trim()).catch((error) => (byId("problem").textContent = explained(error)));
+});
+byId("rule").oninput = changed;
+byId("add").onclick = () => addCondition().elements.value.focus();
 addCondition();
