@@ -49,14 +49,13 @@ class Listening(Section, frozen=True):
     port: Port = 0  # 0 takes any free port
     health_port: Port = 0  # plain HTTP, for probes and Prometheus; 0 opens none
 
+    def other_users(self) -> Sequence[str]:
+        """The accounts that are answered without TLS, beside the server's own."""
+        return ()
 
-def serve(
-    settings: Settings, where: Listening, app: ASGIApp, on_ready: Callable[[str], None], other_users: Sequence[str] = ()
-) -> None:
-    """Calls `on_ready` with the URL, and serves until SIGTERM or Ctrl-C.
 
-    Without TLS it answers only its own user, and those of these accounts that exist.
-    """
+def serve(settings: Settings, where: Listening, app: ASGIApp, on_ready: Callable[[str], None]) -> None:
+    """Calls `on_ready` with the URL, and serves until SIGTERM or Ctrl-C."""
     tls = _mutual_tls(settings)
     if not tls and not is_loopback(where.host):
         raise RefusedError(f"serving on {where.host} needs mutual TLS: run `aislemap certs`, then pass --tls")
@@ -64,7 +63,7 @@ def serve(
         peers.check_users_are_told_apart()
     config = uvicorn.Config(
         app,
-        http=_identifying({os.geteuid(), *_user_ids(other_users)}),
+        http=_identifying({os.geteuid(), *_user_ids(where.other_users())}),
         ws="none",
         lifespan="off",
         log_config=None,

@@ -28,4 +28,4 @@ def command(
         click.echo(open_profiles(settings).collector_secret())
     else:
         options = settings.section("collect", CollectSettings)
-        listen(settings, options, Collector(settings, options), options.proxy_users)
+        listen(settings, options, Collector(settings, options))

@@ -1,7 +1,7 @@
 """The options and the start-up that `console` and `collect` share."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -42,10 +42,10 @@ def settings_with(section: str, tls: str | None, **flags: object) -> Settings:
     return Settings(environment={**os.environ, **given})
 
 
-def listen(settings: Settings, where: "Listening", app: "ASGIApp", other_users: Sequence[str] = ()) -> None:
+def listen(settings: Settings, where: "Listening", app: "ASGIApp") -> None:
     from aislemap.rpc.telemetry import log_as_json
     from aislemap_app.frontends.web import serve
 
     log_as_json("info")
     with suppress(KeyboardInterrupt):
-        serve(settings, where, app, click.echo, other_users)
+        serve(settings, where, app, click.echo)

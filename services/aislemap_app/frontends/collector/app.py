@@ -36,10 +36,13 @@ class CollectSettings(web.Listening, frozen=True):
 
     port: web.Port = 7081
     origins: tuple[str, ...] = ()
-    proxy_users: tuple[str, ...] = ("www-data", "nginx", "apache", "caddy")  # accounts that may connect without TLS
+    proxy_users: tuple[str, ...] = ("www-data", "nginx", "apache", "caddy")  # the accounts that web servers run as
     proxies: Annotated[int, msgspec.Meta(ge=0)] = 1
     session_limit: _Limit = 600  # actions a minute
     address_limit: _Limit = 12_000  # a carrier puts thousands of visitors behind one address
+
+    def other_users(self) -> tuple[str, ...]:
+        return self.proxy_users
 
 
 class Collector:

@@ -1,5 +1,6 @@
 """What the console's scripts may ask for, each with the role that the RPC behind it needs."""
 
+import threading
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
@@ -11,6 +12,7 @@ from aislemap.ports.profile import Audience, Rule
 from aislemap.ports.taxonomy import Correction, Revision
 from aislemap.settings import Section
 from aislemap.v1.common_pb2 import ROLE_ADMIN, ROLE_READER, ROLE_WRITER, Role
+from aislemap_app.frontends.console import hosts
 from aislemap_app.frontends.console.services import Services
 
 _OFFERED_LABELS = 30
@@ -62,11 +64,13 @@ class _Export(Section, frozen=True):
 class Api:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._deciding = threading.Lock()
         self.calls = {
             "/api/labels": Call(ROLE_READER, _LabelSearch, self._labels),
             "/api/explain": Call(ROLE_READER, _StorePath, lambda at: services.taxonomy.explain(at.category, at.store)),
             "/api/correct": Call(ROLE_WRITER, Correction, self._correct),
             "/api/undo": Call(ROLE_WRITER, _Version, self._undo),
+            "/api/hosts/decide": Call(ROLE_WRITER, hosts.HostDecision, self._decide_host),
             "/api/audiences/size": Call(ROLE_READER, Rule, lambda rule: services.audiences.size(rule)),
             "/api/audiences/save": Call(ROLE_WRITER, _NamedRule, self._save),
             "/api/audiences/rename": Call(ROLE_WRITER, _Renaming, self._rename),
@@ -85,6 +89,11 @@ class Api:
     def _undo(self, undone: _Version) -> Revision:
         self._services.audit("undo", version=undone.version)
         return self._services.taxonomy.undo(undone.version)
+
+    def _decide_host(self, decision: hosts.HostDecision) -> str:
+        self._services.audit("host", host=decision.host, category=decision.category)
+        with self._deciding:
+            return hosts.decide(self._services.sites, decision)
 
     def _save(self, named: _NamedRule) -> Audience:
         self._services.audit("audience save", audience=named.name)

@@ -36,6 +36,7 @@ PAGES = {
     "/runs": Layout("Runs", ["outcomes", "coverage", "runs", "missed", "crawls", "tags"]),
     "/patterns": Layout("Patterns", ["rules", "paths"]),
     "/review": Layout("Review", ["review"], ("review.js",)),
+    "/hosts": Layout("Hosts", ["hosts"], ("hosts.js",)),
     "/audiences": Layout("Audiences", ["builder", "audiences"], ("audiences.js",)),
 }
 _REPORT = Layout("Report", [*PAGES["/"].panels, "runs", "missed", "crawls", "rules", "paths", "review", "audiences"])

@@ -9,6 +9,7 @@ from aislemap.errors import BadInputError, NotFoundError, RefusedError
 from aislemap.ports.profile import TREND_DAYS, Audience, Overview, Rule, Size
 from aislemap.ports.recommender import RuleOptions
 from aislemap.ports.taxonomy import MappingQuery, MappingStatus
+from aislemap_app.frontends.console import hosts
 from aislemap_app.frontends.console.counts import Records
 from aislemap_app.frontends.console.services import Services
 from aislemap_app.frontends.console.trends import PERIODS, Trends
@@ -27,6 +28,7 @@ class Choices(msgspec.Struct, frozen=True, omit_defaults=True):
     run: str = ""  # empty for the latest
     store: str = ""
     category: str = ""
+    host: str = ""
     search: Annotated[str, msgspec.Meta(max_length=1000)] = ""
     status: MappingStatus | None = None
     offset: Annotated[int, msgspec.Meta(ge=0, lt=1 << 30)] = 0
@@ -112,6 +114,18 @@ class Panels:
         status = choices.status or ("any" if choices.search.strip() or choices.category else "doubtful")
         query = MappingQuery(choices.search, choices.store, choices.category, status, choices.offset, _REVIEWS)
         return {"found": self._services.taxonomy.search_mappings(query), "query": query}
+
+    def hosts(self) -> Values:
+        choices, sites = self._choices, self._services.sites
+        text = choices.search.strip().lower()
+        status = choices.status or ("any" if text else "doubtful")
+        if choices.host:
+            found = hosts.one_host(sites, choices.host)
+        else:
+            found = hosts.unknown_hosts(sites, text) if status != "decided" else []
+            found += hosts.decided_hosts(sites, text) if status != "doubtful" else []
+        found = found or hosts.one_host(sites, text)
+        return {"hosts": found[choices.offset :][:_REVIEWS], "total": len(found), "status": status, "limit": _REVIEWS}
 
     def builder(self) -> Values:
         return {}

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from aislemap.ports.crawler import Crawler
 from aislemap.ports.profile import Audiences, Overview, Profiles
 from aislemap.ports.recommender import Recommender
+from aislemap.ports.sites import Sites
 from aislemap.ports.taxonomy import TaxonomyService
 from aislemap.privacy.audit import ACTOR
 from aislemap.settings import Settings
@@ -16,6 +17,7 @@ from aislemap_app.wiring.crawler import open_crawler
 from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_profiles
 from aislemap_app.wiring.recommender import open_recommender
 from aislemap_app.wiring.runs import EmbeddedRuns, RemoteRuns, open_runs
+from aislemap_app.wiring.sites import open_sites
 from aislemap_app.wiring.taxonomy import open_taxonomy
 
 T = TypeVar("T")
@@ -45,6 +47,10 @@ class Services:
     @cached_property
     def taxonomy(self) -> TaxonomyService:
         return open_taxonomy(self.settings)
+
+    @cached_property
+    def sites(self) -> Sites:
+        return open_sites(self.settings)
 
     @cached_property
     def recommender(self) -> Recommender:
