@@ -43,6 +43,7 @@ class Labelled(NamedTuple):
 
 def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Environment) -> Labelled:
     batch = Batch(records)
+    given = len(batch)
     for stage in stages:
         entered, began = len(batch), time.perf_counter()
         stage(batch, environment)
@@ -50,9 +51,10 @@ def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Envi
         batch.counts.stages[stage.__name__] = StageCounts(entered, entered - len(batch), time.perf_counter() - began)
     rows = batch.rows.drop("store_number", "category", VERDICT)
     batch.counts.site_events = int((rows["kind"] == "site").sum())
-    batch.rows = rows.select("line", "label_id")
-    batch.end(Outcome.AWAITING_LABEL, batch["label_id"].is_null())
-    batch.end(Outcome.LABELLED, batch["label_id"].is_not_null())
+    batch.rows, waits = rows.select("line"), rows["label_id"].is_null()
+    batch.end_each({Outcome.AWAITING_LABEL: waits, Outcome.LABELLED: ~waits})
+    if (ended := sum(batch.counts.outcomes.values())) != given:
+        raise RuntimeError(f"{given} records went into the stages, and {ended} have an outcome")
     return Labelled(rows, batch.rejects, batch.counts)
 
 

@@ -28,5 +28,11 @@ def read_actions(path: Path, asked: EventImport) -> Iterator[pl.DataFrame]:
     return (table.actions(rows, origin, asked) for rows in tables.read_batches(path, table.COLUMNS, options))
 
 
+def given_actions(rows: pl.DataFrame, asked: EventImport) -> pl.DataFrame:
+    """Of a plain table that is in no file."""
+    cells = tables.read_frame(rows, table.COLUMNS, TableOptions(columns=asked.columns))
+    return table.actions(cells, "the table", asked)
+
+
 def _header(path: Path, encoding: str) -> set[str]:
     return set(next(tables.read_batches(path, options=TableOptions(encoding))).columns)

@@ -47,7 +47,6 @@ class Importing(NamedTuple):
     survey: Survey
     store_names: Mapping[str, str]  # by the files' spelling
     stated_store: str | None  # of every event that names none
-    only_store: str | None  # of those whose URL names none either
     suppressed: pl.Series  # pseudonyms
 
     def label(self, actions: pl.DataFrame) -> Labelled:
@@ -59,13 +58,14 @@ class Importing(NamedTuple):
         urls = pl.repeat("", actions.height, eager=True).scatter(read["row"], read["url"])
         codes = pl.repeat(NO_HOST, actions.height, dtype=pl.Int64, eager=True).scatter(read["row"], read["code"])
         hosting = pl.Series([*extractor.store_names, None]).gather(extractor.store_of_code[codes.to_numpy()])
-        # An item's ID counts on any host, such as that of a checkout.
+        # With one store in the catalogue, an item's ID counts on any host, such as that of a checkout.
+        in_catalogue = self.environment.labeler.stores()
         otherwise = pl.when(pl.col("item_id").is_not_null() | (urls == "") | urls.str.starts_with("/"))
         store = pl.coalesce(
             pl.col("store").replace(self.store_names),
             pl.lit(self.stated_store),
             hosting,
-            otherwise.then(pl.lit(self.only_store)),
+            otherwise.then(pl.lit(in_catalogue[0] if len(in_catalogue) == 1 else None)),
         )
         numbers = {name: number for number, name in enumerate(extractor.store_names)}
         page_kind = pl.lit(None if self.survey.names_viewed_items else "view")

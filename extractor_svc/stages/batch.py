@@ -1,5 +1,7 @@
 """The one batch that flows through the stages: the records that have no outcome yet, and the counts of the others."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
@@ -47,18 +49,25 @@ class Batch:
         if wrong := {name: kind for name, kind in self.rows.schema.items() if BATCH_SCHEMA.get(name) != kind}:
             raise TypeError(f"a batch cannot have the columns {wrong}")
 
-    def end(self, outcome: Outcome, which: Mask) -> pl.DataFrame:
-        """Takes rows out. A record has its outcome when its last row goes."""
-        if not which.any():
-            return self.rows.clear()
-        before, ended = len(self), self.rows.select("line").filter(which)
-        self.rows = self.rows.filter(~which)
-        self.counts.outcomes[outcome.name.lower()] += before - len(self)
-        return ended
+    def end(self, outcome: Outcome, which: Mask) -> None:
+        self.end_each({outcome: which})
+
+    def end_each(self, reasons: Mapping[Outcome, Mask]) -> None:
+        """Takes out the rows of each mask in turn. A record has its outcome when its last row goes."""
+        stays, records = np.ones(self.rows.height, bool), len(self)
+        for outcome, which in reasons.items():
+            if which.any():
+                stays &= ~np.asarray(which)
+                left = self["line"].filter(stays).n_unique() if self._has_several else int(np.count_nonzero(stays))
+                self.counts.outcomes[outcome.name.lower()] += records - left
+                records = left
+        if not stays.all():
+            self.rows = self.rows.filter(stays)
 
     def reject(self, reason: str, which: Mask) -> None:
-        if lines := self.end(Outcome.MALFORMED, which)["line"].unique(maintain_order=True).to_list():
-            self.rejects.setdefault(reason, []).extend(lines)
+        if which.any():
+            self.rejects.setdefault(reason, []).extend(self["line"].filter(which).unique(maintain_order=True))
+            self.end(Outcome.MALFORMED, which)
 
     def set(self, **columns: pl.Series) -> None:
         self.rows = self.rows.with_columns(**columns)

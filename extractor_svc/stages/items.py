@@ -57,9 +57,9 @@ def pages(batch: Batch, environment: Environment) -> None:
     batch.count_by_store("host_only", names, is_host_only)
     batch.count_by_store("query_stripped", names, is_unnamed & batch["url"].str.ends_with("?"))
     batch.drop("url", "protocol", "bytes")
-    batch.end(Outcome.OTHER_SITE, is_elsewhere)
-    batch.end(Outcome.STORE_HOST_ONLY, is_host_only.filter(~is_elsewhere))
-    batch.end(Outcome.STORE_PAGE, batch["kind"].is_null())
+    batch.end_each(
+        {Outcome.OTHER_SITE: is_elsewhere, Outcome.STORE_HOST_ONLY: is_host_only, Outcome.STORE_PAGE: is_unnamed}
+    )
 
 
 def sensitive_items(batch: Batch, environment: Environment) -> None:

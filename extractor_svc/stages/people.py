@@ -31,7 +31,7 @@ def leases(batch: Batch, environment: Environment) -> None:
 
 def consent(batch: Batch, environment: Environment) -> None:
     ids, terms = batch["subscriber"], environment.consent
-    hashed = environment.pseudonyms.of(ids)
+    hashed = environment.pseudonyms.of(ids) if terms.needs_pseudonyms else None
     batch.end(Outcome.NO_CONSENT, ~terms.allows(ids, hashed, batch["start"]))
 
 

@@ -22,19 +22,24 @@ def hosts(batch: Batch, environment: Environment) -> None:
 
 
 def views(batch: Batch, environment: Environment) -> None:
-    batch.end(Outcome.DENIED, batch["denied"] | _has_status(batch, _REFUSALS))
-    batch.end(Outcome.FAILED, ((batch["status"] == _NO_ANSWER) | (batch["status"] >= _FIRST_ERROR)).fill_null(False))
-    batch.end(Outcome.HEAD_OR_OPTIONS, (batch["method"] == "HEAD") | (batch["method"] == "OPTIONS"))
-    batch.end(Outcome.CRAWLER, are_crawlers(batch["agent"]))
+    reasons = why_no_view(batch.rows)
     batch.drop("denied", "method", "agent")
+    batch.end_each(reasons)
+
+
+def why_no_view(records: pl.DataFrame) -> dict[Outcome, pl.Series]:
+    """Of several that hold for a record, the first is its outcome."""
+    status, method = records["status"], records["method"]
+    return {
+        Outcome.DENIED: records["denied"] | status.is_in(_REFUSALS).fill_null(False),
+        Outcome.FAILED: ((status == _NO_ANSWER) | (status >= _FIRST_ERROR)).fill_null(False),
+        Outcome.HEAD_OR_OPTIONS: (method == "HEAD") | (method == "OPTIONS"),
+        Outcome.CRAWLER: are_crawlers(records["agent"]),
+    }
 
 
 def redirects(batch: Batch, environment: Environment) -> None:
     """On a network the redirect to HTTPS is all that shows of a view; and a cart answers success with one."""
     if environment.own_site:
-        batch.end(Outcome.REDIRECTED, _has_status(batch, _REDIRECTS) & (batch["kind"] != "cart").fill_null(False))
+        batch.end(Outcome.REDIRECTED, (batch["status"].is_in(_REDIRECTS) & (batch["kind"] != "cart")).fill_null(False))
     batch.drop("status")
-
-
-def _has_status(batch: Batch, statuses: list[int]) -> pl.Series:
-    return batch["status"].is_in(statuses).fill_null(False)

@@ -14,13 +14,14 @@ def sites(batch: Batch, environment: Environment) -> None:
         return
     from extractor_svc.unknown_hosts import tally
 
-    rows = batch["kind"].is_null().arg_true()
-    records = batch.rows.select("subscriber", "start", "url", "protocol", "bytes")[rows]
+    # An item's page is not the site's event, but it tells what its neighbours in time are.
+    records, is_unnamed = batch.rows.select("subscriber", "start", "url", "bytes"), batch["kind"].is_null()
     judged = environment.visits.judge(records)
+    judged = judged.with_columns(fate=pl.when(is_unnamed).then("fate"))
     batch.counts.unknown_hosts = tally(records, judged)
-    fates = judged["fate"].clear(batch.rows.height).scatter(rows, judged["fate"])
-    found = judged.select(*LABEL_SCHEMA, pl.lit("").alias(VERDICT), row=rows, store="domain", kind=pl.lit("site"))
-    batch.fill(found.filter(judged["fate"] == "visit"))
-    is_sensitive = fates.eq_missing("sensitive")
-    batch.end(Outcome.SENSITIVE, is_sensitive)
-    batch.end(Outcome.BACKGROUND, fates.filter(~is_sensitive).eq_missing("background"))
+    visits = judged.with_row_index("row").filter(fate="visit")
+    batch.fill(visits.select("row", *LABEL_SCHEMA, pl.lit("").alias(VERDICT), store="domain", kind=pl.lit("site")))
+    fates = judged["fate"]
+    batch.end_each(
+        {Outcome.SENSITIVE: fates.eq_missing("sensitive"), Outcome.BACKGROUND: fates.eq_missing("background")}
+    )

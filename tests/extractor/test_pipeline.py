@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from aislemap.errors import RefusedError
 from aislemap.privacy.consent import ConsentLedger
 from aislemap.privacy.pseudonyms import Pseudonyms
-from extractor_svc import pseudonym_cache
+from extractor_svc import pipeline, pseudonym_cache
 from extractor_svc.crawlers import are_crawlers
 from extractor_svc.pipeline import Labelling, run_stages
 from tests.app.logs import import_items, write
@@ -108,6 +108,15 @@ def test_a_stage_that_breaks_the_schema_is_caught(labelling):
 
     with pytest.raises(TypeError, match="line"):
         run_stages([careless], pl.DataFrame({"line": [1]}), labelling._environment)
+
+
+def test_a_stage_that_loses_a_record_is_caught(labelling, monkeypatch):
+    def careless(batch, environment):
+        batch.rows = batch.rows.head(1)
+
+    monkeypatch.setattr(pipeline, "LOG_STAGES", [careless, *pipeline.LOG_STAGES])
+    with pytest.raises(RuntimeError, match="2 records went into the stages, and 1"):
+        through(labelling, {}, {})
 
 
 def test_only_the_layout_and_the_use_of_leases_change_what_records_mean(settings, labelling, tmp_path):

@@ -7,8 +7,12 @@ import pytest
 
 import aislemap
 from aislemap import errors
+from aislemap.ports.extractor import LabelOptions
+from aislemap.storage.events import EventLog
 from aislemap.v1 import extractor_pb2 as pb
 from aislemap_app.wiring.extractor import embedded_extractor
+from extractor_svc.shards import ShardTask
+from tests.extractor.batches import stages
 from tests.infra import workload
 
 URLS = ["https://item.jd.com/100012043978.html", "http://example.com/", " ", "http://item.jd.com/7\n.html?q=手机"]
@@ -37,7 +41,7 @@ def test_each_way_to_extract(serve, settings):
 
 
 @pytest.mark.parametrize("shared_home", [True, False])
-def test_commands_give_the_same_against_a_server(serve, cli, inputs, tmp_path, shared_home):
+def test_commands_give_the_same_against_a_server(serve, cli, inputs, tmp_path, home, shared_home):
     (tmp_path / "key").write_bytes(b"k" * 32)
     with (tmp_path / "logs" / "0.txt").open("a") as log:
         log.write("001010000000001|cut short\n")
@@ -50,7 +54,7 @@ def test_commands_give_the_same_against_a_server(serve, cli, inputs, tmp_path, s
 
         imported = output("catalog", "import", tmp_path / "catalog.tsv")
         summary = json.loads(output("label", *inputs))
-        for varying in ("run", "started", "seconds", "records_per_second", "shards_by_worker"):
+        for varying in ("run", "started", "seconds", "records_per_second", "shards_by_worker", "stages"):
             del summary[varying]
         return [
             imported,
@@ -66,7 +70,8 @@ def test_commands_give_the_same_against_a_server(serve, cli, inputs, tmp_path, s
 
     expected = transcript(key | {"AISLEMAP_HOME": str(tmp_path / "embedded")})
     server = serve("extractor", "labeler", env=key)
-    caller = key if shared_home else {"AISLEMAP_HOME": str(tmp_path / "laptop")}
+    database = {"AISLEMAP_DATABASE_URL": f"sqlite://{home}/state.sqlite"}
+    caller = key | database if shared_home else {"AISLEMAP_HOME": str(tmp_path / "laptop")}
     assert transcript(server.env | caller) == expected
     assert len(expected[-1]) > 400
     assert ("LabelLogs" in server.log, "RunShard" in server.log) == (not shared_home, shared_home)
@@ -100,16 +105,16 @@ def test_paths_outside_the_roots_are_refused(serve, cli, inputs, tmp_path, tmp_p
     assert last["item_id"] and (last["records"], last["subscribers"]) == (None, None)
 
 
-def test_a_replica_takes_only_tasks_that_a_driver_makes(serve):
+def test_a_replica_takes_only_tasks_that_a_driver_makes(serve, settings):
     extractor = aislemap.Client(serve("extractor").endpoint).extractor
-    layout = {"time_format": "iso", "separator": "|", "columns": {"subscriber": 1, "start": 2, "url": 3}}
-    task = {"id": "0" * 32, "run": "r", "pieces": [], "layout": layout, "consent": "all", "consent_digest": "all"}
-    task |= {"sites": False, "key_fingerprint": "", "labelled_at": "2027-01-01T00:00:00Z", "earlier": []}
+    terms = msgspec.structs.replace(stages(settings).terms, key_fingerprint="")
+    task = msgspec.to_builtins(ShardTask("0" * 32, EventLog(settings).state["identity"], "r", "a", terms, (), [], []))
+    leased = msgspec.structs.replace(terms, options=LabelOptions(leases=["/etc/hostname"]))
     for work, change, cause in [
         ("eval", {}, "runs only"),
         ("label_shard", {"pieces": 1}, "not a ShardTask"),
-        ("label_shard", {"id": "../commits/pending"}, "not one that a driver makes"),
-        ("label_shard", {"earlier": [{"path": "events/../../x.parquet", "rows": 1}]}, "not one that a driver makes"),
+        ("label_shard", {"id": "../commits/pending"}, "not a ShardTask"),
+        ("label_shard", {"terms": leased}, "roots"),
         ("label_shard", {}, "key is not the driver's"),
     ]:
         with pytest.raises(errors.AislemapError, match=cause):

@@ -1,12 +1,14 @@
 """Builds the stages of a labelling run from a worker's own settings, on whichever engine it runs."""
 
 import threading
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, StateError
 from aislemap.ports.extractor import FIXED, LabelOptions
+from aislemap.ports.stores import Store
 from aislemap.privacy.consent_check import Consent, load_consent, read_consent
 from aislemap.privacy.pseudonyms import Pseudonyms, load_pseudonyms
 from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
@@ -51,34 +53,43 @@ def open_labelling(settings: Settings, terms: Terms, run: str) -> Labelling:
         return _remember((settings.home, run), _labelling(settings, terms, pseudonyms, consent))
 
 
-def open_environment(settings: Settings, pseudonyms: Pseudonyms, consent: Consent) -> Environment:
+def open_environment(
+    settings: Settings,
+    options: LabelOptions,
+    timezone: str,
+    pseudonyms: Pseudonyms,
+    consent: Consent,
+    further_stores: Iterable[Store] = (),
+) -> Environment:
     """What the stages of logs and of imported events both need."""
-    stores, sensitivity = embedded_stores(settings).all(), current_sensitivity(settings)
+    stores = {store.name: store for store in further_stores} | embedded_stores(settings).all()
+    sensitivity = current_sensitivity(settings)
     sensitive = sensitivity.hosts_about([domain for store in stores.values() for domain in store.domains])
     return Environment(
-        Extractor(stores, sensitive), open_labeler(settings), PseudonymCache(pseudonyms), sensitivity, consent
+        Extractor(stores, sensitive),
+        open_labeler(settings),
+        PseudonymCache(pseudonyms),
+        sensitivity,
+        consent,
+        holders=open_holders(options, timezone),
+        fixed_addresses=FIXED in options.leases,
+        visits=_visits(settings, sensitivity) if options.sites else None,
     )
 
 
-def open_holders(options: LabelOptions, layout: Layout) -> "Holders | None":
+def open_holders(options: LabelOptions, timezone: str) -> "Holders | None":
     if set(options.leases) <= {FIXED}:
         return None
     if FIXED in options.leases:
         raise BadInputError(f"--leases is either {FIXED} or files, not both")
     from extractor_svc.leases.files import read_leases
 
-    return read_leases(options.leases, options.lease_seconds, layout.timezone)
+    return read_leases(options.leases, options.lease_seconds, timezone)
 
 
 def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent) -> Labelling:
-    options, environment = terms.options, open_environment(settings, pseudonyms, consent)
-    environment = environment._replace(
-        holders=open_holders(options, terms.layout),
-        fixed_addresses=FIXED in options.leases,
-        own_site=terms.layout.own_site,
-        visits=_visits(settings, environment.sensitivity) if options.sites else None,
-    )
-    return Labelling(terms, environment)
+    environment = open_environment(settings, terms.options, terms.layout.timezone, pseudonyms, consent)
+    return Labelling(terms, environment._replace(own_site=terms.layout.own_site))
 
 
 def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
