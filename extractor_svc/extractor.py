@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from aislemap.formats.arguments import many
 from aislemap.formats.hosts import covering_domain
 from aislemap.ports.labeler import Labeler
 from aislemap.ports.stores import Store
@@ -37,9 +38,7 @@ class Extractor:
 
     def extract(self, urls: Sequence[str]) -> pl.DataFrame:
         """`store` and `item_ids` for each URL, in order. The store is null where the URL names no item."""
-        if isinstance(urls, str):
-            raise TypeError("extract takes a list of URLs, not one")
-        records = read_urls(_texts(urls), self.hosts)
+        records = read_urls(_texts(many(urls, "urls")), self.hosts)
         numbers, found = self.store_of_code[records["code"].to_numpy()], [_FOUND.to_frame()]
         for number in np.unique(numbers[numbers != NO_STORE]).tolist():
             chosen, store = records.filter(numbers == number), self.stores[number]

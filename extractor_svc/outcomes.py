@@ -7,6 +7,9 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import astuple
 
+from aislemap.ports.sites import HostTally
+from extractor_svc.unknown_hosts import merged
+
 
 class Outcome(IntEnum):
     LABELLED = 0
@@ -56,6 +59,7 @@ class Counts(msgspec.Struct):
     stores: dict[str, StoreCounts] = {}
     site_events: int = 0
     stages: dict[str, StageCounts] = {}
+    unknown_hosts: list[HostTally] = []
 
     def add(self, other: "Counts") -> None:
         self.site_events += other.site_events
@@ -63,6 +67,7 @@ class Counts(msgspec.Struct):
             self.outcomes[name] += count
         _add_by_name(self.stores, other.stores)
         _add_by_name(self.stages, other.stages)
+        self.unknown_hosts = merged(self.unknown_hosts, other.unknown_hosts)
 
 
 def _add_by_name(totals: dict[str, _Tally], more: dict[str, _Tally]) -> None:

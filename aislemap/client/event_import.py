@@ -1,9 +1,8 @@
 """The client that imports events."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import polars as pl
-
+from aislemap.formats.arguments import Table, as_table, many
 from aislemap.ports.event_import import EventImport
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
@@ -21,14 +20,11 @@ class EventImportClient(ServiceClient[EventImportServiceStub]):
 
     def files(self, paths: Sequence[str], asked: EventImport, progress: Progress = unwatched) -> RunSummary:
         """Paths are the server's."""
-        if isinstance(paths, str):
-            raise TypeError("`paths` is a list of paths, not one")
-        return self._import(to_message(asked, ImportEventsRequest, paths=list(paths)), progress)
+        return self._import(to_message(asked, ImportEventsRequest, paths=many(paths, "paths")), progress)
 
-    def rows(self, rows: pl.DataFrame | Sequence[Mapping[str, object]], asked: EventImport) -> RunSummary:
+    def rows(self, rows: Table, asked: EventImport) -> RunSummary:
         """A plain table that fits one message."""
-        table = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
-        return self._import(to_message(asked, ImportEventsRequest, table=to_arrow(table)), unwatched)
+        return self._import(to_message(asked, ImportEventsRequest, table=to_arrow(as_table(rows, "rows"))), unwatched)
 
     def _import(self, request: ImportEventsRequest, progress: Progress) -> RunSummary:
         return self._run_job(self._stub.ImportEvents, request, RunSummary, progress)

@@ -106,9 +106,10 @@ def _as_rules_read_them(links: pl.Series) -> pl.Series:
 
 def _with_domains(store: Store, authorities: Iterable[str]) -> Store:
     domains = list(store.domains)
-    for authority in sorted(filter(None, authorities), key=lambda authority: (len(authority), authority)):
-        if not (host := host_of(unquote(authority)).removeprefix("www.")):
-            raise BadInputError(f"a link of the store {store.name} starts with {authority[:80]!r}, which is no host")
+    hosts = {host_of(unquote(authority)).removeprefix("www."): authority for authority in authorities if authority}
+    if "" in hosts:
+        raise BadInputError(f"a link of the store {store.name} starts with {hosts[''][:80]!r}, which is no host")
+    for host in sorted(hosts, key=lambda host: (len(host), host)):
         if not covering_domain(host, domains):
             domains.append(host)
         if len(domains) > MAX_DOMAINS:

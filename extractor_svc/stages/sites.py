@@ -7,13 +7,12 @@ from aislemap.privacy.withholding import VERDICT
 from extractor_svc.outcomes import Outcome
 from extractor_svc.stages.batch import Batch
 from extractor_svc.stages.environment import Environment
+from extractor_svc.unknown_hosts import tally
 
 
 def sites(batch: Batch, environment: Environment) -> None:
     if not environment.visits:
         return
-    from extractor_svc.unknown_hosts import tally
-
     # An item's page is not the site's event, but it tells what its neighbours in time are.
     records, is_unnamed = batch.rows.select("subscriber", "start", "url", "bytes"), batch["kind"].is_null()
     judged = environment.visits.judge(records)

@@ -22,9 +22,8 @@ from extractor_svc.pseudonym_cache import PseudonymCache
 from extractor_svc.stages.environment import Environment
 
 if TYPE_CHECKING:
-    from extractor_svc.visits import Visits
-
     from extractor_svc.leases.holders import Holders
+    from extractor_svc.visits import Visits
 
 _LOCK = threading.Lock()
 _of_last_run: dict[object, Labelling] = {}
@@ -93,9 +92,8 @@ def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent
 
 
 def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
-    from extractor_svc.visits import Visits
-
     from aislemap_app.wiring.sites import open_sites
+    from extractor_svc.visits import Visits
 
     return Visits(open_sites(settings), sensitivity)
 
