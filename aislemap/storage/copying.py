@@ -1,30 +1,24 @@
 """Copies all tables from one database to another, and all files from one file store to another."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from aislemap.storage import filesystem
 from aislemap.storage.database import Database
 
-_OF_THIS_DATABASE = ("locks", "migrated_files", "schemas")
+_OF_THIS_DATABASE = {"locks", "migrated_files", "schemas"}
 _BATCH_ROWS = 2000
 _FILES_AT_ONCE = 8
 
 
-def tables_of(database: Database) -> list[str]:
-    return [name for name in database.tables() if name not in _OF_THIS_DATABASE]
-
-
-def replace_tables(source: Database, frozen: Any, target: Database, tables: Collection[str]) -> int:
+def replace_tables(source: Database, frozen: Any, target: Database) -> int:
     """In one transaction, from the source's `frozen` connection. Both must have the same schemas. Counts the rows."""
     copied = 0
     with target.transaction():
-        for table in tables:
+        for table in sorted(set(target.tables()) - _OF_THIS_DATABASE):
             target.execute(f"DELETE FROM {table}")
             with source.backend.explained():
                 cursor = source.backend.reading(frozen, f"SELECT * FROM {table}")
@@ -38,20 +32,6 @@ def replace_tables(source: Database, frozen: Any, target: Database, tables: Coll
         for statement in target.backend.after_loading:
             target.execute(statement)
     return copied
-
-
-def files_under(root: Path, is_wanted: Callable[[str], bool]) -> dict[str, int]:
-    """Sizes by path below the root. `is_wanted` judges the names in the root itself."""
-
-    def below(path: Path, name: str) -> Iterator[tuple[str, int]]:
-        with suppress(FileNotFoundError):  # removed meanwhile
-            if not path.is_dir():
-                yield name, path.stat().st_size
-                return
-            for child in path.glob("[!.]*"):
-                yield from below(child, f"{name}/{child.name}")
-
-    return dict(chain.from_iterable(below(path, path.name) for path in root.glob("[!.]*") if is_wanted(path.name)))
 
 
 def copy_files(source: Path, target: Path, names: Collection[str]) -> set[str]:

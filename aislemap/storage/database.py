@@ -193,7 +193,7 @@ _KEPT_OPEN = 16
 def open_database(settings: Settings, *schemas: Schema) -> Database:
     """This process's one handle on the database, with these parts' tables brought up to date."""
     options = settings.section("database", DatabaseSettings)
-    url = options.url or f"sqlite://{settings.folder('') / FILE_NAME}"
+    url = database_url(settings)
     key = (url, options, os.getpid())
     with _OPENING:
         database = _opened.pop(key) if key in _opened else Database(_backend(url), options)
@@ -203,6 +203,10 @@ def open_database(settings: Settings, *schemas: Schema) -> Database:
     for schema in schemas:
         database.migrate(schema, settings)
     return database
+
+
+def database_url(settings: Settings) -> str:
+    return settings.section("database", DatabaseSettings).url or f"sqlite://{settings.folder('') / FILE_NAME}"
 
 
 def _backend(url: str) -> Backend:

@@ -34,7 +34,8 @@ spec:
                   aislemap label "$LOGS" --layout "$LAYOUT" --consent "$CONSENT" $LABEL_OPTIONS --json
                   labelled=$?  # after 1, such as for a corrupt file, the other files' events are stored
                   [ $labelled -le 1 ] || exit $labelled
-                  aislemap profile fold && aislemap next train || exit 1
+                  aislemap profile fold || exit 1
+                  for of in items categories; do aislemap next train --of $of --if-any || exit 1; done
                   exit $labelled
               env:
                 - {name: AISLEMAP_KUBERNETES_DEPLOYMENT, value: aislemap-extractor}

@@ -11,7 +11,7 @@ import types
 import polars as pl
 
 from aislemap import errors
-from aislemap.ports.labeler import LABEL_SCHEMA, Upserted
+from aislemap.ports.labeler import FOUND_SCHEMA, Upserted
 from aislemap.privacy.audit import ACTOR
 from aislemap.settings import Settings
 from aislemap.v1 import labeler_pb2 as pb
@@ -31,13 +31,16 @@ def wait_at_gate(progress=lambda done, total: None):
 
 class GatedLabeler:
     def look_up(self, store, item_ids):
+        return pl.DataFrame(self.rows_of(store, item_ids), FOUND_SCHEMA, orient="row")
+
+    def rows_of(self, store, item_ids):
         if store == "slow":
             wait_at_gate()
         elif store == "faulty":
             raise KeyError(item_ids[0])
         elif store in ERRORS:
             raise ERRORS[store](item_ids[0])
-        return pl.DataFrame([(ACTOR.get(), "001", str(os.getpid()), 1)] * len(item_ids), LABEL_SCHEMA, orient="row")
+        return [(ACTOR.get(), "001", str(os.getpid()), 1, "")] * len(item_ids)
 
     def upsert(self, store, items):
         (HOME / "upserted").write_text(str(items.height))
@@ -56,9 +59,9 @@ class GatedServer(LabelerServer):
 
 
 def servicers(settings, jobs):
-    return [GatedServer(GatedLabeler(), ingest=None, jobs=jobs, roots=None, scratch=HOME)]
+    return [GatedServer(GatedLabeler(), workflows=None, jobs=jobs, roots=None, scratch=HOME)]
 
 
 if __name__ == "__main__":
-    sys.modules["aislemap_app.wiring.labeler"] = types.SimpleNamespace(servicers=servicers)
+    sys.modules["aislemap_app.wiring.catalog"] = types.SimpleNamespace(servicers=servicers)
     aislemap(["serve", *sys.argv[1:]])

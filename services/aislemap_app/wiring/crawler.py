@@ -66,6 +66,7 @@ class _Catalogue:
         return open_runs(self._settings).missing_items(0).filter(store=store)["item_id"].to_list()
 
     def ingest(self, items: pl.DataFrame) -> None:
-        from aislemap_app.workflows import catalog
+        from aislemap.ports.labeler import ImportOptions
+        from aislemap_app.wiring.catalog import import_items
 
-        catalog.ingest(self._settings, lambda: [items])
+        import_items(self._settings, [items], ImportOptions(levels=">"))
