@@ -1,5 +1,6 @@
 """Opens plain, gzip and zstd files alike, by their first bytes."""
 
+import codecs
 import io
 import zlib
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ def _is_compressed(start: bytes) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
+def opened(path: Path, threads: int = 1) -> Iterator[IO[bytes]]:
     """The file's content. A file that is cut short or corrupt raises, by name, when the read reaches the damage."""
     damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
     try:
@@ -56,6 +57,9 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 def open_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
     """A plain, gzip or zstd text file, with its line ends as they are."""
     with opened(path) as file:
+        if encoding == "utf-8" and file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            encoding = "utf-16"  # as Windows saves "Unicode text"
+        file.seek(0)
         try:
             text = io.TextIOWrapper(file, encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
         except LookupError as error:

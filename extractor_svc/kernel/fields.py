@@ -1,19 +1,24 @@
 """Finds a line's end and its fields."""
 
 from extractor_svc.kernel import memory as m
+from extractor_svc.kernel.json_keys import json_value
 from extractor_svc.kernel.words import (
     Pointer,
+    Span,
     below_first,
     bit_count,
     compiled,
     find,
     first_bit,
     inlined,
+    is_at,
+    is_escaped,
     matches,
     nth_bit,
+    trimmed,
 )
 
-NEWLINE, SPACE, QUOTE, BACKSLASH, DASH, COLON, COMMA, OPEN_BRACE, CLOSE_BRACE = b'\n "\\-:,{}'
+NEWLINE, SPACE, QUOTE, DASH, COMMA, OPEN_BRACKET, CLOSE_BRACKET = b'\n "-,[]'
 
 
 @inlined
@@ -35,36 +40,6 @@ def split_line(data: Pointer, start: int, separator: int, spaced: bool, blocks: 
         at += 64
 
 
-@compiled
-def field(
-    data: Pointer, start: int, end: int, plan: Pointer, keys: Pointer, blocks: Pointer, column: int, shift: int
-) -> tuple[int, int]:
-    """A column's span, without the spaces and quotes around it. It is empty where the value is absent or `-`."""
-    position = plan[m.POSITIONS + column]
-    if position < 0:
-        return start, start
-    if plan[m.SYNTAX] == m.JSON:
-        first, last = _json_value(data, start, end, keys, column * m.KEY_BYTES, position)
-    else:
-        first = after_separator(start, blocks, position + shift)
-        while plan[m.SYNTAX] == m.SPACED and data[first] == SPACE:
-            first += 1
-        last = find(data, first, end, plan[m.SEPARATOR])
-    first, last = trimmed(data, first, last)
-    if last - first >= 2 and data[first] == QUOTE and data[last - 1] == QUOTE:
-        first, last = trimmed(data, first + 1, last - 1)
-    return (first, first) if last - first == 1 and data[first] == DASH else (first, last)
-
-
-@compiled
-def trimmed(data: Pointer, first: int, last: int) -> tuple[int, int]:
-    while first < last and data[first] <= SPACE:
-        first += 1
-    while first < last and data[last - 1] <= SPACE:
-        last -= 1
-    return first, last
-
-
 @inlined
 def after_separator(start: int, blocks: Pointer, count: int) -> int:
     if count == 0:
@@ -76,34 +51,74 @@ def after_separator(start: int, blocks: Pointer, count: int) -> int:
 
 
 @compiled
-def _json_value(data: Pointer, start: int, end: int, keys: Pointer, key: int, length: int) -> tuple[int, int]:
-    # A quote inside a string is escaped, so `"key"` and a colon can only be a key.
-    for at in range(start, end - length, 64):
-        found = matches(data, at, QUOTE) & matches(data, at + 1, keys[key + 1]) & matches(data, at + length - 1, QUOTE)
-        while found:
-            here = at + first_bit(found)
-            found &= found - 1
-            same = 2
-            while same < length and data[here + same] == keys[key + same]:
-                same += 1
-            if same == length and here + length < end:
-                colon = trimmed(data, here + length, end)[0]
-                if data[colon] == COLON and data[here - 1] != BACKSLASH:
-                    return _json_scalar(data, trimmed(data, colon + 1, end)[0], end)
-    return start, start
+def step_through(data: Pointer, at: int, end: int, plan: Pointer, literals: Pointer, spans: Pointer) -> int:
+    """Notes each field's span, and gives how many it found. What follows the plan's last field is not looked at."""
+    for number in range(plan[m.FIELDS]):
+        step = m.STEPS + number * m.STEP_SLOTS
+        literal, length, flags = plan[step], plan[step + 1], plan[step + 2]
+        while flags & m.PADDED and at < end and data[at] == SPACE:
+            at += 1
+        if at > end:
+            return number
+        first = at
+        if (flags & m.QUOTES and data[at] == QUOTE) or (flags & m.BRACKETS and data[at] == OPEN_BRACKET):
+            at = _closer(data, at, end, literals[literal], plan[m.ESCAPES])
+        at = find(data, at, end, literals[literal])
+        while at < end and (
+            not is_at(data, at + 1, literals, literal + 1, length - 1)
+            or (flags & m.CLOSED and plan[m.ESCAPES] and is_escaped(data, first, at))
+            or (flags & m.LISTED and data[at - 1] == COMMA)
+        ):
+            at = find(data, at + 1, end, literals[literal])
+        if at == end and flags & m.CLOSED:
+            return number
+        spans[2 * number], spans[2 * number + 1] = first, at
+        at += length
+    return int(plan[m.FIELDS])
 
 
 @compiled
-def _json_scalar(data: Pointer, first: int, end: int) -> tuple[int, int]:
-    if data[first] != QUOTE:
-        last = min(find(data, first, end, COMMA), find(data, first, end, CLOSE_BRACE))
-        return (first, last) if 48 <= data[first] <= 57 else (first, first)
-    last = first
-    while last < end:
-        last = find(data, last + 1, end, QUOTE)
-        escapes = 0
-        while data[last - 1 - escapes] == BACKSLASH:
-            escapes += 1
-        if escapes % 2 == 0:
-            break
-    return first + 1, last
+def _closer(data: Pointer, first: int, end: int, separator: int, escapes: int) -> int:
+    """The quote or bracket that closes a whole field. A lone opening one is plain text."""
+    closer = QUOTE if data[first] == QUOTE else CLOSE_BRACKET
+    at = find(data, first + 1, end, closer)
+    while at < end:
+        if escapes and is_escaped(data, first, at):
+            pass
+        elif data[at + 1] == separator or data[at + 1] < SPACE:
+            return at
+        elif data[at + 1] == QUOTE and closer == QUOTE:  # doubled, as in CSV
+            at += 1
+        at = find(data, at + 1, end, closer)
+    return first
+
+
+@inlined
+def part_of(plan: Pointer, column: int) -> int:
+    return int(plan[m.PARTS + column * m.PART_SLOTS])
+
+
+@inlined
+def field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, part: int, shift: int) -> Span:
+    """A part's span, without the spaces and quotes around it. It is empty where the value is absent or `-`."""
+    return (line[0], line[0]) if part < 0 else _field(data, line, plan, literals, blocks, part, shift)
+
+
+@compiled
+def _field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, part: int, shift: int) -> Span:
+    if plan[m.SYNTAX] == m.JSON:
+        first, last = json_value(data, line[0], line[1], literals, part)
+    elif plan[m.SYNTAX] == m.STEPPED:
+        first, last = blocks[2 * part], blocks[2 * part + 1]
+        is_bracketed = last - first >= 2 and data[first] == OPEN_BRACKET and data[last - 1] == CLOSE_BRACKET
+        if is_bracketed and plan[m.STEPS + part * m.STEP_SLOTS + 2] & m.BRACKETS:
+            first, last = first + 1, last - 1
+    else:
+        first = after_separator(line[0], blocks, part + shift)
+        while plan[m.SYNTAX] == m.SPACED and data[first] == SPACE:
+            first += 1
+        last = find(data, first, line[1], plan[m.SEPARATOR])
+    first, last = trimmed(data, first, last)
+    if last - first >= 2 and data[first] == QUOTE and data[last - 1] == QUOTE:
+        first, last = trimmed(data, first + 1, last - 1)
+    return (first, first) if last - first == 1 and data[first] == DASH else (first, last)

@@ -1,30 +1,54 @@
 """The arrays that Python shares with the kernel, slot by slot."""
 
 MAX_LINE_BYTES = 1 << 20
+MAX_FIELDS = 10_000
 MAX_HOST_BYTES = 253
 MAX_VALUE_BYTES = 256  # of a subscriber ID or a time
+MAX_AGENT_BYTES = 512  # a longer one is cut
+MAX_PARTS = 6  # the fields that make up one column
 MAX_SHIFT = 64  # separators inside the fields before the host
 PADDING = 256  # the kernel reads 64 bytes at a time, so each buffer runs on past its content
 
-# The columns that a layout may name. NOTE is a duration or a record type; SERVER_NAME stands in for an absent HOST.
-URL, SUBSCRIBER, START, END, NOTE, HOST, SERVER_NAME = range(7)
-COLUMNS = 7
-KEPT_COLUMNS = 5  # the first five are copied out, into a text array each
+# The input buffer: the default host, room to decode a URL in, and the lines.
+DEFAULT_HOST_AT = PADDING
+DECODED_AT = DEFAULT_HOST_AT + 2 * PADDING
+LINES_AT = DECODED_AT + MAX_LINE_BYTES + PADDING
 
-# How lines split.
-DELIMITED, SPACED, JSON = range(3)
+# The first KEPT_COLUMNS are copied out, into a text array each. The others go into the URL.
+COLUMN_NAMES = (
+    "url", "subscriber", "start", "end", "duration_ms", "record_type", "result", "status", "method", "agent", "bytes",
+    "query", "host", "server_name", "dns_name",
+)  # fmt: skip
+COLUMNS = len(COLUMN_NAMES)
+URL, SUBSCRIBER, START, END, DURATION, RECORD_TYPE, RESULT, STATUS, METHOD, AGENT, BYTES = range(11)
+QUERY, HOST, SERVER_NAME, DNS_NAME = range(11, COLUMNS)
+KEPT_COLUMNS = QUERY
 
-# The plan: int64 slots. Each column has its field number from 0, or -1; in JSON, the length of its key.
-SYNTAX, SEPARATOR, FIELDS, COMMENT, ESCAPES, KEEP_ALL, HOST_SLOTS, POSITIONS = range(8)
-PLAN_SLOTS = POSITIONS + COLUMNS
-KEY_BYTES = 256  # each column's JSON key, with its quotes, has this much room
+# How lines split: at each separator, at runs of spaces, by keys, or a field at a time, each by a step of its own.
+DELIMITED, SPACED, JSON, STEPPED = range(4)
+# A step is where the text that ends its field lies among the literals, that text's length, and these flags.
+STEP_SLOTS = 3
+PADDED, QUOTES, BRACKETS, CLOSED, LISTED = 1, 2, 4, 8, 16
+# How a log spells the percent escapes of a URL.
+AS_SENT, DECODED, ENCODED_TWICE = range(3)
 
-# The state: int64 slots that last from call to call.
-AT, UNTIL, LINE, RECORDS, ROWS, ROW_ROOM, TEXT_ROOM, ODD, ODD_ROOM = range(9)
-STATE_SLOTS = 9
+# The plan: int64 slots. ESCAPES is how many times backslash escapes were applied.
+SYNTAX, SEPARATOR, FIELDS, COMMENT, ESCAPES, SPELLING, REQUEST_LINE, OTHER_LINES, DEFAULT_HOST_BYTES = range(9)
+MAY_PASS, FIRST_HOST_FIELD, PARTS = range(9, 12)
+# Each column's parts, then -1. A part is a field's number from 0, or where a JSON key's path lies among the literals.
+PART_SLOTS = MAX_PARTS + 1
+STEPS = PARTS + COLUMNS * PART_SLOTS
 
-# A row is the line's number and the host's code. An odd line is its number, its fault, its start and its end.
-ROW_SLOTS, ODD_SLOTS = 2, 4
+# The state: int64 slots that last from call to call. USED has a bit for each column that some row has.
+AT, UNTIL, LINE, RECORDS, PASSED, ROWS, ROW_ROOM, TEXT_ROOM, ODD, ODD_ROOM, KEEP, HOST_SLOTS, USED = range(13)
+STATE_SLOTS = 13
+KEEP_KNOWN_HOSTS, KEEP_ANY_HOST, KEEP_EVERY_RECORD = range(3)
+
+# The rows: an array each for the line's number, the host's code and the protocol.
+ROW_ARRAYS = 3
+HTTP, TLS, DNS = range(3)
+# An odd line is its number, its fault, its start and its end.
+ODD_SLOTS = 4
 TOO_FEW_FIELDS, TOO_MANY_FIELDS, NOT_JSON, TOO_LONG = range(4)
 
 # Why the kernel came back.
@@ -33,5 +57,3 @@ DONE, FULL, NEW_HEADER = range(3)
 # Hosts: an open-addressed table of (hash, code), behind a filter on the last bytes of each domain.
 NO_HOST = -1
 FILTER_BITS = 16
-HASH_FACTOR = 0x100000001B3
-MIX_FACTOR = 0x1E3779B97F4A7C15

@@ -1,25 +1,26 @@
-"""Finds a request's host, looks it up, and writes its URL in the one form that store rules read."""
+"""Finds a URL's host, and writes the URL in the one form that store rules read."""
 
 from extractor_svc.kernel import memory as m
+from extractor_svc.kernel.escapes import hex_pair
 from extractor_svc.kernel.words import Pointer, compiled, copy, find, first_bit, inlined, matches, word
 
 SLASH, QUESTION, HASH, PERCENT, AMPERSAND, EQUALS, DOT, COLON, AT_SIGN, BACKSLASH, TILDE = b"/?#%&=.:@\\~"
-_LOWER = 0x2020202020202020  # lowers letters, and leaves digits, dots, colons and slashes as they are
+LOWER = 0x2020202020202020  # lowers letters, and leaves digits, dots, colons and slashes as they are
 _HTTP, _HTTPS, _ESCAPED_HTTP, _ESCAPED_HTTPS = (
     int.from_bytes(start, "little") for start in (b"http://", b"https://", b"http%3a", b"https%3a")
 )
 _SEVEN_BYTES = (1 << 56) - 1
 
 
-@compiled
+@inlined
 def is_escaped_whole(data: Pointer, first: int, last: int) -> bool:
-    start = word(data, first) | _LOWER
+    start = word(data, first) | LOWER
     return last - first > 8 and bool(start & _SEVEN_BYTES == _ESCAPED_HTTP or start == _ESCAPED_HTTPS)
 
 
-@compiled
+@inlined
 def after_scheme(data: Pointer, first: int, last: int) -> int:
-    start = word(data, first) | _LOWER
+    start = word(data, first) | LOWER
     if start & _SEVEN_BYTES == _HTTP:
         return min(first + 7, last)
     if start == _HTTPS:
@@ -38,7 +39,7 @@ def authority_end(data: Pointer, at: int, last: int) -> int:
     return last
 
 
-@compiled
+@inlined
 def without_port(data: Pointer, first: int, last: int) -> int:
     at = last
     while at > first and 48 <= data[at - 1] <= 57:
@@ -49,40 +50,27 @@ def without_port(data: Pointer, first: int, last: int) -> int:
 
 
 @compiled
-def host_code(data: Pointer, first: int, last: int, slots: int, table: Pointer, endings: Pointer) -> int:
-    """The code of the longest known domain that the host is, or lies under."""
-    if not may_be_known(data, last, endings):
-        return m.NO_HOST
-    code, digest = m.NO_HOST, 0
-    for at in range(last - 1, max(first, last - m.MAX_HOST_BYTES) - 1, -1):
-        digest = (digest ^ _lower(data[at])) * m.HASH_FACTOR
-        if at == first or data[at - 1] == DOT or data[at - 1] == AT_SIGN:
-            slot = ((digest * m.MIX_FACTOR) >> 32) & (slots - 1)
-            while table[2 * slot + 1] != m.NO_HOST and table[2 * slot] != digest:
-                slot = (slot + 1) & (slots - 1)
-            if table[2 * slot + 1] != m.NO_HOST:
-                code = table[2 * slot + 1]
-    return code
+def names_host(data: Pointer, start: int, path: int, last: int, host_length: int) -> bool:
+    """Whether a URL with no scheme starts with a host, as `a.com/b` and `a.com:443` do and `item.htm?id=1` does not."""
+    if find(data, start, path, DOT) == path:
+        return False
+    if path < last:
+        return bool(data[path] == SLASH)
+    name_end = without_port(data, start, path)
+    return (path - start == host_length or name_end < path) and is_letter(data[name_end - 1])
 
 
 @inlined
-def may_be_known(data: Pointer, last: int, endings: Pointer) -> bool:
-    """Whether some known domain ends as the host that ends here does."""
-    ending = word(data, last - 8) | _LOWER
-    return bool(endings[_filter_slot(ending >> 16)] & 1 | endings[_filter_slot(ending >> 32)] & 2)
+def is_letter(byte: int) -> bool:
+    return 97 <= byte | 32 <= 122
 
 
-@compiled
-def _filter_slot(ending: int) -> int:
-    return ((ending * m.MIX_FACTOR) >> (64 - m.FILTER_BITS)) & ((1 << m.FILTER_BITS) - 1)
-
-
-@compiled
-def _lower(byte: int) -> int:
+@inlined
+def lower(byte: int) -> int:
     return byte + 32 if 65 <= byte <= 90 else byte + 0
 
 
-@compiled
+@inlined
 def ascii_only(byte: int) -> int:
     return byte + 0 if 32 <= byte < 128 else TILDE
 
@@ -91,70 +79,36 @@ def ascii_only(byte: int) -> int:
 def write_host(data: Pointer, first: int, last: int, text: Pointer, to: int) -> int:
     start = to
     for at in range(first, last):
-        text[to] = ascii_only(_lower(data[at]))
+        text[to] = ascii_only(lower(data[at]))
         to = start if data[at] == AT_SIGN else to + 1
     return to
 
 
 @compiled
-def write_path(data: Pointer, at: int, last: int, text: Pointer, to: int) -> int:
-    """Decodes each escape but those of `/?#&=%`, so that a URL inside a value stays a value."""
-    if at < last and data[at] != SLASH:
-        text[to] = SLASH
-        to += 1
+def write_path(data: Pointer, at: int, last: int, spelling: int, text: Pointer, to: int) -> int:
+    """Only `/?#&=%` and what is not ASCII are written as escapes, so that a URL inside a value stays a value."""
     plain = find(data, at, last, PERCENT)
+    if spelling == m.DECODED:
+        plain = find(data, at, plain, HASH)
     if copy(data, at, plain, text, to):
         at, to = plain, to + plain - at
     while at < last:
         byte = data[at] + 0
-        decoded = _hex_pair(data, at + 1, last) if byte == PERCENT else -1
-        if decoded >= 0 and decoded not in (SLASH, QUESTION, HASH, AMPERSAND, EQUALS, PERCENT):
-            byte, at = decoded, at + 2
-        text[to] = ascii_only(byte)
+        is_kept = spelling == m.DECODED and byte in (PERCENT, HASH)
+        if byte == PERCENT and not is_kept and hex_pair(data, at + 1, last) >= 0:
+            byte, at = hex_pair(data, at + 1, last), at + 2
+            if spelling == m.ENCODED_TWICE and byte == PERCENT and hex_pair(data, at + 1, last) >= 0:
+                byte, at = hex_pair(data, at + 1, last), at + 2
+            is_kept = byte in (SLASH, QUESTION, HASH, AMPERSAND, EQUALS, PERCENT)
+        if is_kept or byte >= 128:
+            text[to], text[to + 1], text[to + 2] = PERCENT, _digit(byte >> 4), _digit(byte & 15)
+            to += 2
+        else:
+            text[to] = ascii_only(byte)
         at, to = at + 1, to + 1
     return to
 
 
-@compiled
-def unquote(data: Pointer, at: int, last: int) -> int:
-    """Decodes every percent escape in place, and gives the new end."""
-    to = at
-    while at < last:
-        byte = data[at] + 0
-        decoded = _hex_pair(data, at + 1, last) if byte == PERCENT else -1
-        if decoded >= 0:
-            byte, at = decoded, at + 2
-        data[to] = byte
-        at, to = at + 1, to + 1
-    return to
-
-
-@compiled
-def unescape(data: Pointer, at: int, last: int) -> int:
-    """Decodes the backslash escapes of JSON and of Zeek in place, and gives the new end."""
-    to = at
-    while at < last:
-        byte = data[at] + 0
-        if byte == BACKSLASH and at + 1 < last:
-            escape, high, low = data[at + 1], _hex_pair(data, at + 2, last), _hex_pair(data, at + 4, last)
-            if escape == 120 and high >= 0:  # \xHH
-                byte, at = high, at + 3
-            elif escape == 117 and high >= 0 and low >= 0:  # \uHHHH
-                byte, at = TILDE if high else low, at + 5
-            elif escape in (SLASH, BACKSLASH, 34):
-                byte, at = escape + 0, at + 1
-        data[to] = byte
-        at, to = at + 1, to + 1
-    return to
-
-
-@compiled
-def _hex_pair(data: Pointer, at: int, last: int) -> int:
-    return _hex_digit(data[at]) * 16 + _hex_digit(data[at + 1]) if at + 2 <= last else -1
-
-
-@compiled
-def _hex_digit(byte: int) -> int:
-    if 48 <= byte <= 57:
-        return byte - 48
-    return (byte | 32) - 87 if 97 <= byte | 32 <= 102 else -256
+@inlined
+def _digit(value: int) -> int:
+    return value + (48 if value < 10 else 55)

@@ -9,6 +9,8 @@ from numba import types
 from numba.extending import intrinsic
 
 Pointer = Any
+Span = tuple[int, int]
+BYTES, WORDS = types.CPointer(types.uint8), types.CPointer(types.int64)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -19,6 +21,11 @@ def compiled(function: Function, inline: bool = False) -> Function:
 
 def inlined(function: Function) -> Function:
     return compiled(function, inline=True)
+
+
+def exported(*pointers: Any) -> Callable[[Function], Function]:
+    """A C function that Python calls with these arrays."""
+    return cast(Callable[[Function], Function], numba.cfunc(types.int64(*pointers), error_model="numpy", _nrt=False))
 
 
 def _address(builder: Any, arguments: Any, shape: Any) -> Any:
@@ -94,7 +101,7 @@ def copy(source: Pointer, first: int, last: int, target: Pointer, to: int) -> bo
     return (seen >> 7) & 0x0101010101010101 == 0
 
 
-@compiled
+@inlined
 def find(data: Pointer, at: int, end: int, byte: int) -> int:
     """The first such byte before `end`, or else `end`."""
     while at < end:
@@ -103,3 +110,29 @@ def find(data: Pointer, at: int, end: int, byte: int) -> int:
             return min(at + first_bit(found), end)
         at += 64
     return end
+
+
+@inlined
+def is_at(data: Pointer, at: int, literals: Pointer, literal: int, length: int) -> bool:
+    same = 0
+    while same < length and data[at + same] == literals[literal + same]:
+        same += 1
+    return same == length
+
+
+@inlined
+def trimmed(data: Pointer, first: int, last: int) -> Span:
+    while first < last and data[first] <= 32:
+        first += 1
+    while first < last and data[last - 1] <= 32:
+        last -= 1
+    return first, last
+
+
+@inlined
+def is_escaped(data: Pointer, first: int, at: int) -> bool:
+    """Whether an odd number of backslashes stands before this byte."""
+    run = at
+    while run > first and data[run - 1] == 92:
+        run -= 1
+    return (at - run) % 2 == 1

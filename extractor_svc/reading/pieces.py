@@ -3,10 +3,22 @@
 import msgspec
 
 from aislemap.errors import BadInputError
-from extractor_svc.probe import Fit
+from extractor_svc.reading.plans import Format
 
-__all__ = ["Fit", "Piece", "PieceReport", "check_usable"]
 LEAST_USABLE_SHARE = 0.2
+
+
+class Fit(msgspec.Struct, frozen=True):
+    """How a layout reads one file."""
+
+    form: Format
+    time_format: str
+    skipped_bytes: int = 0  # zeros, a title and a header
+    skipped_lines: int = 0
+    splittable: bool = False  # offsets in its content are offsets in the file
+    zeros: int = 0  # that rotation by copytruncate left before the first line
+    parquet: bool = False
+    written: int = 0  # the file's own time in seconds, where the records' times lack the year
 
 
 class Piece(msgspec.Struct, frozen=True):
@@ -29,7 +41,7 @@ class PieceReport(msgspec.Struct):
     """Each record is passed over, malformed, or a row of a batch."""
 
     lines: int = 0  # that have a line end
-    end: int = 0  # the offset after the last of them
+    end: int = 0  # the offset after the last line end that it met, or 0
     header: str = ""  # the last `#fields` line among them
     records: int = 0  # the lines that are neither blank nor comments
     passed_over: int = 0  # of other sites, or no requests
@@ -47,3 +59,8 @@ def check_usable(piece: Piece, report: PieceReport, records: int) -> None:
             f"{piece.path} does not fit the layout: {report.malformed} of {records} records are malformed"
             f" (line {line + piece.fit.skipped_lines}: {reason})"
         )
+
+
+def naming(path: str, error: BadInputError) -> str:
+    """The error's message, which must tell one file of many."""
+    return str(error) if path in str(error) else f"{path}: {error}"

@@ -1,59 +1,78 @@
 """Reads pieces of log files into batches of the records whose host is known, and counts the rest."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
 
-from aislemap.formats.times import parse_times
-from aislemap.storage import filesystem
-from extractor_svc import records as untyped
 from extractor_svc.hosts import HostTable
+from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.reading.batch import RECORD_SCHEMA, checked
-from extractor_svc.reading.files import opened_log
-from extractor_svc.reading.pieces import Piece, PieceReport
+from extractor_svc.reading.pieces import Piece
+from extractor_svc.reading.scanner import Advance, Opener, Scanned, Scanner
+from extractor_svc.reading.values import typed
+
+LONGEST_AHEAD = timedelta(days=1)  # of the clock; a wrong zone explains less
 
 
 class RecordReader:
-    def __init__(self, layout: Layout, hosts: HostTable, keep_all: bool = False, now: datetime | None = None) -> None:
-        self._layout, self._hosts, self._keep_all, self._now = layout, hosts, keep_all, now or datetime.now(UTC)
-        self.reports: list[PieceReport] = []
+    """With `keep_all`, the records of unknown hosts are kept too."""
 
-    def batches(self, pieces: Sequence[Piece], advance: Callable[[int], None]) -> Iterator[pl.DataFrame]:
-        layout, columns = self._layout, self._layout.columns
-        for number, piece in enumerate(pieces):
-            self._reader = reader = untyped.RecordReader(layout, self._hosts, self._keep_all)
-            with opened_log(filesystem.location(piece.path), layout) as file:
-                content = file.read()
-            end = content.find(b"\n", piece.end - 1) + 1 if piece.end else 0
-            end, rows = end or content.rfind(b"\n") + 1, 0
-            lines = content.count(b"\n", piece.start, end)
-            for raw in reader.batches([piece], advance):
-                raw = raw.with_columns(pl.col("start", "end", "note", "subscriber").cast(pl.String))
-                if layout.record_types:
-                    raw = raw.filter(pl.col("note").is_in(layout.record_types))
-                times = [parse_times(raw[n], piece.fit.time_format, layout.timezone) for n in ("start", "end")]
-                start = times[0] if columns.start else times[1]
-                if columns.duration_ms:
-                    start -= raw["note"].cast(pl.UInt32, strict=False).fill_null(0).cast(pl.Duration("ms"))
-                raw = raw.with_columns(
-                    start=start, end=times[1], piece=number, unfinished=(pl.col("line") > lines) & (not piece.end),
-                    is_address=pl.col("subscriber").str.contains(r"^\d+(\.\d+){3}$|^[0-9a-f]*:[0-9a-f]*:"),
-                    protocol=pl.lit("http"), status=None, method=pl.lit(""), agent=pl.lit(""), bytes=None, denied=False,
-                )  # fmt: skip
-                timely = (pl.col("start") < self._now + timedelta(days=1)).fill_null(False)
-                reader.reject(raw.filter(~timely)["line"].to_list(), "unreadable time")
-                rows += (raw := raw.filter(timely)).height
-                self._rejected = reader.reports[0].malformed
-                if raw.height:
-                    yield checked(raw.select(RECORD_SCHEMA.names()).cast(RECORD_SCHEMA))
-                rows -= reader.reports[0].malformed - self._rejected
-            old = reader.reports[0]
-            passed = old.records - old.malformed - rows
-            self.reports.append(
-                PieceReport(lines, end, "", old.records, passed, old.malformed, old.rejects, old.failure)
-            )
+    def __init__(self, layout: Layout, hosts: HostTable, keep_all: bool = False, now: datetime | None = None) -> None:
+        self._layout, self._now = layout, now
+        self._scanner = Scanner(layout, hosts, m.KEEP_ANY_HOST if keep_all else m.KEEP_KNOWN_HOSTS)
+        self.reports = self._scanner.reports
+
+    def batches(
+        self, pieces: Sequence[Piece], advance: Advance, opened: Opener | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """Each batch is valid until the next is asked for. A piece that fails says why in its report."""
+        for scanned in self._scanner.scan(pieces, advance, opened):
+            if (records := self._timely(self._typed(self._requests(scanned)))).height:
+                yield records
 
     def reject(self, lines: Sequence[int], reason: str) -> None:
-        self._reader.reject(lines, reason)
+        """Counts these lines of a batch as malformed."""
+        self._scanner.reject(lines, reason)
+
+    def _requests(self, scanned: Scanned) -> Scanned:
+        wanted = is_request(scanned.records, self._layout)
+        if wanted.all():
+            return scanned
+        self._scanner.pass_over(scanned.records["line"].filter(~wanted).to_numpy())
+        return Scanned(scanned.records.filter(wanted), scanned.fit)
+
+    def _typed(self, scanned: Scanned) -> pl.DataFrame:
+        lines = scanned.records["line"]
+        columns = typed(scanned.records, self._layout, scanned.fit) | {
+            "line": lines,
+            "piece": pl.Series(self._scanner.pieces_of(lines.to_numpy()).astype(np.uint32)),
+            "unfinished": lines.is_in(self._scanner.unfinished_lines),
+            "code": scanned.records["code"],
+        }
+        return checked(pl.DataFrame({name: columns[name] for name in RECORD_SCHEMA}))
+
+    def _timely(self, records: pl.DataFrame) -> pl.DataFrame:
+        problems = time_problems(records["start"], self._now)
+        if problems.null_count() == records.height:
+            return records
+        for problem in problems.drop_nulls().unique():
+            self.reject(records["line"].filter(problems == problem).to_list(), problem)
+        return records.filter(problems.is_null())
+
+
+def time_problems(starts: pl.Series, now: datetime | None = None) -> pl.Series:
+    """Null for each time that can be a record's."""
+    problems = pl.Series(dtype=pl.String).clear(len(starts))
+    if len(ahead := (starts > (now or datetime.now(UTC)) + LONGEST_AHEAD).arg_true()):
+        problems = problems.scatter(ahead, "a time over a day ahead of the clock")
+    return problems.set(starts.is_null(), "unreadable time") if starts.has_nulls() else problems
+
+
+def is_request(records: pl.DataFrame, layout: Layout) -> pl.Series:
+    """For records as the sieve gives them. A file that has no column of types holds only requests."""
+    if layout.record_types and "record_type" in records:
+        return records["record_type"].is_in(layout.record_types)
+    return pl.Series([True]).new_from_index(0, records.height)

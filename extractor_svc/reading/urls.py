@@ -4,16 +4,24 @@ import io
 
 import polars as pl
 
-from extractor_svc.hosts import HostTable
+from extractor_svc.hosts import HostTable, as_lines
 from extractor_svc.kernel import memory as m
-from extractor_svc.sieve import Format, Full, Sieve
+from extractor_svc.reading.plans import Format
+from extractor_svc.reading.sieve import Full, Sieve
+
+# The separator is a byte that UTF-8 never holds.
+_URL_A_LINE = Format(m.DELIMITED, ((0,),) + ((),) * (m.COLUMNS - 1), separator=0xFF, fields=1)
 
 
 def read_urls(urls: pl.Series, hosts: HostTable, keep_all: bool = False) -> pl.DataFrame:
-    """`row`, `code` and `url` of those whose host is known."""
-    text = urls.fill_null("").str.replace_all("[\n\0]", " ").str.join("\n").item().encode()
-    sieve = Sieve(hosts, keep_all)
-    sieve.use(Format(m.DELIMITED, separator=0, fields=1, columns=[0] + [None] * (m.COLUMNS - 1)))
-    columns = (pl.col("line") - 1).cast(pl.UInt32).alias("row"), "code", pl.col("url") + ""
-    found = [sieve.take().select(columns) for signal in sieve.sift(io.BytesIO(text)) if isinstance(signal, Full)]
-    return pl.concat([*found, sieve.take().select(columns)])
+    """`row`, `code` and `url` of those whose host is known, or with `keep_all` of those that have a host."""
+    lines, found = io.BytesIO(), []
+    as_lines(urls, lines)
+    lines.seek(0)
+    sieve = Sieve(hosts, m.KEEP_ANY_HOST if keep_all else m.KEEP_KNOWN_HOSTS)
+    sieve.use(_URL_A_LINE)
+    for signal in sieve.sift(lines):
+        if isinstance(signal, Full):
+            found.append(sieve.take(lasting=True))
+    records = pl.concat([*found, sieve.take()])
+    return records.select((pl.col("line") - 1).cast(pl.UInt32).alias("row"), "code", "url")

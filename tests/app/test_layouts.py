@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from aislemap.errors import BadInputError
 from aislemap.settings import Settings
 from aislemap_app.workflows.label.summary import past_rejects
-from extractor_svc.realign import Realigner
-from extractor_svc.sieve import Format
+from extractor_svc.kernel.memory import COLUMN_NAMES, DELIMITED
+from extractor_svc.reading.plans import VALUE_SEPARATOR, Format
+from extractor_svc.reading.realign import Realigner
 from tests.app.logs import AGENT, LAYOUT, START_MS, events, import_items, outcomes, record, run, write
 
 JD, TAOBAO = "http://item.jd.com/100001.html", "http://item.taobao.com/item.htm?spm=a&id=555000100001"
@@ -139,7 +140,7 @@ def test_a_separator_in_the_referer_does_not_make_it_a_visit(settings, tmp_path)
         (TEXT.encode(), "eve", "not a JSON object"),
         (TEXT.encode(), "squid", "does not fit"),
         (b'{"ts":1798761600,"host":"item.jd.com"}\n', "eve", "no event_type"),
-        (TEXT.encode(), "apache", "neither a file nor a preset"),
+        (TEXT.encode(), "caddy", "neither a file nor a preset"),
     ],
 )
 def test_a_wrong_layout_names_the_cause(settings, tmp_path, content, layout, message):
@@ -162,9 +163,10 @@ USUAL |= {"host": "news.example", "url": "http://news.example/a", "referer": "ht
 def test_separators_in_free_text_never_give_a_wrong_value(order, agent, referer, url):
     odd = USUAL | {"agent": agent, "referer": referer, "url": url, "host": "item.taobao.com"}
     regular, line = ("|".join(values[name] for name in order).encode() for values in (USUAL, odd))
-    columns = [order.index(name) if name else None for name in ("url", "imsi", "start", "", "", "host", "")]
-    mended = Realigner(Format(0, ord("|"), len(order), columns), "utf-8", [regular]).mended(line)
-    assert mended.decode().split("\0") == [url, odd["imsi"], odd["start"], "", "", odd["host"], ""]
+    wanted = {"url": "url", "subscriber": "imsi", "start": "start", "host": "host"}
+    columns = tuple((order.index(wanted[name]),) if name in wanted else () for name in COLUMN_NAMES)
+    mended = Realigner(Format(DELIMITED, columns, ord("|"), len(order)), "utf-8", [regular]).mended(line)
+    assert mended.decode().split(VALUE_SEPARATOR) == [odd.get(wanted.get(name), "") for name in COLUMN_NAMES]
 
 
 def test_a_later_file_in_another_layout_fails_by_name(settings, tmp_path):

@@ -1,7 +1,9 @@
 """The kernel against a plain reading of the same lines."""
 
+import csv
 import io
 import json
+from urllib.parse import quote, unquote
 
 import polars as pl
 import pytest
@@ -9,29 +11,44 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
-from extractor_svc import sieve as sieve_module
+from aislemap.formats.hosts import covering_domain, host_of, hosts_of
+from extractor_svc import machine_code
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
-from extractor_svc.sieve import Format, Full, Sieve
+from extractor_svc.reading import sieve as sieve_module
+from extractor_svc.reading.plans import Format, Key, Step
+from extractor_svc.reading.sieve import Full, Sieve
+from extractor_svc.reading.urls import read_urls
 
 DOMAINS = ["jd.com", "3.cn", "yao.jd.com", "xxx", "a-very-long-shop-name.co.uk"]
 HOSTS = HostTable(pl.Series(DOMAINS))
-FORM = Format(m.DELIMITED, ord("|"), 5, [3, 0, 4, None, None, 2, None])
+
+
+def form_of(syntax, parts, **options):
+    return Format(syntax, tuple((parts[name],) if name in parts else () for name in m.COLUMN_NAMES), **options)
+
+
+PARTS = {"url": 3, "subscriber": 0, "start": 4, "host": 2}
+FORM = form_of(m.DELIMITED, PARTS, separator=ord("|"), fields=5)
+QUOTED = form_of(m.STEPPED, PARTS, fields=5, steps=(Step(b" ", m.PADDED | m.QUOTES | m.BRACKETS),), escapes=1)
 hosts = st.tuples(st.sampled_from(["", "item.", "not", "a.b."]), st.sampled_from([*DOMAINS, "jd.com.cn", "cn"])).map(
     "".join
 )
 fillers = st.binary(max_size=200).map(lambda filler: filler.replace(b"\n", b"").replace(b"|", b""))
 
 
-def sifted(content, form=FORM, size=None, hosts=HOSTS, keep_all=False):
-    sieve, rows, odd = Sieve(hosts, keep_all), [], []
+def sifted(content, form=FORM, size=None, hosts=HOSTS, keep=m.KEEP_KNOWN_HOSTS):
+    """Rows of line, code, URL, subscriber and start; odd lines; and the number of records."""
+    sieve, rows, odd = Sieve(hosts, keep), [], []
     sieve.use(form)
     for signal in sieve.sift(io.BytesIO(content), size):
         if isinstance(signal, Full):
-            rows += sieve.take().rows()
+            rows += sieve.take().drop("protocol").rows()
         elif isinstance(signal, list):
             odd += [(line.number, line.fault) for line in signal]
-    return rows + sieve.take().rows(), odd, sieve.records
+    rows += sieve.take().drop("protocol").rows()
+    assert len(rows) + len(odd) + sieve.passed_over == sieve.records
+    return rows, odd, sieve.records
 
 
 def code_of(host):
@@ -50,7 +67,7 @@ def test_keeps_exactly_the_lines_of_known_hosts(records, read_bytes):
         patch.setattr(sieve_module, "BATCH_ROWS", 3)
         rows, odd, count = sifted(b"\r\n".join(lines))
     assert rows == [
-        (number + 1, code_of(host), f"{host}/a", b"u%d" % number, b"9", b"", b"")
+        (number + 1, code_of(host), f"{host}/a", b"u%d" % number, "9")
         for number, (host, _, _) in enumerate(records)
         if code_of(host) is not None
     ]
@@ -63,7 +80,14 @@ def test_keeps_exactly_the_lines_of_known_hosts(records, read_bytes):
         | st.sampled_from([b"|", b"\n", b" ", b"jd.com", b"http%3A", b"\\", b'"u":"', b"{", b"}"]),
         max_size=120,
     ),
-    st.sampled_from([FORM, Format(m.SPACED, 32, 3, [2, 0, 1] + [None] * 4), Format(m.JSON, 0, 0, ["u"] * 7)]),
+    st.sampled_from(
+        [
+            FORM,
+            QUOTED,
+            form_of(m.SPACED, PARTS, separator=32, fields=5),
+            form_of(m.JSON, dict.fromkeys(PARTS, Key(("u",)))),
+        ]
+    ),
 )
 def test_any_bytes_give_ascii_rows_and_at_most_one_result_a_line(chunks, form):
     content = b"".join(chunks)
@@ -77,28 +101,84 @@ def test_any_bytes_give_ascii_rows_and_at_most_one_result_a_line(chunks, form):
 def test_json_values_are_found_by_key_and_never_inside_a_string(noise, path, separators):
     record = {"agent": noise + '"uri":"/decoy', "host": "3.cn", "nested": {"uri": f'/{path}"\\'}, "ts": 1.5}
     line = json.dumps(record, separators=separators).replace("/", "\\/").encode()
-    rows, _, _ = sifted(line, Format(m.JSON, 0, 0, ["uri", None, "ts", None, None, "host", None]))
-    assert [(row[2], row[4]) for row in rows] == [(f'3.cn/{path}"\\', b"1.5")]
+    keys = {"url": Key(("uri",)), "start": Key(("ts",)), "host": Key(("host",))}
+    rows, _, _ = sifted(line, form_of(m.JSON, keys, escapes=1))
+    assert [row[2:] for row in rows] == [(f'3.cn/{path}"\\', "1.5")]
+
+
+names = st.text(st.characters(min_codepoint=33, exclude_categories=["Cs"]), max_size=12).map(lambda name: f"<{name}>")
+
+
+@given(names, st.permutations(range(4)), st.booleans())
+def test_a_json_path_gives_its_own_value_decoded(name, order, ascii_only):
+    members = [("a", {"x": {"id": "inner}"}, "id": [name]}), ("b", {"id": "other"}), ("id", "top"), ("host", "3.cn")]
+    line = json.dumps(dict(members[at] for at in order), ensure_ascii=ascii_only).encode()
+
+    def value(*path):
+        keys = {"subscriber": Key(path, exact=True), "host": Key(("host",))}
+        return sifted(line, form_of(m.JSON, keys, escapes=1))[0][0][3].decode()
+
+    assert [value("a", "id"), value("id"), value("b", "x"), value("id", "id")] == [name, "top", "", ""]
+
+
+@given(st.lists(st.text('ab ,"[', max_size=80), min_size=2, max_size=2))
+def test_quoted_fields_split_as_the_csv_module_wrote_them(texts):
+    line = io.StringIO()
+    csv.writer(line).writerow(["u", texts[0], "jd.com", "/a,b", "9", texts[1]])
+    form = form_of(m.STEPPED, PARTS, fields=5, steps=(Step(b",", m.QUOTES),))
+    assert sifted(line.getvalue().encode(), form)[0] == [(1, 0, "jd.com/a,b", b"u", "9")]
+
+
+@given(st.text("aé中😀%#2 ", min_size=1).map(lambda text: f"/{text}."))
+def test_a_path_has_one_spelling_however_a_log_escapes_it(path):
+    def read(written, spelling=m.AS_SENT):
+        form = form_of(m.DELIMITED, PARTS, separator=ord("|"), fields=5, spelling=spelling, escapes=1)
+        return sifted(f"u||jd.com|{written}|9".encode(), form)[0][0][2]
+
+    as_zeek = "".join(chr(byte) if byte < 128 else f"\\x{byte:02x}" for byte in path.encode())
+    spellings = {read(quote(path)), read(quote(path).lower()), read(quote(quote(path)), m.ENCODED_TWICE)}
+    spellings |= {read(written, m.DECODED) for written in (path, as_zeek, json.dumps(path)[1:-1])}
+    assert [unquote(url) for url in spellings] == ["jd.com" + path]
+
+
+@given(
+    st.tuples(
+        st.sampled_from(["", "//", "http://", "HTTPS://"]),
+        st.sampled_from(["", "u@", "3.cn@", "u:p@x@"]),
+        hosts | hosts.map(str.upper),
+        st.sampled_from(["", ".", ":80", ".:8080"]),
+        st.sampled_from(["", "/", "/a@xxx", "?u@jd.com", "#@3.cn", "\\@jd.com"]),
+    )
+)
+def test_python_and_the_kernel_agree_on_a_host_and_its_domain(parts):
+    urls, host = pl.Series(["".join(parts)]), parts[2].lower()
+    assert (
+        host_of(urls[0]) == hosts_of(urls)[0] == read_urls(urls, HOSTS, keep_all=True)["url"][0].split("/")[0] == host
+    )
+    code = code_of(host)
+    assert covering_domain(urls[0], DOMAINS) == ("" if code is None else DOMAINS[code])
+    assert HOSTS.codes(urls)[0] == (m.NO_HOST if code is None else code)
 
 
 pieces = st.sampled_from(
-    ["http://", "//", "/", "jd.com", "a.cn", ":80", ".", "?", "\\", "\\x2e", "@", " ", '"', "x" * 60, "-"]
+    ["http://", "//", "/", "jd.com", "a.cn", ":80", ".", "?", "\\", "\\x2e", "@", " ", '"', "x" * 60, "-", "%3A"]
 )
 texts = st.lists(pieces, max_size=5).map("".join)
 
 
 @settings(max_examples=150)
-@given(st.lists(st.tuples(texts, texts), min_size=10, max_size=30), st.booleans())
-def test_the_short_cut_past_other_sites_skips_no_known_host(requests, zeek):
+@given(st.lists(st.tuples(texts, texts), min_size=10, max_size=30), st.booleans(), st.sampled_from(["", "url", "host"]))
+def test_the_short_cut_past_other_sites_skips_no_known_host(requests, escapes, absent):
     content = "\n".join(f"u||{host}|{url}|1" for host, url in requests).encode()
-    form = Format(m.DELIMITED, ord("|"), 5, FORM.columns, zeek)
-    every_row = sifted(content, form, keep_all=True)[0]
+    parts = {name: part for name, part in PARTS.items() if name != absent}
+    form = form_of(m.DELIMITED, parts, separator=ord("|"), fields=5, escapes=escapes)
+    every_row = sifted(content, form, keep=m.KEEP_EVERY_RECORD)[0]
     assert sifted(content, form)[0] == [row for row in every_row if row[1] != m.NO_HOST]
 
 
 def test_a_line_past_the_limit_is_rejected_and_the_next_is_read():
     rows, odd, _ = sifted(b"u||jd.com|/" + b"a" * (5 * m.MAX_LINE_BYTES) + b"|1\nu||jd.com|/a|2\nshort|line")
-    assert ([row[4] for row in rows], odd) == ([b"2"], [(1, m.TOO_LONG), (3, m.TOO_FEW_FIELDS)])
+    assert ([row[4] for row in rows], odd) == (["2"], [(1, m.TOO_LONG), (3, m.TOO_FEW_FIELDS)])
 
 
 def test_a_range_holds_the_lines_that_start_in_it():
@@ -114,4 +194,13 @@ def test_many_domains():
 
 def test_a_column_outside_the_fields_is_refused():
     with pytest.raises(BadInputError):
-        Format(m.DELIMITED, ord("|"), 5, [5] + [None] * 6)
+        form_of(m.DELIMITED, {"url": 5}, fields=5)
+
+
+@pytest.mark.parametrize("damage", [lambda kept: kept[:40], lambda kept: b"", lambda kept: kept[:-1] + b"!"])
+def test_a_damaged_cache_of_the_kernel_is_built_again(tmp_path, damage):
+    path, code = tmp_path / "kernel.o", b"machine code" * 9
+    machine_code.cached_code(path, lambda: code)
+    path.write_bytes(damage(path.read_bytes()))
+    assert machine_code.cached_code(path, lambda: code) == code
+    assert machine_code.cached_code(path, lambda: b"built again") == code

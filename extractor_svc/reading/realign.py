@@ -9,10 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extractor_svc.kernel import memory as m
-from extractor_svc.probe import splittings
-from extractor_svc.sieve import Format
+from extractor_svc.reading.files import splittings
+from extractor_svc.reading.plans import VALUE_SEPARATOR, Format
 
-MENDED = Format(m.DELIMITED, separator=0, fields=m.COLUMNS, columns=list(range(m.COLUMNS)))
 MAX_EXTRA_FIELDS = 1000
 _HOST = r"(?:[\w-]+\.)+[a-z][a-z0-9-]+\.?(?::\d+)?"
 _SHAPE = re.compile(
@@ -23,6 +22,8 @@ _SHAPE = re.compile(
 # An agent has a space, or a name and a version; a referer starts with a scheme or a host.
 _IS_NEXT_FIELD = re.compile(rf"(?i)https?(?::|%3A)|(?://)?{_HOST}/|[^=&]* |[\w.-]+/[\w.+-]+$", re.ASCII).match
 _EXPECTED = {m.URL: {"url", "host"}, m.HOST: {"host"}, m.START: {"number"}, m.END: {"number"}}
+_FREE_TEXT = (m.URL, m.QUERY, m.AGENT)
+_DISPENSABLE = (m.END, m.BYTES)
 _LONG_NUMBER = 10  # from here on its length tells an IMSI from a time
 _NEVER = 10**6
 
@@ -37,7 +38,7 @@ class _Alignment(NamedTuple):
 class Realigner:
     def __init__(self, form: Format, encoding: str, sample: list[bytes]) -> None:
         self._form, self._encoding = form, encoding
-        self._columns = [column if isinstance(column, int) else None for column in form.columns]
+        self._columns = [[part for part in parts if isinstance(part, int)] for parts in form.columns]
         self._seen: list[set[Shape]] = [set() for _ in range(form.fields)]
         ways = [[row for row in self._splittings(line) if len(row) == form.fields] for line in sample]
         plain = [rows for line, rows in zip(sample, ways, strict=True) if line.count(form.separator) + 1 == form.fields]
@@ -46,28 +47,36 @@ class Realigner:
                 seen.add(_shape(value))
         self._kinds = [{kind for kind, _ in seen} for seen in self._seen]
         self._widening = [3 if kinds & {"url", "text"} else 12 if kinds - {"empty"} else 5 for kinds in self._kinds]
-        for name, column in enumerate(self._columns):
-            if column is not None:
+        for name, parts in enumerate(self._columns):
+            for column in parts:
                 self._kinds[column] |= _EXPECTED.get(name, set())
-                self._widening[column] = 3 if name == m.URL else _NEVER
+                self._widening[column] = 3 if name in _FREE_TEXT else _NEVER
         self._aligned = lru_cache(maxsize=4096)(self._align)
 
     def mended(self, line: bytes) -> bytes | None:
-        """The line's values in the MENDED format, or None where they cannot be told apart."""
+        """The line's values as `Format.of_values` reads them, or None where they cannot be told apart."""
         rows = [row for row in self._splittings(line) if 0 <= len(row) - self._form.fields <= MAX_EXTRA_FIELDS]
         if not rows:
             return None
         row, alignment = min(((row, self._aligned(tuple(map(_shape, row)))) for row in rows), key=lambda r: r[1].cost)
+        if alignment.cost >= _NEVER:
+            return None
         values = []
-        for name, column in enumerate(self._columns):
-            found = {""} if column is None else {row[column + shift] for shift in alignment.shifts[column]}
-            if alignment.cost >= _NEVER or (len(found) > 1 and name != m.END):
+        for name, parts in enumerate(self._columns):
+            found = [self._value(name, row, column, alignment) for column in parts]
+            if None in found and name not in _DISPENSABLE:
                 return None
-            if name == m.URL and column is not None:
-                pieces = row[column + alignment.shifts[column][0] : column + 1 + alignment.shifts[column + 1][-1]]
-                found = {self._whole_url(pieces)}
-            values.append(found.pop().replace("\0", " ") if len(found) == 1 else "")
-        return "\0".join(values).encode(self._encoding, "surrogateescape")
+            values.append(" ".join(filter(None, found)).replace(VALUE_SEPARATOR, " "))
+        return VALUE_SEPARATOR.join(values).encode(self._encoding, "surrogateescape")
+
+    def _value(self, name: int, row: list[str], column: int, alignment: _Alignment) -> str | None:
+        shifts = alignment.shifts[column]
+        pieces = row[column + shifts[0] : column + 1 + alignment.shifts[column + 1][-1]]
+        if name == m.AGENT:
+            return chr(self._form.separator).join(pieces)
+        if len({row[column + shift] for shift in shifts}) > 1:
+            return None
+        return self._whole_url(pieces) if name in _FREE_TEXT else pieces[0]
 
     def _splittings(self, line: bytes) -> list[list[str]]:
         separator = None if self._form.syntax == m.SPACED else chr(self._form.separator)

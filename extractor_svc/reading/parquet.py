@@ -1,0 +1,103 @@
+"""Parquet files as logs. The rows that may matter go through the kernel as lines, so that both read alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from aislemap.errors import BadInputError
+from aislemap.formats.times import in_zone
+from aislemap.storage import filesystem
+from extractor_svc.kernel import memory as m
+from extractor_svc.layouts import Layout
+from extractor_svc.reading import names
+from extractor_svc.reading.pieces import Fit
+from extractor_svc.reading.plans import VALUE_SEPARATOR, Format, Key
+
+_BATCH_ROWS = 1 << 17
+_MOST_DOMAINS_SEARCHED = 5000
+
+
+def parquet_fit(path: Path, layout: Layout) -> Fit:
+    with _scanned(path) as table:
+        found = names.in_schema(layout, _paths(table))
+        url, times = found.columns[m.URL], found.columns[m.START] or found.columns[m.END]
+        is_complete = found.columns[m.SUBSCRIBER] and times and (url or any(found.columns[m.HOST :]))
+        # As in JSON itself, a table need not have the keys of every type of record.
+        if not is_complete or (found.missing and not layout.record_types):
+            lacking, present = ", ".join(found.missing) or "a host or a URL", table.collect_schema().names()
+            raise BadInputError(f"{path} has no column {lacking}; its columns are {', '.join(present[:50])}")
+        is_typed = [_column(table, part)[1].base_type() for part in times] == [pl.Datetime]
+    time_format = "unix_us" if is_typed else layout.time_format if "%" in layout.time_format else ""
+    return Fit(names.layout_format(layout, m.JSON, found, escapes=0), time_format, parquet=True)
+
+
+def row_count(path: Path) -> int:
+    with _scanned(path) as table:
+        return int(table.select(pl.len()).collect().item())
+
+
+def value_lines(
+    path: Path, form: Format, timezone: str, domains: pl.Series | None, rows: int | None = None
+) -> Iterator[pl.DataFrame]:
+    """Batches of `row`, from 1, and `values`, as `Format.of_values` reads them. `domains` spares most other rows."""
+    with _scanned(path) as table:
+        table = table.with_row_index("\0row", 1).slice(0, rows)
+        if domains is not None and len(domains) <= _MOST_DOMAINS_SEARCHED and not form.default_host:
+            places = form.columns[m.URL], *form.columns[m.HOST :]
+            hosts = [_text(table, part, timezone) for parts in places for part in parts]
+            needles = domains.to_list()
+            found = (host.str.contains_any(needles, ascii_case_insensitive=True) for host in hosts)
+            table = table.filter(pl.any_horizontal(found))
+        columns = [[_text(table, part, timezone).fill_null("") for part in parts] for parts in form.columns]
+        joined = [pl.concat_str(parts, separator=" ") if parts else pl.lit("") for parts in columns]
+        lines = table.select(row="\0row", values=pl.concat_str(joined, separator=VALUE_SEPARATOR))
+        yield from lines.collect_batches(chunk_size=_BATCH_ROWS)
+
+
+@contextmanager
+def _scanned(path: Path) -> Iterator[pl.LazyFrame]:
+    try:
+        source = path if filesystem.is_local(path) else path.read_bytes()
+        yield pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        # Polars may quote a value, which would be a subscriber's.
+        raise BadInputError(f"{path} is corrupt, or a column's type is not usable ({type(error).__name__})") from None
+
+
+def _nested(kind: Any) -> object:
+    kind = kind.inner if isinstance(kind, pl.List) else kind
+    return {field.name: _nested(field.dtype) for field in kind.fields} if isinstance(kind, pl.Struct) else None
+
+
+def _paths(table: pl.LazyFrame) -> list[names.KeyPath]:
+    return list(names.key_paths(_nested(pl.Struct(table.collect_schema()))))
+
+
+def _column(table: pl.LazyFrame, part: int | Key) -> tuple[pl.Expr, pl.DataType]:
+    """A list stands for its first element, and a key that several structs have for the first that is set."""
+    assert isinstance(part, Key)
+    found = []
+    for path in [part.path] if part.exact else [path for path in _paths(table) if path[-1:] == part.path]:
+        column = pl.col(path[0])
+        for name in (*path[1:], None):
+            if isinstance(_type(table, column), pl.List):
+                column = column.list.first()
+            column = column if name is None else column.struct.field(name)
+        found.append(column)
+    column = found[0] if len(found) == 1 else pl.coalesce(found)
+    return column, _type(table, column)
+
+
+def _type(table: pl.LazyFrame, column: pl.Expr) -> pl.DataType:
+    return table.select(column).collect_schema().dtypes()[0]
+
+
+def _text(table: pl.LazyFrame, part: int | Key, timezone: str) -> pl.Expr:
+    column, kind = _column(table, part)
+    if isinstance(kind, pl.Datetime):
+        column = (column if kind.time_zone else in_zone(column, timezone)).dt.epoch("us")
+    text = column.cast(pl.String)
+    return text.str.strip_suffix(".0") if kind.is_float() else text  # a table with gaps holds whole numbers so

@@ -1,0 +1,109 @@
+"""Turns the text that the kernel copied out into typed columns."""
+
+import re
+from datetime import UTC, datetime
+from urllib.parse import unquote_to_bytes
+
+import polars as pl
+
+from aislemap.formats.times import parse_times, parse_yearless_times
+from extractor_svc import log_formats
+from extractor_svc.layouts import Layout
+from extractor_svc.reading.batch import PROTOCOL, RECORD_SCHEMA, TIME
+from extractor_svc.reading.files import text_encoding
+from extractor_svc.reading.pieces import Fit
+
+_IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
+_IPV6 = r"[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}"
+_ADDRESS = rf"^(?:{_IPV4}|{_IPV6}(?:\.[0-9.]+)?(?:%[0-9a-zA-Z]+)?)$"
+_MAC_ADDRESS = "^[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}$"
+_LONGEST_ELAPSED_MS = 1 << 32
+_PROTOCOLS = pl.Series(PROTOCOL.categories, dtype=PROTOCOL)
+_TUNNELS = ["CONNECT", "unknown"]  # Blue Coat's methods for what it does not decrypt; it logs `/` as their path
+
+
+def typed(records: pl.DataFrame, layout: Layout, fit: Fit) -> dict[str, pl.Series]:
+    """The columns of a batch that come from a record's own text. `start` is null where it is unreadable."""
+
+    def absent(name: str, value: object) -> pl.Series:
+        return pl.Series(name, [value], RECORD_SCHEMA[name]).new_from_index(0, records.height)
+
+    text = records.to_dict()
+    columns = {"url": text["url"], "protocol": _PROTOCOLS.gather(text["protocol"])}
+    columns["subscriber"], columns["is_address"] = _subscribers(text["subscriber"], layout, fit)
+    columns["start"], columns["end"] = times(records, layout, fit)
+    columns["method"] = text["method"] if "method" in text else absent("method", "")
+    columns["agent"] = _agents(text["agent"], layout) if "agent" in text else absent("agent", "")
+    columns["bytes"] = text["bytes"].cast(pl.Int64, strict=False) if "bytes" in text else absent("bytes", None)
+    columns["status"] = _statuses(text["status"]) if "status" in text else absent("status", None)
+    columns["denied"] = text["result"].str.contains(layout.denied) if "result" in text else absent("denied", False)
+    if layout.syntax == "w3c" and (is_tunnel := columns["method"].is_in(_TUNNELS)).any():
+        columns["url"] = columns["url"].str.strip_suffix("/").zip_with(is_tunnel, columns["url"])
+        columns["protocol"] = absent("protocol", "tls").zip_with(is_tunnel, columns["protocol"])
+    return columns
+
+
+def times(records: pl.DataFrame, layout: Layout, fit: Fit) -> tuple[pl.Series, pl.Series]:
+    """Start and end. An end that is absent or unreadable is null, which costs no record."""
+    # The kernel writes ~ for each byte outside ASCII.
+    time_format = re.sub(rb"[^ -~]", b"~", fit.time_format.encode(_encoding(layout, fit), "replace")).decode()
+
+    def read(name: str) -> pl.Series:
+        if fit.written:
+            latest = min(datetime.fromtimestamp(fit.written, UTC), datetime.now(UTC))
+            return parse_yearless_times(records[name], time_format, layout.timezone, latest)
+        return parse_times(records[name], time_format, layout.timezone)
+
+    no_end = pl.Series("end", dtype=TIME).clear(records.height)
+    if "start" in records:
+        return read("start"), read("end") if "end" in records else no_end
+    # A logged end with or without a duration tells how long the transfer took, not how long the page was looked at.
+    if "duration_ms" not in records:
+        return read("end"), no_end
+    elapsed = records["duration_ms"].cast(pl.Int64, strict=False).fill_null(0).clip(0, _LONGEST_ELAPSED_MS)
+    return read("end") - (elapsed * 1000).cast(pl.Duration("us")), no_end
+
+
+def _encoding(layout: Layout, fit: Fit) -> str:
+    return "utf-8" if fit.parquet else text_encoding(layout)
+
+
+def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, pl.Series]:
+    """Each ID as text, and whether it is an address."""
+    encoding = _encoding(layout, fit)
+    is_escaped = "percent" in layout.escapes or any(log_formats.parse(f).dialect == "squid" for f in layout.log_formats)
+
+    def decoded(subscriber: bytes) -> str:
+        return (unquote_to_bytes(subscriber) if is_escaped else subscriber).decode(encoding, "backslashreplace")
+
+    try:
+        subscribers = raw.cast(pl.String)
+        is_plain = encoding == "utf-8" or (subscribers.str.len_bytes() == subscribers.str.len_chars()).all()
+    except pl.exceptions.PolarsError:
+        is_plain = False
+    if not is_plain or (is_escaped and raw.bin.contains(b"%").any()):
+        distinct = raw.unique()
+        subscribers = raw.replace_strict(distinct, list(map(decoded, distinct)), return_dtype=pl.String)
+    is_address = subscribers.str.contains(f"^{_IPV4}$")
+    if len(others := subscribers.str.contains("[:,]").arg_true()):
+        # A forwarded-for list starts with the client. Without brackets, only the layout can tell IPv6 from its port.
+        bare_ipv6 = f"|({_IPV6}):[0-9]+" if layout.client_port else ""
+        with_more = rf"^(?:({_IPV4})(?::[0-9]+)?|\[({_IPV6}[0-9.]*)\](?::[0-9]+)?{bare_ipv6}|({_IPV6}))(?:,.*)?$"
+        cleaned = subscribers.gather(others).str.replace(with_more, "${1}${2}${3}${4}")
+        subscribers = subscribers.scatter(others, cleaned)
+        is_address = is_address.scatter(others, cleaned.str.contains(_ADDRESS) & ~cleaned.str.contains(_MAC_ADDRESS))
+    return subscribers, is_address
+
+
+def _agents(agents: pl.Series, layout: Layout) -> pl.Series:
+    """IIS writes + for a space, and CloudFront %20 or %2520."""
+    if "percent" not in layout.escapes:
+        return agents
+    distinct = agents.unique()
+    spaced = distinct.str.replace_all(r"\+|%(25)?20", " ")
+    return agents.replace_strict(distinct, distinct.zip_with(distinct.str.contains(" ", literal=True), spaced))
+
+
+def _statuses(statuses: pl.Series) -> pl.Series:
+    """Squid writes its result before the status, as in TCP_MISS/200."""
+    return statuses.str.tail(3).cast(pl.UInt16, strict=False)
