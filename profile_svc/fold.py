@@ -13,7 +13,6 @@ from typing import Protocol, TypeVar
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from aislemap.batching import grouped
 from aislemap.errors import StateError
@@ -26,9 +25,8 @@ from aislemap.storage.locks import Locks
 from profile_svc.blocks import FORMAT, LostFactsError
 from profile_svc.database import SCHEMA, read_counters
 from profile_svc.facts import day_number
-from profile_svc.fold_tasks import FoldTask, Segment, open_store, run_task, scan_days, store_name
+from profile_svc.fold_tasks import FoldTask, Segment, open_store, run_task, store_name
 from profile_svc.store import Edition, FileStore, new_name
-from profile_svc.tree import Labels
 
 T = TypeVar("T")
 
@@ -69,11 +67,10 @@ OpenEngine = Callable[[str], AbstractContextManager[Engine]]
 
 
 class Fold:
-    def __init__(self, settings: Settings, labels: Labels, open_engine: OpenEngine) -> None:
+    def __init__(self, settings: Settings, open_engine: OpenEngine) -> None:
         self.store, self.partitions = open_store(settings)
         self._settings = settings
         self._database = open_database(settings, SCHEMA)
-        self._labels = labels
         self._open_engine = open_engine
         self._log = EventLog(settings)
         self._recipe = f"{FORMAT} {store_name(self.store, self.partitions)} {read_counters(self._database).identity}"
@@ -161,16 +158,13 @@ class Fold:
         progress: Progress,
         engine: str,
     ) -> None:
-        labels = scan_days(self._log, [day for segment in new for day in segment.days]).group_by("label_id", "label")
-        newest = labels.agg(pl.col("taxonomy_version").max().fill_null(0))
-        codes = self._labels.add(newest.collect(engine="streaming").iter_rows()).codes
         largest = max((sum(rows[day] for day in segment.days) for segment in new), default=0)
 
         def tasks(workers: int) -> list[FoldTask]:
             # Every task reads all the days, so more tasks than workers pay only where a segment is too large to hold.
             count = min(max(workers, -(-largest // TASK_EVENTS)), self.partitions.count)
             store, shares = store_name(self.store, self.partitions), np.array_split(range(self.partitions.count), count)
-            return [FoldTask(store, share.tolist(), new, codes, before, after) for share in shares]
+            return [FoldTask(store, share.tolist(), new, before, after) for share in shares]
 
         if engine == LOCAL:  # one at a time, since a task uses every core
             for task in tasks(1):

@@ -1,6 +1,7 @@
 """A fold's unit of work: some segments, for a range of pseudonyms. It runs here, on a replica or on Spark."""
 
 from functools import partial
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -10,13 +11,21 @@ from aislemap.errors import BadInputError, StateError
 from aislemap.ports.profile import Folded
 from aislemap.progress import Progress
 from aislemap.settings import Settings
+from aislemap.storage.database import open_database
 from aislemap.storage.events import EventLog
 from aislemap.storage.hbase import open_hbase
 from profile_svc.cohort import side_by_side
+from profile_svc.database import SCHEMA
 from profile_svc.evidence import ProfileSettings
-from profile_svc.facts import MICROSECONDS_A_DAY, Column, Partitions, day_of
-from profile_svc.store import Edition, FactStore, FileStore, Name, PartitionWriter
-from profile_svc.visits import VISIT_GAP_MICROSECONDS, as_numbers, facts_of
+from profile_svc.facts import MICROSECONDS_A_DAY, Partitions, day_of
+from profile_svc.roster import DIGEST
+from profile_svc.store import Edition, FactStore, FileStore, Name
+from profile_svc.tree import Labels
+from profile_svc.visits import READ_COLUMNS, VISIT_GAP_MICROSECONDS, Numbers, as_numbers, facts_of
+
+_BATCH_ROWS = 100_000  # larger batches leave the cache
+_Batch = dict[int, Numbers]
+"""Events as numbers, by partition."""
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -28,7 +37,6 @@ class FoldTask(msgspec.Struct, frozen=True):
     store: str
     partitions: list[int]
     segments: list[Segment]  # in the order of their days
-    codes: dict[str, int]
     before: Edition
     after: Edition
 
@@ -46,49 +54,70 @@ def store_name(store: FactStore, partitions: Partitions) -> str:
     return f"{partitions.count} {store.name}"
 
 
-def scan_days(log: EventLog, days: list[int]) -> pl.LazyFrame:
-    """With the suppressed, whom reads hide: one who renews before a purge has their profile back."""
-    return log.scan(days=[str(day_of(day)) for day in days], with_suppressed=True)
-
-
 def run_task(settings: Settings, task: FoldTask, progress: Progress) -> Folded:
     store, partitions = open_store(settings)
     _check(task, store, partitions)
-    log = EventLog(settings)
     writers = {partition: store.writer(partition, task.before) for partition in task.partitions}
-    first, end = (pl.lit(partitions.start(number)) for number in (task.partitions[0], task.partitions[-1] + 1))
-    is_all = len(task.partitions) == partitions.count
-    mine = pl.lit(True) if is_all else pl.col("subscriber").is_between(first, end, closed="left")
-    last_day, last_minutes = None, pl.DataFrame()
+    events = _Events(settings, partitions, task.partitions)
+
+    def write(segment: Segment, batches: list[_Batch], partition: int) -> None:
+        rows = Numbers.joined([batch[partition] for batch in batches])
+        writers[partition].write(segment.name, *facts_of(rows, np.array(segment.days)))
+
     for done, segment in enumerate(task.segments):
         progress(done, len(task.segments))
-        if last_day != (eve := segment.days[0] - 1):
-            last_minutes = as_numbers(scan_days(log, [eve]).filter(mine), task.codes).filter(_ends(eve)).collect()
-        own = as_numbers(scan_days(log, segment.days).filter(mine), task.codes).collect(engine="streaming")
-        rows = pl.concat([last_minutes, own])
-        last_day, last_minutes = segment.days[-1], own.filter(_ends(segment.days[-1]))
-        first_bytes = (rows["digest"].arr.first() & 0xFF).cast(pl.UInt8).to_numpy()
-        side_by_side(partial(_write, writers, partitions, segment, rows, first_bytes), task.partitions)
-        del rows, own
+        side_by_side(partial(write, segment, events.around(segment.days)), task.partitions)
     side_by_side(lambda writer: writer.finish(task.after), writers.values())
     return Folded(sum(len(segment.days) for segment in task.segments))
 
 
-def _write(
-    writers: dict[int, PartitionWriter],
-    partitions: Partitions,
-    segment: Segment,
-    rows: pl.DataFrame,
-    first_bytes: Column,
-    partition: int,
-) -> None:
-    is_own = (first_bytes >= partitions.first_byte(partition)) & (first_bytes < partitions.first_byte(partition + 1))
-    writers[partition].write(segment.name, *facts_of(rows.filter(is_own), np.array(segment.days)))
+class _Events:
+    """Reads some partitions' events as numbers, and gives a code to each label that it meets."""
+
+    def __init__(self, settings: Settings, partitions: Partitions, own: list[int]) -> None:
+        self._log, self._labels = EventLog(settings), Labels(settings, open_database(settings, SCHEMA), list)
+        self._own = own
+        self._partition_of_byte = np.array([partitions.of(f"{byte:02x}") for byte in range(256)], np.uint8)
+        first, end = (pl.lit(partitions.start(number)) for number in (own[0], own[-1] + 1))
+        is_all = len(own) == partitions.count
+        self._wanted = [] if is_all else [pl.col("subscriber").is_between(first, end, closed="left")]
+        self._last_minutes: dict[int, list[_Batch]] = {}
+
+    def around(self, days: list[int]) -> list[_Batch]:
+        """Of these days, and of the last minutes before them."""
+        day_before = days[0] - 1
+        before = self._last_minutes.get(day_before) or self._read(
+            [day_before], pl.col("start").dt.epoch("us") >= _late(day_before)
+        )
+        batches = self._read(days)
+        late = _late(days[-1])
+        self._last_minutes = {
+            days[-1]: [
+                {at: rows.take(np.flatnonzero(rows.time >= late)) for at, rows in one.items()} for one in batches
+            ]
+        }
+        return before + batches
+
+    def _read(self, days: list[int], *wanted: pl.Expr) -> list[_Batch]:
+        # With the suppressed, whom reads hide: one who renews before a purge has their profile back.
+        events = self._log.scan(days=[str(day_of(day)) for day in days], with_suppressed=True)
+        events = events.filter(True, *self._wanted, *wanted).select(*READ_COLUMNS, "label", "taxonomy_version")
+        return [
+            self._split(rows)
+            for rows in chain([events.clear().collect()], events.collect_batches(chunk_size=_BATCH_ROWS))
+        ]
+
+    def _split(self, events: pl.DataFrame) -> _Batch:
+        labels = events.group_by("label_id", "taxonomy_version").agg(pl.col("label").first())
+        labels = labels.select("label_id", "label", pl.col("taxonomy_version").fill_null(0))
+        rows = as_numbers(events.lazy(), self._labels.add(labels.iter_rows()).codes)
+        partition = self._partition_of_byte[rows.digest.view(np.uint8)[:: DIGEST.itemsize]]
+        return {own: rows.take(np.flatnonzero(partition == own)) for own in self._own}
 
 
-def _ends(day: int) -> pl.Expr:
-    """Events so late on this day that their visit may go on into the next."""
-    return pl.col("time") >= (day + 1) * MICROSECONDS_A_DAY - VISIT_GAP_MICROSECONDS
+def _late(day: int) -> int:
+    """From this time on, a visit may go on into the next day."""
+    return (day + 1) * MICROSECONDS_A_DAY - VISIT_GAP_MICROSECONDS
 
 
 def _check(task: FoldTask, store: FactStore, partitions: Partitions) -> None:

@@ -58,7 +58,7 @@ class Population:
         self.database = open_database(settings, SCHEMA)
         self.labels = Labels(settings, self.database, self._more_labels)
         self.notes = Notes(self.database, self.ledger)
-        self.folder = Fold(settings, self.labels, open_engine)
+        self.folder = Fold(settings, open_engine)
         self._standard_labels = standard_labels
         self._kept: dict[str, tuple[object, Any]] = {}
 

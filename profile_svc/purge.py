@@ -5,12 +5,15 @@ Each step swaps whole files or commits a transaction, so a purge that is killed 
 
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.privacy.withholding import withheld
 from aislemap.progress import Progress
+from aislemap.sorted_search import positions
 from aislemap.storage.events import EventLog
+from profile_svc.facts import Mask
 from profile_svc.live import LookUp
 from profile_svc.population import Population
 
@@ -60,14 +63,23 @@ class _Judge:
     def __init__(self, rules: Sensitivity, look_up: LookUp) -> None:
         self._rules = rules
         self._look_up = look_up
+        self._harmless = np.zeros(0, np.uint64)  # sorted hashes, so that a purge asks about each item once
 
     def without_sensitive(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if hosts := list(filter(self._rules.covers_host, rows["store"].drop_nulls().unique())):
-            rows = rows.filter(~pl.col("store").is_in(hosts).fill_null(False))
-        if "label" in rows.columns:
-            rows = rows.filter(~withheld(rows.select("label"), self._rules))
-        for (store,), items in rows.select(_ITEM).drop_nulls().unique().group_by("store"):
-            sensitive = items.filter(withheld(self._look_up(str(store), items["item_id"]), self._rules))
-            if sensitive.height:
-                rows = rows.join(sensitive, on=_ITEM, how="anti", maintain_order="left")
-        return rows
+        subjects = rows.select(name for name in (*_ITEM, "label") if name in rows.columns)
+        hashes = subjects.hash_rows()
+        is_new = positions(self._harmless, hashes.to_numpy()) < 0
+        if not is_new.any():
+            return rows
+        new = subjects.with_columns(hash=hashes).filter(is_new).unique("hash").with_row_index("row")
+        marked = self._marked(new)
+        harmless = np.sort(new["hash"].filter(~marked).to_numpy())
+        self._harmless = np.insert(self._harmless, self._harmless.searchsorted(harmless), harmless)
+        return rows.filter(~hashes.is_in(new["hash"].filter(marked).implode())) if marked.any() else rows
+
+    def _marked(self, subjects: pl.DataFrame) -> Mask:
+        hosts = list(filter(self._rules.covers_host, subjects["store"].drop_nulls().unique()))
+        marked: Mask = subjects["store"].is_in(hosts).fill_null(False).to_numpy() | withheld(subjects, self._rules)
+        for (store,), items in subjects.drop_nulls(_ITEM).group_by("store"):
+            marked[items["row"].to_numpy()] |= withheld(self._look_up(str(store), items["item_id"]), self._rules)
+        return marked

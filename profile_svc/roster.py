@@ -16,7 +16,6 @@ from profile_svc.facts import Column, Mask, changes, sorted_order
 
 DIGEST = np.dtype("V32")
 """A pseudonym as bytes."""
-WORDS = pl.Array(pl.UInt64, 4)
 
 
 class Roster(NamedTuple):
@@ -65,16 +64,6 @@ class Roster(NamedTuple):
 def digests_of(pseudonyms: pl.Series) -> Column:
     # Several times faster than Polars' own decoding.
     return np.frombuffer(binascii.unhexlify(pseudonyms.str.join("").cast(pl.Binary)[0]), DIGEST)
-
-
-def words_of(pseudonyms: pl.Series) -> pl.Series:
-    """Their digests, as a column of WORDS."""
-    return pl.Series(digests_of(pseudonyms).view(np.uint64)).reshape((len(pseudonyms), WORDS.size))
-
-
-def packed(words: pl.Series) -> Column:
-    """The digests in a column of WORDS."""
-    return np.ascontiguousarray(words.to_numpy()).reshape(-1).view(DIGEST)
 
 
 def pseudonyms_of(digests: Column) -> pl.Series:

@@ -3,16 +3,18 @@
 A day's facts depend only on that day's events and on the last VISIT_GAP of the day before.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from profile_svc import evidence
 from profile_svc.facts import MICROSECONDS_A_DAY, Column, Facts, Mask, changes, sorted_order
-from profile_svc.roster import WORDS, distinct, packed, words_of
+from profile_svc.roster import digests_of, distinct
 
 VISIT_GAP_MICROSECONDS = 30 * 60 * 1_000_000
+READ_COLUMNS = ("subscriber", "start", "end", "store", "item_id", "kind", "label_id")
 _SCORES = {
     "view": evidence.VIEW,
     "cart": evidence.CART,
@@ -23,33 +25,52 @@ _SCORES = {
 _VIEW, _CART, _PURCHASE, _CALL, _SITE = range(len(_SCORES))
 
 
-def as_numbers(events: pl.LazyFrame, codes: Mapping[str, int]) -> pl.LazyFrame:
-    """The events that are evidence, in the few bytes that `facts_of` needs of each.
+class Numbers(NamedTuple):
+    """Events that are evidence, in the few bytes that facts need of each."""
 
-    A label with no code came after the fold began, so its day is folded again.
-    """
-    kind = pl.col("kind").cast(pl.Enum(list(_SCORES)), strict=False).to_physical()
-    return events.select(
-        digest=pl.col("subscriber").map_batches(words_of, WORDS, is_elementwise=True),
-        item=pl.col("store").hash(1) ^ pl.col("item_id").hash(2),
-        time=pl.col("start").dt.epoch("us"),
-        kind=kind.cast(pl.UInt8),
-        dwell=((pl.col("end") - pl.col("start")).dt.total_milliseconds().fill_null(0) / 1000)
-        .clip(0, evidence.MAX_DWELL_SECONDS)
-        .cast(pl.Float32),
-        label=pl.col("label_id")
-        .cast(pl.Enum(sorted(codes, key=codes.__getitem__)), strict=False)
-        .to_physical()
-        .cast(pl.UInt32),
-    ).drop_nulls(["kind", "label"])
+    digest: Column
+    item: Column
+    time: Column
+    kind: Column
+    dwell: Column
+    label: Column
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Numbers"]) -> "Numbers":
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    def take(self, rows: Column) -> "Numbers":
+        return Numbers(*(column.take(rows) for column in self))
 
 
-def facts_of(rows: pl.DataFrame, days: Column) -> tuple[Column, Facts]:
+def as_numbers(events: pl.LazyFrame, codes: Mapping[str, int]) -> Numbers:
+    """`codes` number the labels from zero."""
+    subscriber, *others = (
+        events.select(
+            "subscriber",
+            item=pl.col("store").hash(1) ^ pl.col("item_id").hash(2),
+            time=pl.col("start").dt.epoch("us"),
+            kind=_position("kind", list(_SCORES)).cast(pl.UInt8),
+            dwell=((pl.col("end") - pl.col("start")).dt.total_milliseconds().fill_null(0) / 1000)
+            .clip(0, evidence.MAX_DWELL_SECONDS)
+            .cast(pl.Float32),
+            label=_position("label_id", sorted(codes, key=codes.__getitem__)).cast(pl.UInt32),
+        )
+        .drop_nulls(["kind", "label"])
+        .collect()
+    )
+    return Numbers(digests_of(subscriber), *(column.to_numpy() for column in others))
+
+
+def _position(column: str, values: list[str]) -> pl.Expr:
+    return pl.col(column).cast(pl.Enum(values), strict=False).to_physical()
+
+
+def facts_of(events: Numbers, days: Column) -> tuple[Column, Facts]:
     """The facts of these days in key order, and the sorted digests that their members count through."""
-    digests, member = distinct(packed(rows["digest"]))
-    item, time, kind, dwell, label = (rows[name].to_numpy() for name in ("item", "time", "kind", "dwell", "label"))
-    order = _by_subscriber_and_item(member, item, time, kind, dwell)
-    member, item, time, kind, dwell, label = (column[order] for column in (member, item, time, kind, dwell, label))
+    digests, member = distinct(events.digest)
+    order = _by_subscriber_and_item(member, events.item, events.time, events.kind, events.dwell)
+    member, item, time, kind, dwell, label = (column.take(order) for column in (member, *events[1:]))
     day = time // MICROSECONDS_A_DAY
     counts = _counted(changes(member) | changes(item), time, day, kind) & np.isin(day, days)
     is_view = (kind != _CART) & (kind != _PURCHASE)

@@ -97,7 +97,7 @@ def test_a_damaged_part_stops_neither_profiles_nor_a_purge(settings, profiles, p
 
 def test_a_task_from_outside_is_checked(settings):
     segment = Segment("0" * 12, [1])
-    task = FoldTask("8 files", [2, 3], [segment], {}, Edition(), Edition("1" * 12, (segment.name,)))
+    task = FoldTask("8 files", [2, 3], [segment], Edition(), Edition("1" * 12, (segment.name,)))
     assert run_task(settings, task, unwatched) == Folded(1)
     for wrong, error in (
         (replace(task, store="another"), StateError),
