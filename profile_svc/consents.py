@@ -7,7 +7,8 @@ from typing import Literal, get_args
 import polars as pl
 
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.ports.privacy import Consents, Erased, Grant, Receipt, Subscribers, listed
+from aislemap.formats.arguments import many
+from aislemap.ports.privacy import Consents, Erased, Grant, Receipt, Subscribers
 from aislemap.privacy.consent import Entry
 from aislemap.privacy.instants import from_microseconds, microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy
@@ -30,7 +31,7 @@ class ConsentDesk:
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> Consents:
-        grants = [one if isinstance(one, Grant) else Grant(one) for one in listed(subscribers)]
+        grants = [one if isinstance(one, Grant) else Grant(one) for one in many(subscribers, "subscribers")]
         if renew and len(grants) != 1:
             raise BadInputError("a withdrawal outlasts any list: renew consent for one subscriber at a time")
         pseudonyms, earlier = self._pseudonyms([one.subscriber for one in grants])
@@ -56,7 +57,7 @@ class ConsentDesk:
         return Consents(changed, len(everyone) - changed - refused, refused)
 
     def withdraw(self, subscribers: Subscribers, count_data: bool = True) -> Consents:
-        pseudonyms, earlier = self._pseudonyms(listed(subscribers))
+        pseudonyms, earlier = self._pseudonyms(many(subscribers, "subscribers"))
         changed = self._suppress(pseudonyms, earlier, "withdrawn")
         self._record("consent withdraw", everyone := pseudonyms.unique())
         with_data = self._count_with_data(everyone, earlier) if count_data else None
@@ -66,7 +67,7 @@ class ConsentDesk:
         return self._erase(*self._pseudonyms([subscriber]))[0]
 
     def erase_many(self, subscribers: Subscribers) -> Erased:
-        pseudonyms, earlier = self._pseudonyms(listed(subscribers))
+        pseudonyms, earlier = self._pseudonyms(many(subscribers, "subscribers"))
         return Erased(self._erase(pseudonyms, earlier), self._count_with_data(pseudonyms.unique(), earlier))
 
     def receipt(self, receipt: str) -> Receipt:

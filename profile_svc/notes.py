@@ -13,7 +13,7 @@ import polars as pl
 from aislemap.errors import LimitError
 from aislemap.ports.profile import CATEGORY
 from aislemap.privacy.consent import ConsentLedger
-from aislemap.privacy.instants import microseconds as microseconds
+from aislemap.privacy.instants import microseconds
 from aislemap.privacy.ledger_schema import SUPPRESSED
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.storage.database import Database

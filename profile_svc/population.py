@@ -10,7 +10,6 @@ import polars as pl
 
 from aislemap.ports.taxonomy import Label
 from aislemap.privacy.audit import AuditLog
-from aislemap.privacy.identifiers import MAX_ID_CHARACTERS as MAX_ID_CHARACTERS
 from aislemap.privacy.identifiers import canonical_ids, checked_id
 from aislemap.privacy.ledger_copy import open_ledger
 from aislemap.privacy.pseudonyms import load_pseudonyms

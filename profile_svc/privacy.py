@@ -61,7 +61,7 @@ class EmbeddedPrivacy(ConsentDesk):
         held: dict[str, Any] = {"subscriber": pseudonym, "consent": entry and _described(entry)}
         if not suppressed:
             held |= {
-                "profile": self._profiles.find(pseudonym),
+                "profile": self._profiles.find(pseudonym, earlier),
                 "events": self._records("events", pseudonyms),
                 "waiting": self._records("waiting", pseudonyms),
                 "recommender": self._others.held_by_models(subscriber),

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from aislemap.ports.privacy import Consents, Erased, Grant, Purged, Receipt, Subscribers, listed
+from aislemap.formats.arguments import many
+from aislemap.ports.privacy import Consents, Erased, Grant, Purged, Receipt, Subscribers
 from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
@@ -29,7 +30,7 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> Consents:
-        everyone, terms = listed(subscribers), {"renew": renew, "since": since, "until": until}
+        everyone, terms = many(subscribers, "subscribers"), {"renew": renew, "since": since, "until": until}
         plain = batches((one for one in everyone if not isinstance(one, Grant)), len)
         dated = batches((one for one in everyone if isinstance(one, Grant)), lambda one: len(one.subscriber) + 32)
         fields = [*({"subscribers": batch} for batch in plain), *({"grants": batch} for batch in dated)]
@@ -39,7 +40,7 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
     def withdraw(self, subscribers: Subscribers, count_data: bool = True) -> Consents:
         requests = (
             to_message({"subscribers": batch, "skip_count": not count_data}, privacy.WithdrawConsentRequest)
-            for batch in batches(listed(subscribers), len)
+            for batch in batches(many(subscribers, "subscribers"), len)
         )
         return from_message(self._stub.WithdrawConsent(requests, timeout=_BULK_SECONDS).consents, Consents)
 
@@ -52,7 +53,7 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
         return from_message(self._stub.EraseSubscriber(request).receipt, Receipt)
 
     def erase_many(self, subscribers: Subscribers) -> Erased:
-        lists = batches(listed(subscribers), len)
+        lists = batches(many(subscribers, "subscribers"), len)
         requests = (to_message({"subscribers": batch}, privacy.EraseSubscribersRequest) for batch in lists)
         pages = from_messages(self._stub.EraseSubscribers(requests, timeout=_BULK_SECONDS), Erased)
         return Erased([receipt for page in pages for receipt in page.receipts], pages[0].with_data if pages else 0)

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import msgspec
 
-from aislemap.errors import BadInputError
 from aislemap.privacy.audit import AuditEntry
 from aislemap.progress import Progress, unwatched
 
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
 Subscribers: TypeAlias = "Sequence[str] | pl.Series"
 
 ALL = "all"
@@ -88,9 +86,3 @@ class Privacy(Protocol):
     def purge(self, progress: Progress = unwatched) -> Purged: ...
 
     def audit(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]: ...
-
-
-def listed(subscribers: "Sequence[T] | pl.Series") -> list[T]:
-    if isinstance(subscribers, str | bytes):
-        raise BadInputError("give the subscribers as a list, even if there is only one")
-    return list(subscribers)

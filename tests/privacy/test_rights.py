@@ -42,7 +42,7 @@ def test_consent_counts_only_in_its_time(settings, privacy, label):
 def test_erasure_finds_people_and_outlasts_an_unpacked_backup(settings, caller, privacy, label, tmp_path):
     label(("2001:0db8:0000:0000:0000:0000:0000:0007", ago(1)), ("张三", ago(1)), ("CORP\\ann", ago(1)), (BOB, ago(1)))
     for call in (privacy.grant, privacy.withdraw, privacy.erase_many):
-        with pytest.raises(BadInputError, match="as a list"):
+        with pytest.raises(BadInputError, match="is a list"):
             call(BOB)
     shutil.copytree(settings.home, tmp_path / "backup")
     assert privacy.withdraw(["CORP\\ann", "nobody"]) == Consents(changed=2, with_data=1)

@@ -46,7 +46,7 @@ def populate(settings):
     commit(settings, [Event(GONE, item="404"), Event("s1", item="404")], "waiting")
     (settings.home / "staging").mkdir(exist_ok=True)
     rows_of(settings, [Event(GONE, KITES)]).write_parquet(settings.home / "staging" / "left.staged")
-    privacy.grant([GONE, "s1"])
+    privacy.grant([GONE, "s1"], since=NOON)
     for user, terms in ((GONE, "xylophone stand"), ("s1", "teapot")):
         profiles.collect([LiveAction("search", NOON, user=user, session=f"of-{user}", terms=terms, category=TEA)])
         profiles.declare(user, terms.upper(), 1, "brand")
@@ -186,7 +186,7 @@ def test_purge_applies_sensitive_rules_that_came_later(settings, profiles, priva
         Event("a", kind="site", item=None, store="x.clinic.example"),
     ]
     commit(settings, [*events, Event("a", TEA, item="2")])
-    privacy.grant(["a"])
+    privacy.grant(["a"], since=NOON)
     search = LiveAction("search", NOON, user="a", terms="box kites")
     profiles.collect([search, LiveAction("view", NOON, user="a", store="jd", item_id="1")])
     profiles.declare("a", KITES, 1)

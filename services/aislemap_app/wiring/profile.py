@@ -41,7 +41,7 @@ def embedded_profile(settings: Settings) -> ProfileServices:
     interests = EmbeddedInterests(settings)
     others = Others(
         look_up=interests.look_up,
-        rejudge=lambda: 0,
+        rejudge=lambda: interests.labeler.rejudge(),
         purge_models=lambda before: recommender().purge(before),
         held_by_models=lambda subscriber: recommender().held_about(subscriber),
     )
