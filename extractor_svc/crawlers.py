@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 # The list also matches these in the agents of people's apps and browsers, and of a CDN that passes their requests on.
-_NOT_CRAWLERS = {"okhttp", "HttpUrlConnection", "Sonic", "Sogou", "Viber", "Amazon CloudFront"}
+_NOT_CRAWLERS = {"^curl", "okhttp", "HttpUrlConnection", "Sonic", "Sogou", "Viber", "Amazon CloudFront"}
 _IN_THEIR_PLACE = ["Sogou [a-zA-Z ]*[sS]pider"]
 _PATTERN_SIGNS = set("[]()|^$*+?.")
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.formats.arguments import many
-from aislemap.formats.hosts import covering_domain
+from aislemap.formats.hosts import parent_domains
 from aislemap.ports.labeler import Labeler
 from aislemap.ports.stores import Store
 from extractor_svc.hosts import HostTable
@@ -33,8 +33,8 @@ class Extractor:
         domains = sorted({*self.store_of_domain, *sensitive})
         self.hosts = HostTable(pl.Series(domains, dtype=pl.String))
         # The last place is that of the code -1, of a host that the table lacks.
-        self.store_of_code = np.array([*map(self._store_number, domains), NO_STORE], np.int16)
-        self.sensitive_code = np.array([*(bool(covering_domain(domain, sensitive)) for domain in domains), False])
+        self.store_of_code = np.array([*map(self.store_number, domains), NO_STORE], np.int16)
+        self.sensitive_code = np.array([*(not sensitive.isdisjoint(parent_domains(domain)) for domain in domains), False])
 
     def extract(self, urls: Sequence[str]) -> pl.DataFrame:
         """`store` and `item_ids` for each URL, in order. The store is null where the URL names no item."""
@@ -72,9 +72,9 @@ class Extractor:
             return _FOUND.to_frame()
         return linked_items(self._open_labeler(), store, urls).filter(~pl.col("item_id").str.starts_with("/"))
 
-    def _store_number(self, host: str) -> int:
-        domain = covering_domain(host, self.store_of_domain)
-        return self.store_names.index(self.store_of_domain[domain]) if domain else NO_STORE
+    def store_number(self, host: str) -> int:
+        name = next(filter(None, map(self.store_of_domain.get, parent_domains(host))), None)
+        return self.store_names.index(name) if name else NO_STORE
 
 
 def _texts(urls: Sequence[str]) -> pl.Series:

@@ -3,8 +3,7 @@
 import re
 from functools import cache
 
-from aislemap.formats.hosts import parent_domains
-from extractor_svc.extractor import Extractor
+from extractor_svc.extractor import NO_STORE, Extractor
 from extractor_svc.items import rule_patterns
 from extractor_svc.rules import shipped_stores
 
@@ -20,10 +19,9 @@ def only_item(extractor: Extractor, url: str) -> tuple[str, str] | None:
     """The store and the item's ID, or NO_ITEM; None where only `Extractor.extract` can tell."""
     if len(url) > _MAX_CHARACTERS or not (plain := _PLAIN_URL.fullmatch(url)):
         return None
-    name = next(filter(None, map(extractor.store_of_domain.get, parent_domains(plain[2]))), None)
-    if not name:
+    if (number := extractor.store_number(plain[2])) == NO_STORE:
         return NO_ITEM
-    store = extractor.stores[extractor.store_names.index(name)]
+    store, name = extractor.stores[number], extractor.store_names[number]
     if store is not shipped_stores().get(name):
         return None
     for rule, pattern in zip(store.rules, _compiled(name), strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.privacy.consent_index import positions
-from aislemap.privacy.identifiers import canonical_ids, holds
+from aislemap.privacy.identifiers import canonical_ids
 from extractor_svc.leases.spans import undisputed
 
 _ADDRESS = r"^(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]*::[0-9a-f:.]*)(?:%\S+)?$"
@@ -22,8 +22,8 @@ class Holders:
         """`leases` have LEASE_SCHEMA."""
         addresses = canonical_ids(leases["address"])
         self._prefix_lengths: list[int] = []
-        if holds(addresses, "/"):
-            prefixes = addresses.filter(addresses.str.contains("/", literal=True)).unique()
+        if (is_prefix := addresses.str.contains("/", literal=True)).any():
+            prefixes = addresses.filter(is_prefix).unique()
             networks = [ipaddress.ip_network(prefix, strict=False) for prefix in prefixes]
             addresses = addresses.replace(prefixes, list(map(str, networks)))
             self._prefix_lengths = sorted({network.prefixlen for network in networks}, reverse=True)

@@ -21,5 +21,6 @@ class Environment(NamedTuple):
     consent: Consent
     holders: "Holders | None" = None
     fixed_addresses: bool = False  # the operator states that they never change hands
+    has_guests: bool = False  # a record may rightly name no one
     own_site: bool = False  # the log is the site's own, so it also holds the request that follows a redirect
     visits: "Visits | None" = None  # set if sites are labelled

@@ -9,7 +9,10 @@ from extractor_svc.stages.environment import Environment
 
 def subscribers(batch: Batch, environment: Environment) -> None:
     batch.set(subscriber=canonical_ids(batch["subscriber"]))
-    batch.reject("no subscriber", batch["subscriber"] == "")
+    if environment.has_guests:
+        batch.end(Outcome.NO_CONSENT, batch["subscriber"] == "")
+    else:
+        batch.reject("no subscriber", batch["subscriber"] == "")
 
 
 def leases(batch: Batch, environment: Environment) -> None:

@@ -72,7 +72,7 @@ def import_here(
         narrowed = reduce(
             lambda wider, limit: wider.narrowed(limit.listing, *limit.period), limits, environment.consent
         )
-        limited = importing._replace(environment=environment._replace(consent=narrowed))
+        limited = importing._replace(environment=environment._replace(consent=narrowed, has_guests=True))
         return ((name, limited.label(actions)) for name, source in sources.items() for actions in source())
 
     return runs.import_events(settings, read, files, consent.terms.listing)

@@ -88,7 +88,8 @@ def open_holders(options: LabelOptions, timezone: str) -> "Holders | None":
 
 def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent) -> Labelling:
     environment = open_environment(settings, terms.options, terms.layout.timezone, pseudonyms, consent)
-    return Labelling(terms, environment._replace(own_site=terms.layout.own_site))
+    has_guests = terms.layout.columns.subscriber == terms.layout.columns.user
+    return Labelling(terms, environment._replace(has_guests=has_guests, own_site=terms.layout.own_site))
 
 
 def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
