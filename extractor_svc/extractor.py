@@ -34,7 +34,9 @@ class Extractor:
         self.hosts = HostTable(pl.Series(domains, dtype=pl.String))
         # The last place is that of the code -1, of a host that the table lacks.
         self.store_of_code = np.array([*map(self.store_number, domains), NO_STORE], np.int16)
-        self.sensitive_code = np.array([*(not sensitive.isdisjoint(parent_domains(domain)) for domain in domains), False])
+        self.sensitive_code = np.array(
+            [*(not sensitive.isdisjoint(parent_domains(domain)) for domain in domains), False]
+        )
 
     def extract(self, urls: Sequence[str]) -> pl.DataFrame:
         """`store` and `item_ids` for each URL, in order. The store is null where the URL names no item."""

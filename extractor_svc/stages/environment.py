@@ -1,5 +1,6 @@
 """All that the stages of one run are handed."""
 
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, NamedTuple
 
 from aislemap.ports.labeler import Labeler
@@ -19,7 +20,7 @@ class Environment(NamedTuple):
     pseudonyms: PseudonymCache
     sensitivity: Sensitivity
     consent: Consent
-    holders: "Holders | None" = None
+    holders: "Future[Holders] | None" = None
     fixed_addresses: bool = False  # the operator states that they never change hands
     has_guests: bool = False  # a record may rightly name no one
     own_site: bool = False  # the log is the site's own, so it also holds the request that follows a redirect

@@ -18,11 +18,12 @@ def subscribers(batch: Batch, environment: Environment) -> None:
 def leases(batch: Batch, environment: Environment) -> None:
     rows = batch["is_address"].arg_true()
     batch.drop("is_address")
+    holders = environment.holders.result() if environment.holders else None
     if rows.is_empty() or environment.fixed_addresses:
         return
-    if environment.holders:
-        holders = environment.holders.at(batch["subscriber"].gather(rows), batch["start"].gather(rows))
-        batch.fill(holders.to_frame("subscriber").with_columns(row=rows))
+    if holders:
+        held_by = holders.at(batch["subscriber"].gather(rows), batch["start"].gather(rows))
+        batch.fill(held_by.to_frame("subscriber").with_columns(row=rows))
         batch.end(Outcome.NO_HOLDER, batch["subscriber"].is_null())
     elif not environment.consent.terms.is_everyone:
         raise RefusedError(

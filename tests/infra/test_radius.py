@@ -45,6 +45,7 @@ class FreeRadius(Daemon):
                 }}
             }}
         """
+        self.folder.chmod(0o755)  # it refuses a folder that anyone may write to
         self.configured("radiusd.conf", text)
         return ["env", "TZ=Asia/Shanghai", "/usr/sbin/freeradius", "-f", "-l", "stdout", "-d", self.folder]
 

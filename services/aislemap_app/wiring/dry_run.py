@@ -20,7 +20,8 @@ def preview_logs(
     settings: Settings, paths: Sequence[str], layout: Layout, options: LabelOptions, not_logs: Sequence[str]
 ) -> pl.DataFrame:
     """The first records of the first files that hold requests."""
-    extractor, holders = open_extractor(settings), open_holders(options, layout.timezone)
+    extractor, reading = open_extractor(settings), open_holders(options, layout.timezone)
+    holders = reading.result() if reading else None
     shown, passed_over = [], []
     for source in find_sources(paths, [*not_logs, *options.paths]):
         try:

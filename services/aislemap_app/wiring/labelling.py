@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from aislemap.privacy.consent_check import Consent, load_consent, read_consent
 from aislemap.privacy.pseudonyms import Pseudonyms, load_pseudonyms
 from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
 from aislemap.settings import Settings
+from aislemap.storage import filesystem
 from aislemap_app.wiring.extractor import embedded_stores
 from aislemap_app.wiring.labeler import open_labeler
 from extractor_svc.extractor import Extractor
@@ -76,14 +78,20 @@ def open_environment(
     )
 
 
-def open_holders(options: LabelOptions, timezone: str) -> "Holders | None":
+def open_holders(options: LabelOptions, timezone: str) -> "Future[Holders] | None":
+    """The files are read while the first logs are."""
     if set(options.leases) <= {FIXED}:
         return None
     if FIXED in options.leases:
         raise BadInputError(f"--leases is either {FIXED} or files, not both")
     from extractor_svc.leases.files import read_leases
 
-    return read_leases(options.leases, options.lease_seconds, timezone)
+    if missing := [path for path in options.leases if not filesystem.location(path).exists()]:
+        raise BadInputError(f"the lease file {missing[0]} does not exist")
+    reader = ThreadPoolExecutor(1, "leases")
+    holders = reader.submit(read_leases, options.leases, options.lease_seconds, timezone)
+    reader.shutdown(wait=False)
+    return holders
 
 
 def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent) -> Labelling:
