@@ -27,9 +27,10 @@ def data_root(settings: Settings) -> Path:
     root = location(settings.section("data", DataSettings).root or str(settings.folder("")))
     if is_local(root):
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if root.stat().st_mode & 0o077:
-            with suppress(PermissionError):  # of a volume that is another's: then each file's own mode holds
-                root.chmod(0o700)
+        status = root.stat()
+        # In a folder that is another's or everyone's, as a volume's root may be, each file's own mode must do.
+        if status.st_mode & 0o077 and status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
+            root.chmod(0o700)
     return root
 
 

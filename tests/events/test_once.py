@@ -1,0 +1,76 @@
+"""Ordinary handling of logs adds each event once, in every format."""
+
+import gzip
+import os
+
+import pytest
+from backports import zstd
+
+from aislemap.storage.events import EventLog
+from aislemap_app.wiring.runs import open_runs
+from extractor_svc.layouts import presets
+from tests.app.logs import outcomes, write
+from tests.events.visits import ANN, BOB, FIRST, FORMATS, STEP, expire, numbers, stored
+
+
+@pytest.fixture(params=FORMATS)
+def form(request, stocked):
+    return FORMATS[request.param]
+
+
+def test_every_preset_is_tried():
+    assert set(presets()) <= {form.layout for form in FORMATS.values()}
+
+
+def test_a_log_that_grows_is_rotated_and_is_truncated(form, settings, tmp_path):
+    whole = form.log(0, 20)
+    log = write(tmp_path, form.log(0, 10), "logs/access.log")
+    form.label(settings, log.parent)
+    log.write_bytes(whole[:-3])
+    assert form.label(settings, log.parent).records == 10
+
+    write(tmp_path, gzip.compress(whole), "logs/access.log.1.gz")
+    log.write_bytes(bytes(2 << 20) + form.log(20, 25))  # what copytruncate leaves a writer that does not append
+    assert form.label(settings, log.parent).records == 6
+
+    log.with_name("access.log.1.gz").rename(log.with_name("access.log.2.gz"))
+    write(tmp_path, zstd.compress(whole), "logs/copy.zst")
+    summary = form.label(settings, log.parent)
+    assert (summary.records, summary.files_already_labelled) == (0, 3)
+    assert numbers(settings) == list(range(25))
+    assert len({(who, item) for who, _, item in stored(settings)}) == 1
+
+
+def test_overlapping_exports_and_the_parts_of_a_joined_file(form, settings, tmp_path):
+    form.label(settings, write(tmp_path, form.log(0, 20), "joined"))
+    for first in (0, 10):
+        write(tmp_path, form.log(first, first + 10), f"parts/{first}")
+    assert outcomes(form.label(settings, tmp_path / "parts")) == {"duplicate": 20}
+    assert outcomes(form.label(settings, write(tmp_path, form.log(15, 30)))) == {"labelled": 10, "duplicate": 5}
+    assert numbers(settings) == list(range(30))
+
+
+def test_another_file_of_the_same_size_and_time_and_a_time_far_ahead(form, settings, tmp_path):
+    for first in (0, 10):
+        log = write(tmp_path, form.log(first, first + 10))
+        os.utime(log, (FIRST, FIRST))
+        form.label(settings, log)
+    if form.layout != "dnsmasq":  # whose times name no year
+        ahead = (4_070_908_800 - FIRST) // STEP
+        log.write_bytes(form.log(20, 21, who=BOB) + form.lines(ahead, ahead + 1).encode())
+        assert outcomes(form.label(settings, log)) == {"labelled": 1, "malformed": 1}
+    assert numbers(settings) == list(range(20))
+
+
+def test_revert_damage_and_retention(form, settings, tmp_path):
+    good, wrong = write(tmp_path, form.log(0, 5), "good"), write(tmp_path, form.log(0, 5, who=BOB), "wrong")
+    form.label(settings, good)
+    assert open_runs(settings).revert(form.label(settings, wrong).run) == 5
+    assert {who for who, _, _ in stored(settings)} == {ANN}
+
+    (settings.home / EventLog(settings).parts()[0].path).unlink()
+    assert form.label(settings, good, wrong).events_added == 10
+
+    expire(settings)
+    form.label(settings, good.rename(tmp_path / "good.1"), write(tmp_path, form.log(3, 7), "overlap"))
+    assert (numbers(settings), numbers(settings, BOB)) == ([5, 6], [])
