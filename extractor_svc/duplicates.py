@@ -4,6 +4,7 @@ A task holds the keys of its own new rows, and streams past them only the parts 
 """
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 import msgspec
 import polars as pl
@@ -12,10 +13,11 @@ from aislemap.progress import Progress
 from aislemap.storage.events import EventLog, Part
 from aislemap.storage.events.parts import stage
 from aislemap.storage.events.rows import AREAS, IDENTITY, IDENTITY_NAMES, STORED_SCHEMA, Folder, covering
+from extractor_svc.visits import VISIT_GAP, repeats
 
 _KEYS = (*IDENTITY, pl.col("span").fill_null(0), pl.col("labelled_at"))
 _VISIT = (pl.col("subscriber").hash(), pl.col("start", "store", "kind"))
-VISIT_MICROSECONDS = 1_800_000_000  # TRANSITIONAL
+VISIT_MICROSECONDS = VISIT_GAP // timedelta(microseconds=1)
 
 
 class ReduceTask(msgspec.Struct, frozen=True):
@@ -95,8 +97,6 @@ class _Reduction:
 
     def _repeats(self, lost: pl.Series, store_of_domain: dict[str, str]) -> pl.DataFrame:
         """The site events that belong to a visit which has its event."""
-        from extractor_svc.visits import repeats  # TRANSITIONAL
-
         new = self._columns(self._task.parts, _VISIT).with_row_index().remove(pl.col("index").is_in(lost.implode()))
         earlier = self._earlier(new.select("subscriber"), _VISIT, VISIT_MICROSECONDS)
         return new.filter(repeats(new.drop("index"), earlier, store_of_domain)).select("index")

@@ -6,7 +6,7 @@ from datetime import date
 import msgspec
 import polars as pl
 
-from aislemap.errors import BadInputError
+from aislemap.formats.arguments import many
 from aislemap.ports.extractor import TASK_FORMAT, LabelOptions
 from aislemap.ports.privacy import ConsentSource
 from aislemap.progress import Progress, unwatched
@@ -57,10 +57,8 @@ class RunsClient(ServiceClient[RunServiceStub]):
 
         `consent` is a list's path, "all", or options that hold it together with the leases.
         """
-        if isinstance(paths, str) or isinstance(not_logs, str):
-            raise BadInputError("give the paths as a list, even if there is only one")
         options = LabelOptions(ConsentSource(consent)) if isinstance(consent, str) else consent
-        fields = {"paths": list(paths), "not_logs": list(not_logs), "options": options}
+        fields = {"paths": many(paths, "paths"), "not_logs": many(not_logs, "not_logs"), "options": options}
         request = to_message(fields, runs_pb2.LabelLogsRequest, sites=sites, host=host, user=user, timezone=timezone)
         if isinstance(layout, str):
             request.layout = layout

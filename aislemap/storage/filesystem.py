@@ -11,7 +11,7 @@ from typing import IO, Any, TypeVar, cast
 import msgspec
 
 from aislemap.errors import DiskFullError, StateError
-from aislemap.settings import Section, Settings
+from aislemap.settings import Section, Settings, make_private
 
 T = TypeVar("T")
 
@@ -26,11 +26,7 @@ def data_root(settings: Settings) -> Path:
     """On a disk, other users cannot enter it."""
     root = location(settings.section("data", DataSettings).root or str(settings.folder("")))
     if is_local(root):
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = root.stat()
-        # In a folder that is another's or everyone's, as a volume's root may be, each file's own mode must do.
-        if status.st_mode & 0o077 and status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
-            root.chmod(0o700)
+        make_private(root)
     return root
 
 
@@ -52,11 +48,11 @@ def is_local(path: Path) -> bool:
 
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears whole, or not at all. On a disk, only its owner can read it."""
+    """A file that appears whole, or not at all. On a disk, only its owner and group can read it."""
     unfinished = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with open(unfinished, "wb", opener=_for_its_owner) if is_local(path) else unfinished.open("wb") as file:
+        with open(unfinished, "wb", opener=_closed_to_others) if is_local(path) else unfinished.open("wb") as file:
             yield file
             if is_local(path):
                 file.flush()
@@ -69,8 +65,8 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         raise
 
 
-def _for_its_owner(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def _closed_to_others(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o640)
 
 
 def files_under(folder: Path) -> Iterator[tuple[str, os.stat_result]]:

@@ -5,8 +5,8 @@ import polars as pl
 from aislemap.ports.extractor import FIXED, LabelOptions
 from aislemap.ports.privacy import ConsentSource
 from aislemap.storage.events import EventLog
+from aislemap_app.wiring import catalog
 from aislemap_app.wiring.runs import label_logs
-from aislemap_app.workflows.catalog import ingest
 from aislemap_app.workflows.label.run import LabelRequest
 from extractor_svc.layouts import load_layout
 
@@ -39,7 +39,7 @@ def record(url, subscriber="001010000000001", second=0, host=None, agent=AGENT, 
 
 
 def import_items(settings, rows=CATALOG):
-    return ingest(settings, lambda: [pl.DataFrame(rows, ["store", "item_id", "category"], orient="row")])
+    return catalog.import_items(settings, [pl.DataFrame(rows, ["store", "item_id", "category"], orient="row")])
 
 
 def write(folder, lines, name="log.txt"):

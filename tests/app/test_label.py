@@ -205,7 +205,7 @@ def test_shards_of_any_size_give_the_same_events(settings, tmp_path, monkeypatch
 def test_a_plan_covers_each_reading_once(sizes, workers):
     readings = []
     for number, (size, is_plain) in enumerate(sizes):
-        source, fit = Source(str(number), size, 0, 0, 0), SimpleNamespace(splittable=is_plain)
+        source, fit = Source(str(number), size, 0, 0, 0), SimpleNamespace(splittable=is_plain, parquet=False)
         readings.append(Reading(source, fit, Span(number, "", 0, 0), 40, 40, size if is_plain else None, "", 0))
     cuts = [cut for shard in plan_shards(readings, workers, 1 << 30) for cut in shard]
     for reading in readings:

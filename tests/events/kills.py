@@ -15,7 +15,7 @@ class Killed(BaseException):
 
 @contextmanager
 def killed_at(step):
-    """From that move of a file or write to the database on, none works. It gives a list that says if it came to that."""
+    """From that move of a file or write to the database on, none works. The list says if it came to that."""
     steps, struck = itertools.count(), []
 
     def mortal(function):

@@ -72,7 +72,7 @@ class World:
         self.another(b"".join(self.whole(self.any_content()).splitlines(keepends=True)[self.random.randint(1, 3) :]))
 
     def label(self, is_killed=False):
-        names = self.random.sample(sorted(self.files), min(3, len(self.files))) + ["live"]
+        names = [*self.random.sample(sorted(self.files), min(3, len(self.files))), "live"]
         self.run([self.folder / "logs" / name for name in names], [self.files[name] for name in names], is_killed)
 
     def kill(self):
@@ -116,7 +116,8 @@ class World:
         log.purge(datetime.fromtimestamp(0, UTC), lambda rows: rows)
 
 
-STEPS = ["append", "label"] * 4 + ["rotate", "copy", "join", "overlap", "kill", "revert", "correct_layout", "correct_label", "purge"]
+STEPS = ["append", "label"] * 4 + ["rotate", "copy", "join", "overlap"]
+STEPS += ["kill", "revert", "correct_layout", "correct_label", "purge"]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -3,6 +3,7 @@
 import pytest
 
 from aislemap.errors import BadInputError, NotFoundError
+from aislemap.ports.taxonomy import Correction
 from aislemap.storage.events import EventLog
 from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.runs import open_runs
@@ -103,7 +104,7 @@ def test_corrections_reach_events_and_the_duplicates_that_may_take_their_place(s
     import_items(settings, [("jd", KITE, "Toys > Balls")])
     assert stored(settings, "label") == [("Toys > Balls",)] * 3
     assert EventLog(settings).day_revisions().items().isdisjoint(days.items())
-    open_taxonomy(settings).override("jd", "Toys > Balls", "Electronics > Phones")
+    open_taxonomy(settings).override([Correction("jd", "Toys > Balls", "Electronics > Phones")])
     open_runs(settings).revert(first)
     assert stored(settings, "label") == [("Electronics > Phones",)] * 2
     assert follow_catalog(settings, open_labeler(settings)) == 0

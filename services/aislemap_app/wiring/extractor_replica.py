@@ -4,6 +4,7 @@ from aislemap.rpc.config import ServerSettings
 from aislemap.rpc.jobs import Jobs
 from aislemap.settings import Settings
 from aislemap_app.engines.engine import usable_cores
+from aislemap_app.wiring.event_import_server import EventImportServer
 from aislemap_app.wiring.extractor import embedded_extractor, embedded_stores
 from aislemap_app.wiring.remote_work import kinds_of_work
 from aislemap_app.wiring.run_server import RunServer
@@ -21,5 +22,6 @@ def servicers(settings: Settings, jobs: Jobs) -> list[object]:
     return [
         ExtractorServer(extractor, Replica(slots, kinds_of_work(settings))),
         StoresServer(embedded_stores(settings)),
+        EventImportServer(settings, jobs),
         RunServer(settings, jobs, slots),
     ]

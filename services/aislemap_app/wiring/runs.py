@@ -18,6 +18,7 @@ from aislemap_app.wiring.engines import open_engine
 from aislemap_app.workflows.label.summary import Reject, RunSummary, past_rejects, past_runs
 
 if TYPE_CHECKING:
+    from aislemap.ports.sites import HostTally
     from aislemap.v1 import runs_pb2
     from aislemap_app.workflows.label.importing import ReadRows
     from aislemap_app.workflows.label.run import LabelRequest
@@ -35,7 +36,8 @@ class EmbeddedRuns:
 
         settings, log = self._settings, EventLog(self._settings)
         start, follow = partial(start_labelling, settings), partial(follow_catalog_locked, settings, log)
-        return label(request, LabelPorts(log, open_workers(settings, engine), start, follow), progress)
+        ports = LabelPorts(log, open_workers(settings, engine), start, follow, self._note_unknown_hosts)
+        return label(request, ports, progress)
 
     def revert(self, run: str) -> int:
         return EventLog(self._settings).revert(run)
@@ -63,6 +65,11 @@ class EmbeddedRuns:
 
         openers = EventLog, open_labeler, current_sensitivity, load_pseudonyms, AuditLog
         return exported_events(ExportPorts._make(each(self._settings) for each in openers), since, until, recipient)
+
+    def _note_unknown_hosts(self, tallies: "Sequence[HostTally]") -> None:
+        from aislemap_app.wiring.sites import open_sites
+
+        open_sites(self._settings).note_unknown(tallies)
 
 
 class RemoteRuns:

@@ -8,6 +8,7 @@ import polars as pl
 
 from aislemap.batching import grouped
 from aislemap.ports.labeler import Labeler
+from aislemap.ports.profile import checked_name
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.privacy.sensitive import Sensitivity
@@ -30,8 +31,8 @@ def exported_events(
     ports: ExportPorts, since: date | None, until: date | None, recipient: str | None
 ) -> Iterator[pl.DataFrame]:
     log, sensitivity = ports.log, ports.sensitivity
-    theirs = None if recipient is None else ports.pseudonyms.for_recipient(recipient)  # TRANSITIONAL
-    getattr(ports.labeler, "rejudge", int)()  # TRANSITIONAL
+    theirs = None if recipient is None else ports.pseudonyms.for_recipient(checked_name(recipient, "a recipient"))
+    ports.labeler.rejudge()
     ports.audit.record("events export", "", since=str(since or ""), until=str(until or ""), to=recipient or "")
 
     def batches() -> Iterator[pl.DataFrame]:

@@ -5,6 +5,7 @@ from datetime import datetime
 import click
 
 from aislemap.settings import Settings
+from aislemap_app.frontends.cli.events_import import import_command
 from aislemap_app.frontends.cli.output import print_csv, print_table, say
 
 _COLUMNS = ["subscriber", "start", "store", "item_id", "label_id", "label"]
@@ -13,7 +14,10 @@ _DAY = click.DateTime(["%Y-%m-%d"])
 
 @click.group()
 def command() -> None:
-    """Export events, take a run back, and list runs, rejects and missing items."""
+    """Import and export events, take a run back, and list runs, rejects and missing items."""
+
+
+command.add_command(import_command)
 
 
 @command.command()

@@ -23,7 +23,7 @@ def import_rows(log: EventLog, workers: Workers, read: ReadRows, files: Sequence
     """It reads a second time where the rows repeat what was read under another consent list."""
     with log.writer("an import of events"):
         run, span, limits = Run(log), int.from_bytes(os.urandom(7)) | 1 << 60, list[Limit]()
-        sources = find_sources(files)
+        sources = find_sources(files) if files else []
         while True:
             run.counts, run.rejects, intake = Counts(), [], Intake(log.root, run.id)
             for file, (rows, rejects, counts) in read(limits):

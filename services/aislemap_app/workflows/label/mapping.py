@@ -106,10 +106,11 @@ def _span_after(reading: Reading, pieces: _Done) -> Span:
         span = replace(span, end=length, check=check)
     elif not reading.is_new:
         return span
-    short = (report.end for piece, report, _ in pieces if report.end < (piece.end or reading.base + span.end))
+    end = reading.base + span.end
+    short = (report.end for piece, report, _ in pieces if piece.start <= report.end < (piece.end or end))
     return replace(
         span,
         lines=sum(report.lines for _, report, _ in pieces),
-        cut_at=next((end - reading.base for end in short), None),
+        cut_at=next((offset - reading.base for offset in short), None),
         header=pieces[-1][1].header or pieces[-1][0].header,
     )

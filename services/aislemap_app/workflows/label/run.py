@@ -1,7 +1,7 @@
 """A labelling run: find what is new in the files, map it, reduce it, and commit."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from aislemap.ports.extractor import LabelOptions
 from aislemap.ports.labeler import Labeler
+from aislemap.ports.sites import HostTally
 from aislemap.privacy.instants import microseconds
 from aislemap.progress import Progress, unwatched
 from aislemap.storage.events import EventLog
@@ -41,6 +42,7 @@ class LabelPorts(NamedTuple):
     workers: Workers
     start_labelling: Callable[[LabelOptions, Layout, str], Labelling]
     follow_catalog: Callable[[Labeler], object]  # in case an import was killed before it did
+    note_unknown_hosts: Callable[[Sequence[HostTally]], None]
 
 
 def label(request: LabelRequest, ports: LabelPorts, progress: Progress = unwatched) -> RunSummary:
@@ -56,7 +58,7 @@ class _Labelling:
         self._stages = stages = ports.start_labelling(request.options, request.layout, self._attempt)
         self._sources = find_sources(request.paths, [*request.options.paths, *request.not_logs])
         self._log.listed.inspect()
-        getattr(stages.labeler, "rejudge", int)()  # TRANSITIONAL
+        stages.labeler.rejudge()
         ports.follow_catalog(stages.labeler)
         self._identity = self._log.state["identity"]
         self._work = digest(stages.terms, stages.reach, self._log.state["catalogue"], self._run.ledger_version)
@@ -71,6 +73,8 @@ class _Labelling:
         survey = Survey(self._log, stages, recipe, self._sources)
         for plans in survey.rounds():
             self._label_round(plans, survey)
+        if run.counts.unknown_hosts:
+            self._ports.note_unknown_hosts(run.counts.unknown_hosts)
         return run.finish()
 
     def _label_round(self, plans: list[FilePlan], survey: Survey) -> None:

@@ -77,6 +77,12 @@ def advice(counts: Counts) -> list[str]:
         "Queries are stripped from URLs, which hides Taobao's IDs. In Squid, set `strip_query_terms off`.": (
             sum(store.query_stripped for store in stores) * 100 > records
         ),
+        "No lease covers most records. Do the lease files reach over the log's times, in the same zone?": (
+            outcomes["no_holder"] > records
+        ),
+        "No record goes to a known store. Import a shop with `catalog import FILE --store HOST`, or give --sites.": (
+            0 < outcomes["other_site"] == sum(outcomes.values())
+        ),
         "`aislemap events rejects` lists the malformed records by file and line.": outcomes["malformed"],
     }
     return [note for note, applies in notes.items() if applies]

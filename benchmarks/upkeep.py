@@ -1,0 +1,140 @@
+"""What history costs: the same commands after 90 and 365 days of hourly runs, a grown log, duplicates and a revert.
+
+Each hour has 100 events. The last two days of a history are real hourly runs. The earlier ones are laid down as those
+runs leave them, with a part a day, and a run, a span and a finished file an hour; nothing has expired.
+"""
+
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from aislemap import Client
+from aislemap.ports.extractor import LabelOptions
+from aislemap.ports.privacy import ALL, ConsentSource
+from aislemap.settings import Settings
+from aislemap.storage.database import open_database
+from aislemap.storage.events import EventLog
+from aislemap.storage.events.rows import Period
+from aislemap.storage.events.spans import FinishedFile, Span
+from aislemap_app.wiring.runs import label_logs
+from aislemap_app.workflows.label.run import LabelRequest
+from benchmarks.figures import Figure, aislemap, beside, duration, timed
+from benchmarks.servers import served, without_own_settings
+from extractor_svc.layouts import load_layout
+
+LAYOUT = 'separator = "|"\ntime_format = "unix_s"\n[columns]\nsubscriber = 1\nstart = 2\nurl = 3\n'
+EVENTS_AN_HOUR, SUBSCRIBERS, ITEMS, REAL_HOURS = 100, 5000, 1000, 48
+LARGE_LOG_BYTES = 4 << 30
+_THIS_HOUR = int(time.time()) // 3600
+
+
+def run(data: Path, scratch: Path) -> Iterator[Figure]:
+    without_own_settings()
+    (scratch / "layout.toml").write_text(LAYOUT)
+    items = "".join(f"jd,{100_000 + item},Shop > Aisle {item % 20}\n" for item in range(ITEMS))
+    (scratch / "items.csv").write_text(f"store,item_id,category\n{items}")
+    quarter, year = (history_costs(scratch, days) for days in (90, 365))
+    for what, seconds in year.items():
+        growth = f"{duration(seconds)}, {seconds / quarter[what]:.2f} times the {duration(quarter[what])} after 90 days"
+        yield Figure(f"{what} after a year of hourly runs, CLI", growth)
+    files = Counter(part.day for part in EventLog(Settings(scratch / "365", {})).parts())
+    yield Figure("Files of the day that has most, after a year", str(max(files.values())))
+    yield from grown_log(scratch, LARGE_LOG_BYTES)
+    yield from undoing(scratch)
+
+
+def history_costs(scratch: Path, days: int) -> dict[str, float]:
+    home = _home(scratch, str(days))
+    _lay_down(Settings(home, {}), scratch, days)
+
+    def on_a_copy(*arguments: object) -> float:
+        copy = shutil.copytree(home, scratch / "copy")
+        aislemap(copy, "label", scratch / "hour.log", *_options(scratch))  # which checks the copied parts
+        if arguments[0] == "privacy":
+            aislemap(copy, "privacy", "erase", 7)
+        seconds = timed(partial(aislemap, copy, *arguments))
+        shutil.rmtree(copy)
+        return seconds
+
+    (scratch / "next.log").write_text(_hour(_THIS_HOUR))
+    return {
+        "`label` of the next hour": on_a_copy("label", scratch / "next.log", *_options(scratch)),
+        "The first `profile show`": on_a_copy("profile", "show", 7, "--json"),
+        "A purge of one erased subscriber": on_a_copy("privacy", "purge"),
+    }
+
+
+def grown_log(scratch: Path, size: int) -> Iterator[Figure]:
+    home, log = _home(scratch, "grown"), scratch / "grown.log"
+    others = f"1|{_THIS_HOUR * 3600}|http://www.example.org/{'x' * 380}\n" * 2500
+    hours = iter(range(_THIS_HOUR - 10_000, _THIS_HOUR))
+
+    def append_and_label(megabytes: int) -> float:
+        with log.open("a") as file:
+            file.writelines(_hour(next(hours)) + others for _ in range(megabytes))
+        return timed(partial(aislemap, home, "label", log, *_options(scratch)))
+
+    whole = append_and_label(size >> 20)
+    appended = min(append_and_label(1) for _ in range(8))
+    yield beside(f"`label` of 1 MB appended to a {size / 2**30:g} GB log, CLI", appended, {"the whole log": whole})
+    log.unlink()
+
+
+def undoing(scratch: Path) -> Iterator[Figure]:
+    for hours in (1, 10_000):
+        home, count = _home(scratch, f"undoing {hours}"), f"{hours * EVENTS_AN_HOUR:,}"
+        (logs := scratch / f"logs {hours}").mkdir()
+        lines = "".join(map(partial(_hour, seconds=36), range(_THIS_HOUR * 100 - hours, _THIS_HOUR * 100)))
+        (logs / "all").write_text(lines)
+        (logs / "overlap").write_text(lines.partition("\n")[2])
+        label = partial(aislemap, home, "label", *_options(scratch), "--json")
+        new, again = (timed(partial(label, logs / name)) for name in ("all", "overlap"))
+        yield beside(f"`label` of {count} duplicates from another file, CLI", again, {"as new events": new})
+        with served(home, logs, "extractor") as server, Client(server.endpoint) as client:
+            first, second = (summary.run for summary in client.runs.summaries())
+            seconds = timed(partial(client.runs.revert, first))
+            yield Figure(f"Reverting {count} events that have duplicates, client over gRPC", duration(seconds))
+            seconds = timed(partial(lambda batches: sum(map(len, batches)), client.runs.export_events()))
+            yield Figure(f"Exporting {count} events, client over gRPC", duration(seconds))
+        seconds = timed(partial(aislemap, home, "events", "revert", second))
+        yield Figure(f"`events revert` of {count} events, CLI", duration(seconds))
+
+
+def _home(scratch: Path, name: str) -> Path:
+    aislemap(scratch / name, "catalog", "import", scratch / "items.csv")
+    return scratch / name
+
+
+def _options(scratch: Path) -> list[object]:
+    return ["--layout", scratch / "layout.toml", "--consent", ALL]
+
+
+def _hour(hour: int, seconds: int = 3600) -> str:
+    numbers = range(hour * EVENTS_AN_HOUR, (hour + 1) * EVENTS_AN_HOUR)
+    return "".join(
+        f"{n * 7919 % SUBSCRIBERS}|{n * seconds // EVENTS_AN_HOUR}|http://item.jd.com/{100_000 + n % ITEMS}.html\n"
+        for n in numbers
+    )
+
+
+def _lay_down(settings: Settings, scratch: Path, days: int) -> None:
+    path, layout = scratch / "hour.log", load_layout(str(scratch / "layout.toml"))
+    request, log = LabelRequest([str(path)], layout, LabelOptions(ConsentSource(ALL))), EventLog(settings)
+    earlier = range(_THIS_HOUR - days * 24, _THIS_HOUR - REAL_HOURS)
+    path.write_text("".join(map(_hour, earlier)))
+    summary = msgspec.json.encode(label_logs(settings, request))
+    with open_database(settings).transaction():
+        for hour in earlier:
+            name, period = os.urandom(12).hex(), Period(hour * 3600 * 10**6, (hour + 1) * 3600 * 10**6 - 1)
+            log.runs.put(name, period, summary, b"[]")
+            log.spans.put([Span(hour, name, 0, 0, run=name, period=period)])
+            log.spans.finish_files([FinishedFile(name, 0, name, name)])
+    for hour in range(earlier.stop, _THIS_HOUR):
+        path.write_text(_hour(hour))
+        label_logs(settings, request)
