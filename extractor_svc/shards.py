@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -82,7 +82,7 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
 
     @contextmanager
     def opened(piece: Piece) -> Iterator[IO[bytes]]:
-        with opened_log(filesystem.location(piece.path), labelling.layout) as file:  # TRANSITIONAL threads
+        with opened_log(filesystem.location(piece.path), labelling.layout, piece.threads) as file:
             if piece.end is not None:
                 yield file
                 return
@@ -91,12 +91,7 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
             endings[piece.path] = watched.ending()
 
     origins = _origin_columns(task.origins)
-    hook = [opened] * (reader.batches.__code__.co_argcount > 3)  # TRANSITIONAL
-    for piece in () if hook else (piece for piece in task.pieces if piece.end is None):
-        with suppress(BadInputError), opened(piece) as file:
-            while file.read(1 << 20):
-                pass
-    for records in reader.batches(task.pieces, advance, *hook):
+    for records in reader.batches(task.pieces, advance, opened):
         labelled = labelling.label(records)
         for reason, lines in labelled.rejects.items():
             reader.reject(lines, reason)

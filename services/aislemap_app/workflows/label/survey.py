@@ -87,7 +87,7 @@ class Survey:
         files, inspector = list[_File](), Inspector(self._layout)
         for source in sources:
             try:
-                if not (fit := inspector.fitted(source.path, source.size)):
+                if not (fit := inspector.fitted(source.path)):
                     self._empty.append(source)
                 elif not fit.splittable and self._is_sealed(source):
                     self._already_read.append(source)
