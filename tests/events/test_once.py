@@ -3,23 +3,40 @@
 import gzip
 import os
 
+import polars as pl
 import pytest
 from backports import zstd
 
 from aislemap.storage.events import EventLog
 from aislemap_app.wiring.runs import open_runs
 from extractor_svc.layouts import presets
-from tests.app.logs import outcomes, write
-from tests.events.visits import ANN, BOB, FIRST, FORMATS, STEP, expire, numbers, stored
+from tests.app.logs import outcomes, run, write
+from tests.events.visits import ANN, BOB, FIRST, FORMATS, KITE, STEP, expire, numbers, stored
 
 
 @pytest.fixture(params=FORMATS)
-def form(request, stocked):
+def form(request):
+    if not FORMATS[request.param].sites:
+        request.getfixturevalue("stocked")
     return FORMATS[request.param]
 
 
 def test_every_preset_is_tried():
-    assert set(presets()) <= {form.layout for form in FORMATS.values()}
+    assert set(presets()) <= {"parquet", *(form.layout for form in FORMATS.values())}
+
+
+def test_parquet_files_that_are_copied_rewritten_and_reverted(stocked, tmp_path):
+    def label(name, first, end):
+        times = pl.from_epoch(pl.int_range(first, end) * STEP + FIRST, "s")
+        rows = pl.select(start=times, subscriber=pl.lit(ANN), url=pl.lit(f"http://item.jd.com/{KITE}.html"))
+        rows.write_parquet(tmp_path / name)
+        return run(stocked, tmp_path / name, layout="parquet")
+
+    first = label("a.parquet", 0, 10).run
+    assert label("copy.parquet", 0, 10).files_already_labelled == 1
+    assert outcomes(label("a.parquet", 5, 15)) == {"labelled": 5, "duplicate": 5}
+    assert (open_runs(stocked).revert(first), label("copy.parquet", 0, 10).events_added) == (5, 5)
+    assert numbers(stocked) == list(range(15))
 
 
 def test_a_log_that_grows_is_rotated_and_is_truncated(form, settings, tmp_path):

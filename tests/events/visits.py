@@ -61,7 +61,7 @@ def _alb(who, at, path):
 
 
 def _squid(who, at, path):
-    return f"{at.timestamp():.3f} 5 {who} TCP_MISS/200 9 GET http://{HOST}{path} - HIER_DIRECT/192.0.2.1 text/html"
+    return f"{at.timestamp():.3f} 0 {who} TCP_MISS/200 9 GET http://{HOST}{path} - HIER_DIRECT/192.0.2.1 text/html"
 
 
 def _combined(who, at, path):
