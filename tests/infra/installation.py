@@ -103,7 +103,7 @@ class Installation:
         assert len(twins) == self._events
         assert ours == twins
         rule = json.dumps({"category": workload.CATEGORIES[0]}).encode()
-        self._both("audience", "save", "laptops", "/dev/stdin", "--replace", stdin=rule)
+        self._both("audience", "save", "laptops", "/dev/stdin", stdin=rule)
         session = json.dumps([f"{ours[0][2]}:{ours[0][3]}"]).encode()
         for command, stdin in [
             (["profile", "show", workload.CONSENTING[0], "--json"], b""),

@@ -24,11 +24,3 @@ def recrawl(
         except AislemapError as error:
             say(f"The re-crawl of {store} failed: {error}")
     return crawls
-
-
-def after_run(settings, summary):  # type: ignore[no-untyped-def]
-    import importlib
-    import sys
-
-    module = importlib.import_module("aislemap_app.wiring.recrawl")
-    return module.after_run(settings, summary, lambda text: print(text, file=sys.stderr))
