@@ -191,7 +191,11 @@ class Cohort:
         roster = self._roster()
         ends = pseudonyms_of(np.concatenate([roster.digest[:1], roster.digest[-1:]]))
         # A cheap test that rules out the pseudonyms of other partitions.
-        rows = rows.filter(pl.col("subscriber").is_between(*map(pl.lit, ends))) if len(ends) else rows.clear()
+        rows = (
+            rows.filter(pl.col("subscriber").is_between(pl.lit(ends[0]), pl.lit(ends[1])))
+            if len(ends)
+            else rows.clear()
+        )
         return rows.with_columns(member=roster.members_of(digests_of(rows["subscriber"]))).filter(pl.col("member") >= 0)
 
     def _allowed(self, member: Column, label: Column) -> Mask:

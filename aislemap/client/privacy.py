@@ -33,7 +33,10 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
         everyone, terms = many(subscribers, "subscribers"), {"renew": renew, "since": since, "until": until}
         plain = batches((one for one in everyone if not isinstance(one, Grant)), len)
         dated = batches((one for one in everyone if isinstance(one, Grant)), lambda one: len(one.subscriber) + 32)
-        fields = [*({"subscribers": batch} for batch in plain), *({"grants": batch} for batch in dated)]
+        fields: list[dict[str, Any]] = [
+            *({"subscribers": batch} for batch in plain),
+            *({"grants": batch} for batch in dated),
+        ]
         requests = (to_message(terms | own, privacy.GrantConsentRequest) for own in fields)
         return from_message(self._stub.GrantConsent(requests, timeout=_BULK_SECONDS).consents, Consents)
 

@@ -15,8 +15,8 @@ from aislemap_app.engines.engine import ENGINES, Engine
 from aislemap_app.wiring.engines import open_engine
 
 if TYPE_CHECKING:
+    from aislemap.ports.extractor import UrlExtractor
     from aislemap.ports.labeler import Labeler
-    from extractor_svc.extractor import Extractor
     from profile_svc.audiences import EmbeddedAudiences
     from profile_svc.population import Population
     from profile_svc.profiles import EmbeddedProfiles
@@ -91,7 +91,7 @@ class EmbeddedInterests:
         return open_taxonomy(self._settings)
 
     @cached_property
-    def _extractor(self) -> "Extractor":
+    def _extractor(self) -> "UrlExtractor":
         from aislemap_app.wiring.extractor import embedded_extractor
 
         return embedded_extractor(self._settings)
