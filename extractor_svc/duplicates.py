@@ -3,16 +3,17 @@
 A task holds the keys of its own new rows, and streams past them only the parts that share their time.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from aislemap.progress import Progress
 from aislemap.storage.events import EventLog, Part
 from aislemap.storage.events.parts import stage
-from aislemap.storage.events.rows import AREAS, IDENTITY, IDENTITY_NAMES, STORED_SCHEMA, Folder, covering
+from aislemap.storage.events.rows import AREAS, DIGEST, IDENTITY, IDENTITY_NAMES, STORED_SCHEMA, Folder, covering
 from extractor_svc.visits import VISIT_GAP, repeats
 
 _KEYS = (*IDENTITY, pl.col("span").fill_null(0), pl.col("labelled_at"))
@@ -72,7 +73,9 @@ class _Reduction:
         """The new rows that are no events: `index`, the `winner`'s span, and `kept_from` for those worth keeping."""
         earlier = self._earlier(new.select("moment"), _KEYS)
         is_first = pl.struct(IDENTITY_NAMES).is_first_distinct()
-        contest = pl.concat([earlier, new], how="diagonal").filter(pl.col("moment").is_duplicated())
+        contest = pl.concat([earlier, new], how="diagonal")
+        moments = np.sort(contest["moment"].to_numpy())  # several times as fast as `is_duplicated`
+        contest = contest.filter(pl.col("moment").is_in(pl.Series(moments[1:][moments[1:] == moments[:-1]]).implode()))
         winners = contest.filter(is_first).select(*IDENTITY_NAMES, winner="span", winner_at="labelled_at")
         losers = contest.filter(~is_first, pl.col("index").is_not_null()).join(winners, on=IDENTITY_NAMES)
 
@@ -85,15 +88,16 @@ class _Reduction:
         losers = losers.select("index", "span", "winner").join(kept, on="index", how="left")
 
         halves = new.filter(pl.col("span").is_in(self._task.doubted)).join(earlier, on="moment", how="semi")
-        dropped = pl.concat([halves, self._expired(new)]).select("index")
+        dropped = pl.concat([halves.select("index"), *self._expired()])
         return pl.concat([dropped, losers], how="diagonal").unique("index", keep="first")
 
-    def _expired(self, new: pl.DataFrame) -> pl.DataFrame:
+    def _expired(self) -> Iterator[pl.DataFrame]:
+        """The `index` of new rows whose events retention removed."""
         days = {part.day for part in self._task.parts}
-        found = [new.clear()]
-        for _, rows in self._log.listed.read(part for part in self._log.listed.of(["expired"]) if part.day in days):
-            found.append(new.join(rows.select("moment").collect(), on="moment", how="semi"))
-        return pl.concat(found)
+        if expired := [part for part in self._log.listed.of(["expired"]) if part.day in days]:
+            new = self._columns(self._task.parts, [DIGEST]).with_row_index()
+            for _, rows in self._log.listed.read(expired):
+                yield new.join(rows.collect(), on="digest", how="semi").select("index")
 
     def _repeats(self, lost: pl.Series, store_of_domain: dict[str, str]) -> pl.DataFrame:
         """The site events that belong to a visit which has its event."""

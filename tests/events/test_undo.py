@@ -118,6 +118,6 @@ def test_an_item_that_turns_sensitive_leaves_no_row(settings, tmp_path):
 
 
 def test_an_export_checks_its_recipient_as_audiences_do(settings):
-    for name in ("", "a\nb"):
+    for name in (" ", "a\0b"):
         with pytest.raises(BadInputError, match="recipient"):
             open_runs(settings).export_events(None, None, name)

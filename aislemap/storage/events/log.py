@@ -18,7 +18,7 @@ from aislemap.storage.database import open_database
 from aislemap.storage.events.edit import Edit
 from aislemap.storage.events.part_list import PartList
 from aislemap.storage.events.parts import STAGING, Part
-from aislemap.storage.events.rows import ALL_TIME, AREAS, EVENT_SCHEMA, MOMENT, Area, Period, covering
+from aislemap.storage.events.rows import ALL_TIME, AREAS, DIGEST, EVENT_SCHEMA, Area, Period, covering
 from aislemap.storage.events.runs import Runs
 from aislemap.storage.events.spans import Spans
 from aislemap.storage.events.state import State
@@ -151,8 +151,8 @@ class EventLog:
 
             def purged(rows: pl.DataFrame) -> pl.DataFrame:
                 left = rows.remove(is_suppressed)
-                expired = left.filter(is_expired).select(pl.col("start").dt.truncate("1d"), MOMENT)
-                edit.add_rows("expired", expired.unique().sort("moment"))
+                expired = left.filter(is_expired).select(pl.col("start").dt.truncate("1d"), DIGEST)
+                edit.add_rows("expired", expired.unique())
                 left = keep(left.remove(is_expired))
                 return rows if left.height == rows.height else left
 

@@ -19,6 +19,7 @@ FORMAT = 2
 MOST_ROWS = 1_000_000
 """Of a part, and of the parts that are read at once."""
 STAGING, RETIRED, DAMAGED = "staging", "retired", "damaged"
+_GROUP = 50_000  # rows; a group that fits the cache is written twice as fast
 _A_DAY = 86_400_000_000
 
 
@@ -69,7 +70,9 @@ def stage_by_label(root: Path, rows: pl.DataFrame) -> list[Part]:
 def _write(root: Path, folder: Folder, rows: pl.DataFrame) -> Part:
     starts, buffer = rows["start"].dt.epoch("us"), io.BytesIO()
     earliest, latest = cast(int, starts.min()), cast(int, starts.max())
-    rows.write_parquet(buffer, compression="snappy", metadata={FORMAT_KEY: str(FORMAT)})
+    # Pseudonyms are most of a part, and do not compress. Statistics would put some of them in the footer.
+    version = {FORMAT_KEY: str(FORMAT)}
+    rows.write_parquet(buffer, compression="uncompressed", statistics=False, row_group_size=_GROUP, metadata=version)
     path = f"{folder}/day={datetime.fromtimestamp(earliest // 10**6, UTC).date()}/{os.urandom(12).hex()}.parquet"
     with filesystem.writing(aside(root, STAGING, path)) as file:
         file.write(content := buffer.getbuffer())

@@ -24,7 +24,7 @@ EVENT_SCHEMA = pl.Schema(
 STORED_SCHEMA = pl.Schema({**EVENT_SCHEMA, "span": pl.Int64(), "counted": pl.Boolean()})
 """`span` is the stretch of a log that the row came from. A record's outcome is counted on one of its rows."""
 
-EXPIRED_SCHEMA = pl.Schema({"start": TIME, "moment": pl.UInt64()})
+EXPIRED_SCHEMA = pl.Schema({"start": TIME, "digest": pl.UInt64()})
 """All that retention leaves of an event: its day, and a digest by which a replay is known."""
 
 Kind = Literal["view", "call", "list", "cart", "purchase", "site"]
@@ -42,11 +42,14 @@ ROW_FOLDERS: tuple[Folder, ...] = (*AREAS, "duplicates")
 
 _PERSON = pl.col("subscriber").str.head(16).str.decode("hex").bin.reinterpret(dtype=pl.UInt64, endianness="big")
 _INSTANT = pl.col("start").dt.epoch("us").cast(pl.UInt64)
-MOMENT = (_PERSON + _INSTANT * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)).alias("moment")
+DIGEST = (_PERSON + _INSTANT * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)).alias("digest")
 """64 bits of subscriber and time. It is stored, so it cannot be Polars' hash, which changes between releases."""
 
-IDENTITY = (MOMENT, pl.struct("store", "item_id", "kind").hash().alias("subject"))
-"""Rows that agree in these are one event."""
+IDENTITY = (
+    (pl.col("subscriber").hash(1) ^ pl.col("start").hash(2)).alias("moment"),
+    (pl.col("store").hash(3) ^ pl.col("item_id").hash(4) ^ pl.col("kind").hash(5)).alias("subject"),
+)
+"""Rows that agree in these 128 bits are one event. They hold only within a process."""
 IDENTITY_NAMES = ["moment", "subject"]
 
 
