@@ -5,6 +5,7 @@ import polars as pl
 from aislemap.formats import links
 from aislemap.ports.labeler import Labeler
 from aislemap.ports.stores import Store
+from extractor_svc.repeats import once_each
 
 _MAX_WAITING_BYTES = 256
 _FILE = r"\.(?:css|js|map|json|oembed|xml|txt|pdf|jpe?g|png|gif|webp|avif|svg|ico|woff2?|ttf|mp4|webm)$"
@@ -33,26 +34,36 @@ def linked_items(labeler: Labeler, store: Store, urls: pl.Series) -> pl.DataFram
     """
     pages, found = _pages(store, urls), []
 
-    def without_found(keys: pl.Series) -> pl.DataFrame:
-        keyed = pages.with_columns(key=keys)
-        asked = keyed.drop_nulls("key")
-        items = labeler.look_up_links(store.name, asked["key"])
-        is_found = items["item_id"].is_not_null()
-        found.append(asked.select("row", "kind").hstack(items).filter(is_found))
-        return pl.concat([keyed.filter(keys.is_null()), asked.filter(~is_found)])
+    def by_key(keys: pl.Series) -> pl.DataFrame:
+        asked = keys.to_frame("key").with_row_index("row").drop_nulls()
+        return asked.select("row").hstack(labeler.look_up_links(store.name, asked["key"])).drop_nulls("item_id")
+
+    def by_path(paths: pl.Series) -> pl.DataFrame:
+        exact = by_key(paths)
+        rest = _without(paths.to_frame("path").with_row_index("row"), exact["row"])
+        slugs = links.slug_keys(rest["path"])
+        by_slug = by_key(slugs)
+        slug = pl.col("item_id")
+        waiting = _without(rest.with_columns(item_id=slugs), by_slug["row"]).filter(
+            pl.col("path").str.contains(_ITEM_PAGE),
+            slug.str.starts_with(links.PRODUCTS) & (slug.str.len_bytes() <= _MAX_WAITING_BYTES),
+        )
+        by_slug = by_slug.with_columns(row=rest["row"].gather(by_slug["row"]))
+        return pl.concat([exact, by_slug, waiting.drop("path")], how="diagonal")
+
+    def of_pages(items: pl.DataFrame) -> pl.DataFrame:
+        return pages.select("row", "kind")[items["row"]].hstack(items.drop("row"))
 
     for name in store.link_parameters:
-        pages = without_found(links.parameter_keys(pages["url"], name))
-    pages = without_found(pages["path"])
-    distinct = pages["path"].unique()
-    pages = without_found(pages["path"].replace(distinct, links.slug_keys(distinct)))
-    key = pl.col("key")
-    waiting = pages.filter(
-        pl.col("kind") == "view",
-        pl.col("path").str.contains(_ITEM_PAGE),
-        key.str.starts_with(links.PRODUCTS) & (key.str.len_bytes() <= _MAX_WAITING_BYTES),
-    )
-    return pl.concat([*found, waiting.select("row", "kind", item_id=key)], how="diagonal")
+        found.append(of_pages(items := by_key(links.parameter_keys(pages["url"], name))))
+        pages = _without(pages, items["row"])
+    named = pl.concat([*found, of_pages(once_each(pages["path"], by_path))])
+    # A script that lies among the items' pages is no missing item.
+    return named.filter((pl.col("kind") != "call") | ~pl.col("item_id").str.starts_with("/"))
+
+
+def _without(rows: pl.DataFrame, positions: pl.Series) -> pl.DataFrame:
+    return rows.filter(pl.repeat(True, rows.height, eager=True).scatter(positions, False))
 
 
 def _pages(store: Store, urls: pl.Series) -> pl.DataFrame:

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.ports.stores import Rule, Store
+from extractor_svc.repeats import once_each
 
 MAX_ITEMS_PER_URL = 1000
-_LEAST_TO_SAMPLE, _MOST_DISTINCT_SHARE = 1000, 0.7
 _PLAIN_GROUP = re.compile(r"(?<!\\)\((?!\?)")
 _FOUND = "?P<found>"
 _KEY = r"""[^?]*\?(?:.*?[&"';{,])??"""
@@ -25,16 +24,8 @@ class ItemFinder:
 
     def find(self, urls: pl.Series) -> pl.DataFrame:
         """(row, item_id, kind) with each URL's IDs in order. For a wrapper, `item_id` is its target, still escaped."""
-        if not _repeat_often(urls):
-            return self._find(urls)
-        distinct = urls.unique()
-        found = self._find(distinct)
-        found = found.select("item_id", "kind", url=distinct.gather(found["row"]))
-        return urls.to_frame("url").with_row_index("row").join(found, on="url", maintain_order="left_right").drop("url")
-
-    def _find(self, urls: pl.Series) -> pl.DataFrame:
         try:
-            return pl.concat([_NO_ITEMS, *self._by_rule(urls)])
+            return once_each(urls, lambda distinct: pl.concat([_NO_ITEMS, *self._by_rule(distinct)]))
         except pl.exceptions.ComputeError as error:
             raise BadInputError(f"a rule of the store {self._store.name} is not a usable pattern: {error}") from error
 
@@ -128,15 +119,6 @@ def _ids(store: Store) -> str:
     """One ID or a list, and what ends it: of the escapes, only that of a byte outside ASCII does."""
     more = f"(?:{_NEXT_IN_LIST}{_prefix(store)}(?:{store.id}))*"
     return rf"{_prefix(store)}({_FOUND}(?:{store.id}){more})(?:[^\w.%-]|%[89a-f]|$)"
-
-
-def _repeat_often(urls: pl.Series) -> bool:
-    """Whether it pays to find the distinct ones first. A sample by hash holds all the copies of the URLs in it."""
-    if len(urls) < _LEAST_TO_SAMPLE:
-        return False
-    hashes = urls.hash().to_numpy()
-    sample = hashes[hashes < 1 << 60]
-    return len(np.unique(sample)) < len(sample) * _MOST_DISTINCT_SHARE
 
 
 def _ascii(pattern: str) -> str:

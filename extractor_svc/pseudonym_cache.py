@@ -5,8 +5,8 @@ import os
 import numpy as np
 import polars as pl
 
-from aislemap.privacy.consent_index import positions
 from aislemap.privacy.pseudonyms import Pseudonyms
+from aislemap.sorted_search import positions
 
 MAX_REMEMBERED = 1_000_000
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from aislemap.privacy.consent_index import positions
 from aislemap.privacy.identifiers import canonical_ids
+from aislemap.sorted_search import positions
 from extractor_svc.leases.spans import undisputed
 
 _ADDRESS = r"^(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]*::[0-9a-f:.]*)(?:%\S+)?$"

@@ -81,8 +81,10 @@ SHOPS = {
 def test_an_item_is_found_by_its_link_in_any_dress(settings, shop):
     links, expected = SHOPS[shop]
     import_links(settings, links)
-    found = embedded_extractor(settings).extract([f"https://m.shop.example{path}" for path in expected])
+    urls = [f"https://m.shop.example{path}" for path in expected]
+    found = embedded_extractor(settings).extract(urls)
     assert dict(zip(expected, found["item_ids"].list.join(","), strict=True)) == expected
+    assert embedded_extractor(settings).extract(urls * 600).rows() == found.rows() * 600
 
 
 def test_kinds_and_the_wait_for_a_new_item(settings):

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
+from aislemap_app.wiring.extractor import embedded_extractor
 from extractor_svc.extractor import Extractor
-from extractor_svc.rules import load_stores, shipped_stores
+from extractor_svc.rules import shipped_stores
 
 STORES = shipped_stores()
 EXTRACTOR = Extractor(STORES)
@@ -121,4 +122,4 @@ def test_a_user_adds_a_store_with_a_file(settings, cli):
 def test_a_faulty_store_file_is_named(settings, old, new, message):
     (settings.folder("stores") / "shop.toml").write_text(SHOP.replace(old, new))
     with pytest.raises(BadInputError, match=message):
-        extracted(["shop.example/de/p/ab-1"], Extractor(load_stores(settings)))
+        extracted(["shop.example/de/p/ab-1"], embedded_extractor(settings))
