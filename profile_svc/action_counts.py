@@ -72,7 +72,7 @@ def _counted(events: pl.LazyFrame, tree: Tree, term: Term) -> pl.DataFrame:
     if term.kind in ("cart", "purchase"):  # the fold counts only views, and drops repeats of these in the same way
         events = events.with_columns(kind=pl.lit("view"))
     events = events.with_columns(pl.col("label_id").fill_null(""))
-    digests, facts = facts_of(as_numbers(events, {**tree.codes, "": tree.size}).collect(), np.arange(DAYS))
+    digests, facts = facts_of(as_numbers(events, {**tree.codes, "": tree.size}), np.arange(DAYS))
     count = facts.views if term.kind or term.min_views else np.ones(facts.rows)
     columns = [pseudonyms_of(digests).gather(facts.member), facts.label, facts.day, count]
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).cast(_SCHEMA)

@@ -7,7 +7,8 @@ from datetime import datetime
 import polars as pl
 
 from aislemap.errors import BadInputError, NotFoundError, RefusedError
-from aislemap.ports.exports import Export, ExportFormat, ExportOptions, ExportSummary, IdTable, id_frame
+from aislemap.formats.arguments import Table, text_column
+from aislemap.ports.exports import Export, ExportFormat, ExportOptions, ExportSummary, id_frame
 from aislemap.ports.profile import (
     MIN_EXPORTED,
     MIN_SHOWN,
@@ -17,7 +18,6 @@ from aislemap.ports.profile import (
     Size,
     checked_name,
     in_tens,
-    many,
 )
 from aislemap.storage.database import open_database
 from aislemap.storage.locks import Locks
@@ -52,7 +52,7 @@ class EmbeddedAudiences:
             return self._put(name, rule, replaces)
 
     def save_members(self, name: str, pseudonyms: Sequence[str] | pl.Series) -> Audience:
-        name, members = checked_name(name), many(pseudonyms, "members").unique()
+        name, members = checked_name(name), text_column(pseudonyms, "members").unique()
         if not members.str.contains(r"\A[0-9a-f]{64}\z").all(ignore_nulls=False):
             raise BadInputError("the members of an audience are given as pseudonyms, never as the operator's IDs")
         with self._locked():
@@ -76,7 +76,7 @@ class EmbeddedAudiences:
         self._audit.record("audience delete", audience=name)
 
     def nameable(self, categories: Sequence[str]) -> list[str]:
-        paths = many(categories, "categories").drop_nulls()
+        paths = text_column(categories, "categories").drop_nulls()
         return paths.filter(self._population.labels.sensitivity().topics_of_paths(paths) == "").to_list()
 
     def size(self, rule: Rule) -> Size:
@@ -104,7 +104,7 @@ class EmbeddedAudiences:
         name: str,
         recipient: str,
         file_format: ExportFormat = "csv",
-        ids: IdTable | None = None,
+        ids: "Table | None" = None,
         options: ExportOptions = ExportOptions(),  # noqa: B008 - frozen
     ) -> Export:
         name, recipient, key = checked_name(name), checked_name(recipient, "a recipient"), self._population.pseudonyms

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
+from aislemap.formats.arguments import many, text_column
 from aislemap.ports.profile import (
     ACTION_SCHEMA,
     CATEGORY,
@@ -29,7 +30,6 @@ from aislemap.ports.profile import (
     Prediction,
     Profile,
     UnknownCategory,
-    many,
 )
 from aislemap.privacy.instants import microseconds
 from aislemap.progress import Progress, unwatched
@@ -61,7 +61,7 @@ class EmbeddedProfiles:
         raise NotFoundError(_UNKNOWN)
 
     def profiles(self, subscribers: Sequence[str] | pl.Series) -> list[Profile | None]:
-        asked = many(subscribers, "subscribers").fill_null("")
+        asked = text_column(subscribers, "subscribers").fill_null("")
         if len(asked) > MAX_BATCH_PROFILES:
             raise LimitError(f"one call reads at most {MAX_BATCH_PROFILES:,} profiles")
         with self._population.database.transaction():
@@ -134,7 +134,7 @@ class EmbeddedProfiles:
         )
 
     def feedback(self, subscriber: str, changes: Sequence[Feedback]) -> None:
-        if len(changes) > MAX_FEEDBACK:
+        if len(changes := many(changes, "changes")) > MAX_FEEDBACK:
             raise LimitError(f"feedback has at most {MAX_FEEDBACK:,} changes")
         if not all(-1 <= change.strength <= 1 for change in changes):
             raise BadInputError("the strength of feedback is from -1 to 1")

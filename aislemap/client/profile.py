@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from aislemap.ports.exports import Export, ExportFormat, ExportOptions, ExportSummary, IdTable, id_frame
+from aislemap.formats.arguments import Table, many, text_column
+from aislemap.ports.exports import Export, ExportFormat, ExportOptions, ExportSummary, id_frame
 from aislemap.ports.profile import (
     ACTION_SCHEMA,
     CATEGORY,
@@ -25,7 +26,6 @@ from aislemap.ports.profile import (
     Rule,
     Size,
     UnknownCategory,
-    many,
 )
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
@@ -50,7 +50,7 @@ class ProfileClient(ServiceClient[ProfileServiceStub]):
 
     def profiles(self, subscribers: Sequence[str] | pl.Series) -> list[Profile | None]:
         request = to_message(
-            {"subscribers": many(subscribers, "subscribers").fill_null("").to_list()}, pb.BatchGetProfilesRequest
+            {"subscribers": text_column(subscribers, "subscribers").fill_null("").to_list()}, pb.BatchGetProfilesRequest
         )
         responses = self._stub.BatchGetProfiles(request)
         return [from_message(one.profile, Profile) if one.HasField("profile") else None for one in responses]
@@ -74,7 +74,7 @@ class ProfileClient(ServiceClient[ProfileServiceStub]):
 
     def feedback(self, subscriber: str, changes: Sequence[Feedback]) -> None:
         self._stub.AdjustInterests(
-            to_message({"subscriber": subscriber, "changes": changes}, pb.AdjustInterestsRequest)
+            to_message({"subscriber": subscriber, "changes": many(changes, "changes")}, pb.AdjustInterestsRequest)
         )
 
     def revision(self) -> str:
@@ -121,7 +121,7 @@ class AudienceClient(ServiceClient[AudienceServiceStub]):
         return from_message(self._stub.SaveAudience(request).audience, Audience)
 
     def save_members(self, name: str, pseudonyms: Sequence[str] | pl.Series) -> Audience:
-        rows = chunks(many(pseudonyms, "members").to_frame("subscriber"))
+        rows = chunks(text_column(pseudonyms, "members").to_frame("subscriber"))
         requests = (to_message({"name": name, "rows": chunk}, audience.SaveAudienceMembersRequest) for chunk in rows)
         return from_message(self._stub.SaveAudienceMembers(requests).audience, Audience)
 
@@ -137,7 +137,7 @@ class AudienceClient(ServiceClient[AudienceServiceStub]):
         self._stub.DeleteAudience(to_message({"name": name, "replaces": replaces}, audience.DeleteAudienceRequest))
 
     def nameable(self, categories: Sequence[str]) -> list[str]:
-        fields = {"categories": many(categories, "categories").drop_nulls().to_list()}
+        fields = {"categories": text_column(categories, "categories").drop_nulls().to_list()}
         return list(
             self._stub.FilterRuleCategories(to_message(fields, audience.FilterRuleCategoriesRequest)).categories
         )
@@ -161,7 +161,7 @@ class AudienceClient(ServiceClient[AudienceServiceStub]):
         name: str,
         recipient: str,
         file_format: ExportFormat = "csv",
-        ids: IdTable | None = None,
+        ids: "Table | None" = None,
         options: ExportOptions = ExportOptions(),  # noqa: B008 - frozen
     ) -> Export:
         fields = {"name": name, "recipient": recipient, "file_format": file_format, "options": options}

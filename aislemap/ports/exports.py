@@ -1,6 +1,6 @@
 """What an export of an audience is asked for with, and what it gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from typing import Literal
 
@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from aislemap.errors import BadInputError
+from aislemap.formats.arguments import Table, as_table, many
 
 ExportFormat = Literal["csv", "parquet", "openrtb"]
 Platform = Literal["standard", "google", "meta"]
@@ -16,9 +17,6 @@ Platform = Literal["standard", "google", "meta"]
 ID_COLUMNS = ("partner_id", "email", "phone")
 IAB_AUDIENCE_TAXONOMY = 4
 """The `segtax` of IAB Tech Lab's Audience Taxonomy 1.1."""
-
-IdTable = pl.DataFrame | Sequence[Mapping[str, object]]
-"""The operator's own table: `subscriber`, and one or more of ID_COLUMNS."""
 
 
 class ExportOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,8 +27,7 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True):
     segtax: int = 0  # 0 stands for IAB_AUDIENCE_TAXONOMY
 
     def __post_init__(self) -> None:
-        if isinstance(self.segments, str):
-            raise BadInputError("the segments are a list, not one string")
+        many(self.segments, "segments")
 
 
 class ExportSummary(msgspec.Struct, frozen=True):
@@ -62,11 +59,9 @@ class Export(Iterator[bytes]):
         self._confirm(self.delivery)
 
 
-def id_frame(table: IdTable) -> pl.DataFrame:
-    """The table's subscriber and ID columns, as text."""
-    if isinstance(table, str | bytes):
-        raise BadInputError("the IDs are a table or a list of rows, not one string")
-    frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table, infer_schema_length=None, strict=False)
+def id_frame(table: Table) -> pl.DataFrame:
+    """The subscriber and ID columns of the operator's own table, as text."""
+    frame = as_table(table, "ids")
     names = [name for name in ID_COLUMNS if name in frame.columns]
     if "subscriber" not in frame.columns or not names:
         raise BadInputError(f"a table of IDs has the column subscriber, and one or more of {', '.join(ID_COLUMNS)}")

@@ -14,7 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from aislemap.errors import BadInputError
-from aislemap.ports.exports import Export, ExportFormat, ExportOptions, IdTable
+from aislemap.formats.arguments import Table
+from aislemap.ports.exports import Export, ExportFormat, ExportOptions
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
 from aislemap.storage.events import TIME
@@ -292,7 +293,7 @@ class Audiences(Protocol):
         name: str,
         recipient: str,
         file_format: ExportFormat = "csv",
-        ids: IdTable | None = None,
+        ids: "Table | None" = None,
         options: ExportOptions = ExportOptions(),  # noqa: B008 - frozen
     ) -> Export:
         """Under the recipient's own pseudonyms, or the table's IDs. Audited; RefusedError unless it is a crowd."""
@@ -305,12 +306,6 @@ def checked_name(name: str, what: str = "an audience") -> str:
     if not (0 < len(name.strip()) <= MAX_NAME_CHARACTERS and " ".join(name.split()).isprintable()):
         raise BadInputError(f"the name of {what} has from 1 to {MAX_NAME_CHARACTERS} printable characters")
     return name.strip()
-
-
-def many(texts: Sequence[str] | pl.Series, what: str) -> pl.Series:
-    if isinstance(texts, str | bytes):
-        raise BadInputError(f"the {what} are a list, not one string")
-    return texts.cast(pl.String) if isinstance(texts, pl.Series) else pl.Series(list(texts), dtype=pl.String)
 
 
 def age_in_days(as_of: date) -> int:

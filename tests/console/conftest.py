@@ -3,15 +3,20 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import requests
+import uvicorn
+from selectolax.lexbor import LexborHTMLParser
 
 from aislemap.ports.taxonomy import Correction
+from aislemap.rpc.access import LOOPBACK
 from aislemap.settings import Settings
+from aislemap_app.frontends.console.app import Console
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from tests.conftest import AISLEMAP
 
@@ -32,6 +37,11 @@ def run(home, *arguments, **variables):
     done = subprocess.run([AISLEMAP, *map(str, arguments)], capture_output=True, encoding="utf-8", env=environment)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def rows(html, panel):
+    found = LexborHTMLParser(html).css(f"#{panel} tbody tr")
+    return [[" ".join(cell.text(separator=" ").split()) for cell in row.css("td")] for row in found]
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +74,7 @@ def _hostile_home(demo, tmp_path_factory):
         for number in range(subscribers)
     ]
     (folder / "access.log").write_text("".join(lines))
-    run(home, "label", folder / "access.log", "--layout", "squid", "--consent", "all")
+    run(home, "label", folder / "access.log", "--layout", "squid", "--consent", "all", "--leases", "fixed")
     return home
 
 
@@ -74,21 +84,50 @@ def stocked(_hostile_home, home):
     return shutil.copytree(_hostile_home, home)
 
 
-class Site(requests.Session):
+@pytest.fixture
+def sample(demo, home):
+    """Fills the test's home with the demo's data alone."""
+    return shutil.copytree(demo.home, home)
+
+
+class Visitor(requests.Session):
+    def __init__(self, url=""):
+        super().__init__()
+        self.trust_env, self.url = False, url
+
+    def request(self, method, url, **options):
+        return super().request(method, self.url + url, timeout=120, **options)
+
+
+@pytest.fixture
+def console(settings):
+    """A client of a console in this process, which starts much sooner than the command. Name it after the data."""
+    app = Console(settings)
+
+    async def as_own_user(scope, receive, send):
+        await app({**scope, "state": {"caller": LOOPBACK}}, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(as_own_user, lifespan="off", ws="none", log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        with Visitor(f"http://127.0.0.1:{listener.getsockname()[1]}") as visitor:
+            yield visitor
+        server.should_exit = server.force_exit = True
+        thread.join()
+
+
+class Site(Visitor):
     """A running `console` or `collect`, and a client of it."""
 
     def __init__(self, arguments, env, log):
         super().__init__()
-        self.trust_env, self.log = False, log
+        self.log = log
         with log.open("wb") as errors:
             self.process = subprocess.Popen(
                 [AISLEMAP, *map(str, arguments)], stdout=subprocess.PIPE, stderr=errors, text=True, env=os.environ | env
             )
         self.url = self.process.stdout.readline().strip()
         assert self.url, log.read_text()
-
-    def request(self, method, url, **options):
-        return super().request(method, self.url + url, timeout=120, **options)
 
     def stop(self):
         self.close()
@@ -112,13 +151,36 @@ def start(home, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def playwright():
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield launched
-        launched.close()
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, request):
+    """Debian's Chromium, or as a parameter "firefox": Debian's Firefox, over WebDriver BiDi."""
+    if getattr(request, "param", "") == "firefox":
+        # Left alone, it would call Mozilla's services. Loopback bypasses a proxy, and this one is not there.
+        with socket.socket() as dead:
+            dead.bind(("127.0.0.1", 0))
+            proxy = {
+                "http": "127.0.0.1",
+                "ssl": "127.0.0.1",
+                "type": 1,
+                "failover_direct": False,
+                "allow_bypass": False,
+            }
+            proxy |= dict.fromkeys(["http_port", "ssl_port"], dead.getsockname()[1])
+            preferences = {f"network.proxy.{name}": value for name, value in proxy.items()}
+            with playwright.firefox.launch(
+                channel="moz-firefox", executable_path=shutil.which("firefox-esr"), firefox_user_prefs=preferences
+            ) as launched:
+                yield launched
+    else:
+        with playwright.chromium.launch(executable_path=shutil.which("chromium")) as launched:
+            yield launched
 
 
 @pytest.fixture

@@ -74,13 +74,15 @@ def test_what_lacks_consent_or_the_origin_or_the_shape_is_refused(collector, set
 def test_a_user_needs_the_sites_token_and_a_grant(collector, cli, settings):
     site, secret = collector(), cli("collect", "--print-secret").stdout.strip()
     open_privacy(settings).grant(["ann"])
-    for wrong in ("", "1.é", token(secret, "bob"), token("guess", "ann"), token(secret, "ann", -5)):
+    for wrong in ("", "1.é", token(secret, "bob"), token("guess", "ann"), token("guess", "ann", -5)):
         assert site.post("/v1/actions", json=batch(user="ann", token=wrong)).status_code == 403
         assert site.post("/v1/withdraw", json={"sessions": [], "user": "ann", "token": wrong}).status_code == 403
     for user in ("ann", "bob"):
         assert site.post("/v1/actions", json=batch(user=user, token=token(secret, user))).status_code == 204
     assert stored(settings)["subscriber"].to_list() == [open_profiles(settings).profile("ann").subscriber]
-    assert site.post("/v1/withdraw", json={"sessions": [], "user": "ann", "token": token(secret, "ann")}).ok
+    expired = {"user": "ann", "token": token(secret, "ann", -5)}
+    assert site.post("/v1/actions", json=batch(**expired)).status_code == 403
+    assert site.post("/v1/withdraw", json={"sessions": [], **expired}).ok
     assert stored(settings).is_empty()
 
 
@@ -96,13 +98,22 @@ def test_sessions_and_addresses_are_limited_but_can_still_withdraw(collector):
     assert site.post("/v1/withdraw", json={"sessions": ["a" * 32]}, headers={"X-Forwarded-For": "198.51.100.1"}).ok
 
 
-def test_requests_at_once_all_reach_a_remote_profile_service(collector, serve, settings):
+def test_a_collector_with_no_data_of_its_own_hands_everything_to_the_profile_service(
+    collector, serve, settings, tmp_path
+):
     server = serve("profile")
-    site = collector(**server.env)
+    site = collector(**server.env, AISLEMAP_HOME=str(tmp_path / "pod"))
     with ThreadPoolExecutor(8) as pool:
         sent = pool.map(lambda number: site.post("/v1/actions", json=batch(3, session=f"{number:032}")), range(40))
         assert {response.status_code for response in sent} == {204}
     assert stored(settings).height == 120
+    open_privacy(settings).grant(["ann"])
+    signed = {"user": "ann", "token": token(open_profiles(settings).collector_secret(), "ann")}
+    assert site.post("/v1/actions", json=batch(**signed)).ok
+    assert stored(settings).height == 121
+    assert site.post("/v1/withdraw", json={"sessions": [], **signed}).ok
+    assert stored(settings).height == 120
+    assert not list((tmp_path / "pod").rglob("*"))
     server.stop()
     assert site.post("/v1/actions", json=batch()).status_code == 503
 
@@ -113,10 +124,12 @@ def test_the_health_port_answers_probes_and_counts_outcomes(collector):
     site = collector("--health-port", port)
     for url in ("https://shop.example/", "https://shop.example/", "https://shop.example/logo.png"):
         site.post("/v1/actions", json=batch(action={"url": url}))
+    site.post("/v1/actions", json=batch(action={"category": "Tnets"}))
+    assert "names no label" in site.log.read_text()
     site.url = f"http://127.0.0.1:{port}"
     assert site.get("/healthz").ok
     counted = re.findall(r'aislemap_live_actions_total{outcome="(\w+)"} 1', site.get("/metrics").text)
-    assert counted == ["stored", "duplicate", "not_a_page"]
+    assert counted == ["stored", "duplicate", "not_a_page", "unknown_category"]
 
 
 def test_over_mutual_tls_the_proxy_must_be_a_writer(collector, cli, tmp_path):

@@ -29,23 +29,26 @@ def test_subscribers_are_rounded_and_none_is_not_told_from_a_few():
     assert list(map(subscribers, [None, 0, 9, 10, 14, 1235])) == ["<10", "<10", "<10", "10", "10", "1,240"]
 
 
-def _trends(**counts):
+def _trends(**weeks):
+    """Each label has its subscribers by week, and then its last change."""
     rows = [
-        (name[1:], f"Top > {name}", date(2026, 1, 1) + timedelta(weeks=week), count)
-        for name, weekly in counts.items()
+        (name[1:], f"Top > {name}", date(2026, 1, 1) + timedelta(weeks=week), count, True, change)
+        for name, (*weekly, change) in weeks.items()
         for week, count in enumerate(weekly)
         if count
     ]
-    return Trends(pl.DataFrame(rows, TREND_SCHEMA, orient="row"), 7)
+    return Trends(pl.DataFrame(rows, TREND_SCHEMA, orient="row"), 7, date(2026, 1, 21))
 
 
-def test_a_period_with_too_few_to_show_keeps_its_place_and_gives_no_change():
-    trends = _trends(n001=[40, 0, 50], n002=[20, 0, 0])
-    assert [(each.counts, each.change) for each in trends.labels] == [([40, 0, 50], None), ([20, 0, 0], None)]
-    assert trends.tiles() == [("001", "", "n001", 50, None)]
-    assert trends.span == (date(2026, 1, 15), date(2026, 1, 21))
+def test_a_period_with_too_few_to_show_is_not_drawn_as_zero():
+    trends = _trends(n001=[40, 0, 50, None], n002=[20, 0, 0, None], n003=[0, 20, 30, 0.4])
+    assert [each.history for each in trends.labels] == [[50], [20, 30]]
+    assert trends.tiles() == [("001", "", "n001", 50, None), ("003", "", "n003", 30, 0.4)]
 
 
 def test_movers_are_the_deepest_labels_and_a_real_move_outranks_noise():
-    trends = _trends(n001=[1000, 2000], n001001=[10, 20], n001002=[1000, 1500], n001003=[500, 200], n002=[90, 90])
-    assert [(each.label_id, each.change) for each in trends.movers(2)] == [("001002", 0.5), ("001003", -0.6)]
+    trends = _trends(
+        n001=[0, 1000, 2000, 1], n001001=[0, 10, 20, 1], n001002=[0, 1000, 1500, 0.5], n001003=[0, 500, 200, -0.6]
+    )
+    assert [each.label_id for each in trends.movers(2)] == ["001002", "001003"]
+    assert [each.change for each in trends.movers(3)] == [1, 0.5, -0.6]

@@ -6,7 +6,7 @@ from aislemap.settings import Settings
 from aislemap.storage.events import EventLog
 from aislemap_app.frontends.demo.sample import Sample
 from aislemap_app.wiring.labeler import open_labeler
-from aislemap_app.workflows.label.summary import past_runs
+from aislemap_app.wiring.runs import open_runs
 from aislemap_app.workflows.label.waiting import missing_items
 from extractor_svc.rules import load_stores
 
@@ -26,9 +26,9 @@ def test_three_different_trees_meet_in_one(demo):
 
 def test_a_high_miss_rate_starts_a_crawl_that_labels_what_waits(demo, tmp_path):
     settings = Settings(demo.home, {})
-    first, second = past_runs(settings)
+    first, second = open_runs(settings).summaries()
     assert (first.stores_to_recrawl(), second.stores_to_recrawl()) == ([], ["jd"])
-    assert missing_items(settings).filter(store="jd").is_empty()
+    assert missing_items(EventLog(settings)).filter(store="jd").is_empty()
     assert re.search(r"[1-9]\d+ waiting records were labelled, and 0 still wait", demo.output)
     stored = {
         item: path for items in open_labeler(settings).items("jd") for item, path in items["item_id", "category"].rows()
@@ -41,7 +41,7 @@ def test_nothing_is_kept_of_sensitive_categories_or_of_those_who_refused(demo, t
     settings = Settings(demo.home, {})
     events = EventLog(settings).scan().collect()
     refusing = Sample(tmp_path / "sample", load_stores(settings)).refusing
-    assert all(run.outcomes["sensitive"] and run.outcomes["no_consent"] for run in past_runs(settings))
+    assert all(run.outcomes["sensitive"] and run.outcomes["no_consent"] for run in open_runs(settings).summaries())
     assert not events["label"].str.contains("Health|医药").any()
     assert set(events["subscriber"]).isdisjoint(map(load_pseudonyms(settings).of, refusing))
     assert "left no trace" in demo.output

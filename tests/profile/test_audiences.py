@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
-from aislemap.ports.profile import Rule
+from aislemap.errors import BadInputError, ConflictError, LimitError, NotFoundError, RefusedError
+from aislemap.ports.profile import LiveAction, Rule
 from aislemap.privacy.pseudonyms import load_pseudonyms
-from tests.profile.world import CASES, KITES, PHONES, PILLS, TEA, Event, commit, crowd, interests
+from tests.profile.world import CASES, KITES, NOON, PHONES, PILLS, TEA, Event, commit, crowd, interests
 
 
 def exported(audiences, name, recipient="dsp", file_format="csv"):
@@ -174,6 +174,58 @@ def test_saving_listing_and_deleting(settings, audiences):
         audiences.check("others", "a")
 
 
+def test_nothing_is_replaced_unasked_and_a_rename_reaches_other_rules(settings, audiences):
+    commit(settings, [Event("a")])
+    first = audiences.save("one", Rule(category=PHONES), replaces=0)
+    audiences.save("two", Rule(any=(Rule(not_=Rule(audience="one")), Rule(look_alike="one", size=5))))
+    second = audiences.save("one", Rule(category="001"), replaces=first.revision)
+    for stale in (0, first.revision):
+        with pytest.raises(ConflictError):
+            audiences.save("one", Rule(category=PHONES), replaces=stale)
+    with pytest.raises(ConflictError):
+        audiences.rename("one", "two")
+    assert audiences.rename("one", "uno").rule == second.rule
+    two, _ = audiences.audiences()
+    assert two.rule == Rule(any=(Rule(not_=Rule(audience="uno")), Rule(look_alike="uno", size=5)))
+    assert audiences.memberships("a") == ["uno"]
+
+
+def test_rules_by_kind_and_store_cover_logs_and_live_actions(settings, profiles, audiences):
+    cart, purchase = Event("", kind="cart"), Event("", kind="purchase", seconds=60)
+    logged = {
+        "left": [cart],
+        "bought": [cart, purchase],
+        "long ago": [cart._replace(days=-7)],
+        "tea": [cart._replace(label_id=TEA), purchase._replace(label_id=TEA)],
+        "elsewhere": [cart._replace(store="ebay"), Event("", seconds=9, store="ebay")],
+        "looked": [Event(""), Event("", seconds=2), Event("", seconds=20)],
+        "hidden": [cart],
+        "session:paid": [cart],
+    }
+    commit(settings, [event._replace(subscriber=name) for name, events in logged.items() for event in events])
+    commit(settings, [purchase._replace(subscriber="elsewhere", store="ebay", item="unlisted")], "waiting")
+    profiles.declare("hidden", PHONES, 0)
+    profiles.collect(
+        [
+            LiveAction("cart", NOON, session="live", consented=True, category=PHONES, store="jd"),
+            LiveAction("purchase", NOON, session="paid", consented=True, page="thanks"),
+        ]
+    )
+    in_cart = Rule(category="001", kind="cart", within_days=7)
+    expected = {
+        Rule(all=(in_cart, Rule(not_=Rule(kind="purchase")))): {"left", "session:live"},
+        Rule(category=PHONES, kind="purchase"): {"bought"},
+        Rule(kind="cart", store="JD", within_days=1): {"left", "bought", "tea", "session:paid", "session:live"},
+        Rule(category=PHONES, store="ebay"): {"elsewhere"},
+        Rule(store="jd", min_views=2): {"looked"},
+        Rule(store="jd", min_views=3): set(),
+        Rule(category=PHONES, kind="cart", min_weight=0.7): {"bought"},
+    }
+    for rule, members in expected.items():
+        audiences.save("trial", rule)
+        assert {name for name in [*logged, "session:live"] if audiences.check("trial", name).member} == members
+
+
 def nested(depth):
     return Rule(not_=nested(depth - 1)) if depth else Rule(category=PHONES)
 
@@ -186,6 +238,8 @@ def nested(depth):
         (Rule(category=PHONES, min_weight=2), BadInputError),
         (Rule(category=PHONES, within_days=-1), BadInputError),
         (Rule(all=(Rule(category=PHONES),), min_views=2), BadInputError),
+        (Rule(kind="wish"), BadInputError),
+        (Rule(store="jd", min_weight=0.5), BadInputError),
         (Rule(look_alike="x"), BadInputError),
         (Rule(category="Phoens"), NotFoundError),
         (Rule(audience="x"), NotFoundError),

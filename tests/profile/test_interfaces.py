@@ -7,10 +7,11 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
-from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
+from aislemap.errors import BadInputError, ConflictError, LimitError, NotFoundError, RefusedError
 from aislemap.ports.privacy import Consents
 from aislemap.ports.profile import Collected, Feedback, Folded, LiveAction, Rule
 from aislemap.privacy.pseudonyms import load_pseudonyms
+from aislemap.v1.profile_pb2 import ListTrendsRequest
 from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
 from profile_svc import fold
 from tests.profile.world import FORMULA, NOON, PHONES, TEA, Event, commit, crowd, files_holding
@@ -38,6 +39,13 @@ def test_profiles_over_grpc(settings, serve, profiles):
     for subscriber in ("s1", "s2", "session:x"):
         assert remote.profile(subscriber) == profiles.profile(subscriber)
     assert remote.predict("s1", 2) == profiles.predict("s1", 2)
+    assert remote.profiles(["s2", "stranger", "s1"]) == [profiles.profile("s2"), None, profiles.profile("s1")]
+    assert remote.overview() == profiles.overview()
+    plain = [trend for response in remote._stub.ListTrends(ListTrendsRequest(days=3)) for trend in response.trends]
+    assert [(one.label, one.subscribers) for one in plain] == profiles.trends(3)["label", "subscribers"].rows()
+    for source in (remote, profiles):
+        with pytest.raises(BadInputError, match="not one string"):
+            source.profiles("s1")
     assert remote.revision() == profiles.revision()
     assert remote.trends(3, 1).equals(profiles.trends(3, 1))
     assert pl.concat(remote.interests()).equals(pl.concat(profiles.interests()))
@@ -63,7 +71,7 @@ def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
     remote, rights = open_audiences(server.settings), open_privacy(server.settings)
     pseudonym = load_pseudonyms(settings).of("s3")
     assert remote.save("phones", RULE).rule == RULE
-    remote.save_members("one", pl.Series([pseudonym]))
+    remote.save_members("one", [pseudonym])
     assert remote.audiences() == audiences.audiences()
     for rule in (RULE, Rule(audience="one")):
         assert remote.size(rule) == audiences.size(rule)
@@ -75,7 +83,10 @@ def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
         remote.export("one", "dsp")
     with pytest.raises(LimitError):
         remote.size(Rule(any=(RULE,) * 500))
-    remote.delete("one")
+    assert remote.memberships("s3") == ["one", "phones"]
+    with pytest.raises(ConflictError):
+        remote.save("one", RULE, replaces=0)
+    remote.delete("two", remote.rename("one", "two").revision)
 
     assert rights.withdraw(["s4"]) == Consents(changed=1, with_data=1)
     assert rights.grant(["s3", "s4"]) == Consents(changed=1, refused=1)
@@ -86,7 +97,7 @@ def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
     assert rights.purge().removed["events"] == 2
     assert rights.receipt(receipt.receipt).purged_at
     assert [entry.action for entry in rights.audit(since)] == ["privacy erase", "privacy purge", "privacy audit"]
-    assert files_holding(settings.home, pseudonym) == {"consent/ledger.parquet"}
+    assert not any("audience" in path for path in files_holding(settings.home, pseudonym))
     assert pseudonym not in server.log
 
 

@@ -119,3 +119,32 @@ def test_a_page_name_that_is_a_url_or_names_the_user_is_left_out(profiles, priva
     privacy.grant(["ann"], since=NOON)
     profiles.collect([replace(PAGE, user="ann", page=page)])
     assert pl.concat(profiles.actions())["page"].to_list() == [None]
+
+
+def test_a_grant_reaches_no_action_from_before_it(profiles, privacy):
+    privacy.grant(["ann"], since=NOON)
+    view = replace(VIEW, user="ann")
+    assert profiles.collect([replace(view, time=NOON - timedelta(minutes=1)), view]) == Collected(1, no_consent=1)
+    privacy.withdraw(["session:s1"])
+    privacy.grant(["session:s1"], renew=True)
+    assert profiles.collect([VIEW, replace(VIEW, time=datetime.now(UTC))]) == Collected(1, no_consent=1)
+
+
+def test_two_pages_of_one_category_are_two_views(profiles):
+    first, second = (replace(PAGE, url=f"https://shop.example/{name}", page="", category=TEA) for name in "ab")
+    assert profiles.collect([first, second, replace(first, dwell_seconds=3)]) == Collected(stored=2, duplicate=1)
+    assert interests(profiles, "session:s1")[TEA].views == 2
+
+
+def test_a_sloppy_category_finds_its_label_or_is_reported(profiles):
+    profiles.collect([replace(VIEW, session="other", item_id="1002")])
+    tags = ["tea", "DRINKS / Tea", "Drinks &gt; Tea", "Tae", "Tae", "for ann@example.org"]
+    pages = [replace(PAGE, page=f"page-{at}", category=tag) for at, tag in enumerate(tags)]
+    assert profiles.collect(pages) == Collected(stored=3, unknown_category=3)
+    assert interests(profiles, "session:s1")[TEA].views == 3
+    assert [one.category for one in profiles.unknown_categories()] == ["Tae"]
+
+
+def test_an_item_that_a_page_names_is_in_the_store_of_its_url(profiles):
+    profiles.collect([replace(PAGE, action="purchase", url="https://item.jd.com/", page="", item_id="100001")])
+    assert weights(profiles, "session:s1")[PHONES] == 5 / 8

@@ -9,6 +9,7 @@ from aislemap.errors import AislemapError, NotFoundError
 from aislemap.formats.categories import split_path
 from aislemap.formats.tables import read_batches
 from aislemap.ports.extractor import FIXED, LabelOptions
+from aislemap.ports.labeler import ImportOptions
 from aislemap.ports.profile import Rule
 from aislemap.ports.recommender import Answer, MatchOptions, NextOptions, RuleOptions, SearchOptions
 from aislemap.ports.taxonomy import CONFIDENT
@@ -21,8 +22,8 @@ from aislemap_app.frontends.console.services import Services
 from aislemap_app.frontends.demo.sample import BASE_STORE, CRAWLED_STORE, SUBSCRIBERS, WEEKS, Sample
 from aislemap_app.frontends.demo.shop import local_shop
 from aislemap_app.wiring import recrawl
+from aislemap_app.wiring.catalog import import_items
 from aislemap_app.wiring.runs import label_logs
-from aislemap_app.workflows import catalog
 from aislemap_app.workflows.label.run import LabelRequest
 from aislemap_app.workflows.label.summary import RECRAWL_MISS_RATE, RunSummary
 from aislemap_app.workflows.label.waiting import missing_items
@@ -70,7 +71,7 @@ class Tour:
             escaped = str(vectors).replace("\\", "\\\\").replace('"', '\\"')
             (self._home / "config.toml").write_text(_OWN_VECTORS.format(escaped), encoding="utf-8")
         self._services = Services(settings := self._settings())
-        done = catalog.ingest(settings, lambda: read_batches(self._sample.catalog, catalog.COLUMNS), BASE_STORE)
+        done = import_items(settings, read_batches(self._sample.catalog), ImportOptions(base=BASE_STORE))
         mappings = self._services.taxonomy.mappings()
         labels = {(each.store, each.category): each.label for each in mappings}
         yield f"{done.added} items in {done.paths} store paths got {len(set(labels.values()))} labels, such as:"
