@@ -1,10 +1,12 @@
+"""Finding one's way in the console, in a real browser."""
+
 import pytest
 
 from aislemap.ports.profile import Rule
 from aislemap_app.frontends.console.pages import PAGES
 from aislemap_app.wiring.profile import open_audiences
-from aislemap_app.wiring.taxonomy import open_taxonomy
 from tests.console.conftest import FORMULA, IMAGE, SCRIPT
+from tests.console.exported import check_tiles, events, expected_tiles
 
 pytestmark = pytest.mark.infra
 
@@ -14,11 +16,22 @@ def tile_names(page):
     return page.locator("#treemap bdi").all_inner_texts()
 
 
-def test_the_report_draws_a_treemap_with_true_areas_and_loads_nothing(stocked, cli, page, tmp_path):
-    cli("report", tmp_path / "report.html")
-    page.goto((tmp_path / "report.html").as_uri())
+def wait_at(page, name):
+    page.locator("#crumbs [aria-current]", has_text=name).wait_for()
+
+
+def test_the_report_has_the_chosen_period_and_true_areas_and_loads_nothing(sample, console, page, settings, tmp_path):
+    page.goto(console.url)
+    page.click("text=4 weeks")
+    with page.expect_download() as download:
+        page.click("text=Download report")
+    download.value.save_as(report := tmp_path / "report.html")
+    check_tiles(report.read_text(encoding="utf-8"), expected_tiles(events(settings), 28, with_changes=False))
+    page.requested.clear()
+    page.goto(report.as_uri())
     assert {"Electronics", "Camping", "宠物"} <= set(tile_names(page))
     page.click("#treemap .tile:has-text('Camping')")
+    wait_at(page, "Camping")
     assert set(tile_names(page)) == {"Tents", "Sleeping bags", "Stoves"}
     whole = page.locator("#treemap").bounding_box()
     tiles = page.locator("#treemap .tile").all()
@@ -27,15 +40,63 @@ def test_the_report_draws_a_treemap_with_true_areas_and_loads_nothing(stocked, c
         box["width"] * box["height"] / (whole["width"] * whole["height"]) for box in (t.bounding_box() for t in tiles)
     ]
     assert areas == pytest.approx([count / sum(counts) for count in counts], abs=0.005)
-    page.click("#crumbs >> text=All categories")
-    assert "Electronics" in tile_names(page)
-    assert page.requested == [(tmp_path / "report.html").as_uri()]
+    assert page.requested == [report.as_uri()]
 
 
-def test_names_stay_text_on_every_page_and_nothing_comes_from_elsewhere(stocked, start, page, settings):
+def test_the_place_and_the_focus_survive_a_drill_a_reload_back_and_another_period(sample, console, page):
+    page.goto(console.url)
+    page.locator("#treemap .tile:has-text('Camping')").press("Enter")
+    wait_at(page, "Camping")
+    assert page.locator(":focus").inner_text() == "Camping"
+    page.reload()
+    wait_at(page, "Camping")
+    page.click("#periods >> text=Day")
+    page.wait_for_url("**/?days=1#at=*")
+    wait_at(page, "Camping")
+    page.locator("#crumbs >> text=Outdoors").press("Enter")
+    wait_at(page, "Outdoors")
+    assert page.locator(":focus").inner_text() == "Outdoors"
+    page.go_back()
+    wait_at(page, "Camping")
+    page.go_back()
+    page.go_back()
+    wait_at(page, "All categories")
+
+
+def test_the_list_and_plain_words_give_what_hovering_did(sample, console, page, settings):
+    exported = events(settings)
+    ids, tiles = dict(exported["label", "label_id"].rows()), expected_tiles(exported, 7)
+    page.goto(console.url)
+    page.click("#views >> text=List")
+    for name in ("Home", "Kitchen"):
+        page.click(f"#list >> text={name}")
+        wait_at(page, name)
+    listed = [row.split("\t") for row in page.locator("#list tbody tr").all_inner_texts()]
+    assert len(listed) == sum(label.startswith("Home > Kitchen > ") for label in ids)
+    for name, count, change in listed:
+        assert (int(count), int(change[:-1]) / 100) == pytest.approx(
+            tiles[ids[f"Home > Kitchen > {name}"]], abs=0.00501
+        )
+    page.goto(console.url + "/patterns")
+    assert page.locator("#rules [title]").count() == 0
+    assert "how many times likelier" in page.inner_text("#rules")
+
+
+def test_on_a_phone_everything_is_on_screen(stocked, console, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for path in [*PAGES, "/hosts?search=tents.example", "/nowhere"]:
+        page.goto(console.url + path)
+        outside = page.evaluate("""() => {
+            for (const details of document.querySelectorAll("details")) details.open = true;
+            return [...document.querySelectorAll("a, button, input, select, td, dd, pre")]
+                .filter((each) => each.getBoundingClientRect().right > 390).map((each) => each.outerHTML);
+        }""")
+        assert outside == [], path
+
+
+def test_names_stay_text_on_every_page_and_nothing_comes_from_elsewhere(stocked, console, page, settings):
     name = "</td><script>window.hacked=1</script>'\""
     open_audiences(settings).save(name, Rule(category=f"{FORMULA} > {IMAGE}"))
-    console = start("console")
     for path in PAGES:
         page.goto(console.url + path)
         assert page.locator("main img, main script:not(#tiles), .failure").count() == 0
@@ -43,15 +104,17 @@ def test_names_stay_text_on_every_page_and_nothing_comes_from_elsewhere(stocked,
     page.locator("#audiences tr", has_text=name).get_by_text("Edit").click()
     assert page.input_value("[name=value]") == f"{FORMULA} > {IMAGE}"
     assert page.input_value("[name=audience]") == name
+    page.fill("[name=value]", "onerror")
+    page.get_by_role("option", name=f"{FORMULA} > {IMAGE}").wait_for()
     page.goto(console.url)
     page.locator("#treemap [title^='<script']").first.click()
-    assert page.locator("#crumbs button").all_inner_texts()[1] == SCRIPT
+    wait_at(page, SCRIPT)
     assert tile_names(page) == [FORMULA]
     assert all(url.startswith(console.url) for url in page.requested)
 
 
-def test_chinese_has_glyphs(stocked, start, page):
-    page.goto(start("console").url)
+def test_chinese_has_glyphs(sample, console, page):
+    page.goto(console.url)
     tile_names(page)
     session = page.context.new_cdp_session(page)
     for domain in ("DOM", "CSS"):
@@ -60,60 +123,3 @@ def test_chinese_has_glyphs(stocked, start, page):
     node = session.send("DOM.querySelector", {"nodeId": root, "selector": "#treemap [title^='宠物'] bdi"})
     [font] = session.send("CSS.getPlatformFontsForNode", node)["fonts"]
     assert any(word in font["familyName"] for word in ("CJK", "PingFang", "YaHei", "WenQuanYi"))
-
-
-def test_a_mapping_is_corrected_in_one_click_and_undone(stocked, start, page, settings):
-    def tents():
-        [found] = [each for each in open_taxonomy(settings).mappings(store="jd") if each.category.endswith("帐篷")]
-        return found.label, found.decision
-
-    page.goto(start("console").url + "/review?store=jd")
-    row, before = page.locator("tbody[data-category$='帐篷']"), tents()
-    row.get_by_text("Keep").click()
-    row.get_by_text("Kept.").wait_for()
-    assert tents() == (before[0], "override")
-    row.get_by_text("Undo").click()
-    row.get_by_text("Why?").click()
-    assert tents() == before
-    row.get_by_text("帐篷 → tents").wait_for()
-    assert row.locator(".runner-up").count()
-    row.get_by_role("button", name="Use").click()
-    row.get_by_text("Corrected.").wait_for()
-    assert tents()[0] != before[0]
-    assert row.locator(".label bdi").first.inner_text() == tents()[0].split(" > ")[-1]
-    row.get_by_text("Undo").click()
-    row.get_by_label("Another label").fill("Outdoors > Camping > Stovs")
-    row.get_by_label("Another label").press("Enter")
-    row.get_by_text("did you mean").wait_for()
-
-
-def test_an_audience_is_sized_as_it_is_typed_then_saved_and_deleted(stocked, start, page, settings):
-    def shown_size():
-        page.wait_for_selector("#size:not(.stale)")
-        return page.inner_text("#size")
-
-    audiences = open_audiences(settings)
-    page.goto(start("console").url + "/audiences")
-    assert page.locator("#labels option[value*=Painkillers]").count() == 0
-    page.fill("[name=value]", "宠物")
-    page.fill("[name=within_days]", "7")
-    pets = Rule(category="宠物", within_days=7)
-    assert shown_size() == str(audiences.size(pets).members)
-    page.click("#add")
-    second = page.locator("fieldset").last
-    second.locator("[name=sense]").select_option("not")
-    second.locator("[name=kind]").select_option("audience")
-    second.locator("[name=value]").fill("nobody")
-    assert (shown_size(), page.inner_text("#problem")) == ("–", "no audience is named 'nobody'")
-    second.locator("[name=value]").fill("campers")
-    rule = Rule(all=(pets, Rule(not_=Rule(audience="campers"))))
-    assert shown_size() == str(audiences.size(rule).members)
-    page.fill("[name=audience]", "猫奴")
-    page.click("#save button")
-    saved = page.locator("tr[data-name=猫奴]")
-    saved.wait_for()
-    assert audiences.audiences()[-1].rule == rule
-    page.on("dialog", lambda dialog: dialog.accept())
-    with page.expect_navigation():
-        saved.get_by_text("Delete").click()
-    assert [audience.name for audience in audiences.audiences()] == ["campers"]

@@ -8,7 +8,7 @@ from aislemap_app.frontends.demo.sample import Sample
 from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.runs import open_runs
 from aislemap_app.workflows.label.waiting import missing_items
-from extractor_svc.rules import load_stores
+from extractor_svc.rules import shipped_stores
 
 
 def test_it_leaves_the_users_home_alone_and_ends_with_the_report(demo):
@@ -33,14 +33,14 @@ def test_a_high_miss_rate_starts_a_crawl_that_labels_what_waits(demo, tmp_path):
     stored = {
         item: path for items in open_labeler(settings).items("jd") for item, path in items["item_id", "category"].rows()
     }
-    for item in Sample(tmp_path / "sample", load_stores(settings)).new_items.values():
+    for item in Sample(tmp_path / "sample", shipped_stores()).new_items.values():
         assert stored.get(item.item_id, item.category) == item.category
 
 
 def test_nothing_is_kept_of_sensitive_categories_or_of_those_who_refused(demo, tmp_path):
     settings = Settings(demo.home, {})
     events = EventLog(settings).scan().collect()
-    refusing = Sample(tmp_path / "sample", load_stores(settings)).refusing
+    refusing = Sample(tmp_path / "sample", shipped_stores()).refusing
     assert all(run.outcomes["sensitive"] and run.outcomes["no_consent"] for run in open_runs(settings).summaries())
     assert not events["label"].str.contains("Health|医药").any()
     assert set(events["subscriber"]).isdisjoint(map(load_pseudonyms(settings).of, refusing))

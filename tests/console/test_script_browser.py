@@ -1,34 +1,37 @@
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+"""The browser script on a shop behind nginx, set up as docs/live.md says, in Chromium and in Firefox."""
 
 import pytest
 
 from aislemap_app.wiring.profile import open_privacy, open_profiles
 from tests.console.visits import stored, token
+from tests.infra.servers.daemons import Nginx
 from tests.profile import world
 
-pytestmark = pytest.mark.infra
+pytestmark = [pytest.mark.infra, pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)]
 
 PAGE = """<!doctype html><meta charset="utf-8"><meta name="referrer" content="no-referrer"><title>A phone</title>
-<script src="{collector}/aislemap.js" data-search-parameter="q"></script>
+<script src="/aislemap/aislemap.js" data-search-parameter="q"></script>
 <meta name="aislemap:store" content="jd"><meta name="aislemap:item_id" content="55501">
-<p id="text">a-secret-sentence</p><button data-aislemap="favourite"><b>Like</b></button>"""
+<p id="text">a-secret-sentence</p><button data-aislemap="favourite"><b>Like</b></button>
+<button data-aislemap="cart" data-aislemap-item="55502">Add the tea</button><button id="no">No</button>"""
+SITE = """root {folder};
+location /aislemap/ {{
+    proxy_pass {collector}/;
+    proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+}}"""
 
 
 @pytest.fixture
-def shop(start, settings, tmp_path):
-    """A site with one page, at `.url`, and its `.collector`."""
-    world.stock(settings, n55501=world.PHONES)
-    (folder := tmp_path / "shop").mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.collector = start("collect", "--origin", server.url)
-        (folder / "index.html").write_text(PAGE.format(collector=server.collector.url))
-        (folder / "away.html").write_text("<p>Away")
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield server
-        server.shutdown()
+def shop(start, settings):
+    """nginx, with its `.collector`."""
+    world.stock(settings, n55501=world.PHONES, n55502=world.TEA)
+    nginx = Nginx()
+    nginx.collector = start("collect", "--origin", nginx.url)
+    nginx.server = SITE.format(folder=nginx.folder, collector=nginx.collector.url)
+    nginx.configured("index.html", PAGE)
+    nginx.configured("away.html", "<p>Away")
+    with nginx:
+        yield nginx
 
 
 def eventually(page, condition):
@@ -46,78 +49,97 @@ def sent(page):
 def browse(page):
     page.locator("#text").select_text()
     page.keyboard.press("Control+c")
-    page.keyboard.press("Control+s")
     page.click("text=Like")
-    page.pdf()  # prints
+    page.dispatch_event("body", "keydown", {"key": "s", "ctrlKey": True})  # the keys themselves would open a dialog
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
 
 
-def test_before_consent_nothing_is_sent_or_stored(shop, page):
-    page.goto(shop.url + "/?q=phone")
-    browse(page)
-    page.evaluate("aislemap.search('phone'), aislemap.view(), aislemap.withdraw()")
-    page.goto(shop.url + "/away.html")
-    assert sent(page) == []
-    assert page.context.storage_state() == {"cookies": [], "origins": []}
-
-
-def test_after_consent_it_sends_the_facts_and_never_the_copied_text(shop, page, settings):
-    bodies = []
-    page.on("request", lambda request: bodies.append(request.post_data or ""))
+def test_nothing_is_sent_before_consent_and_then_the_facts_but_never_copied_text(shop, page, settings):
     page.goto(shop.url + "/?q=红色+phone#private")
-    page.evaluate("aislemap.consent(), aislemap.consent()")
     browse(page)
+    page.evaluate("aislemap.search('phone'), aislemap.view(), aislemap.cart('55501'), aislemap.withdraw()")
+    assert (sent(page), page.evaluate("localStorage.length + document.cookie.length")) == ([], 0)
+
+    page.evaluate("""() => {
+        const send = fetch;
+        window.bodies = [];
+        window.fetch = (url, options) => (bodies.push(options.body), send(url, options));
+        aislemap.consent(), aislemap.consent();
+    }""")
+    browse(page)
+    page.click("text=Add the tea")
+    page.evaluate("aislemap.purchase(['55502', {item_id: '55501'}])")
+    assert not any(secret in body for body in page.evaluate("bodies") for secret in ("a-secret-sentence", "#private"))
     page.goto(shop.url + "/away.html")
-    eventually(page, lambda: stored(settings).height == 6 and stored(settings)["dwell_seconds"].max())
+    eventually(page, lambda: stored(settings).height == 9 and stored(settings)["dwell_seconds"].max())
     actions = stored(settings)
-    assert sorted(actions["action"]) == ["copy", "favourite", "print", "save", "search", "view"]
-    assert actions["terms"].drop_nulls().to_list() == ["红色 phone"]
-    assert (set(actions["label_id"]), actions["session"].n_unique()) == ({world.PHONES}, 1)
-    assert any('"copy"' in body for body in bodies)
-    assert not any(secret in body for body in bodies for secret in ("a-secret-sentence", "#private"))
+    on_the_phone = [
+        (action, world.PHONES) for action in ("copy", "favourite", "print", "purchase", "save", "search", "view")
+    ]
+    assert set(actions["action", "label_id"].rows()) == {*on_the_phone, ("cart", world.TEA), ("purchase", world.TEA)}
+    assert (actions["terms"].drop_nulls().to_list(), actions["session"].n_unique()) == (["红色 phone"], 1)
+
+    page.goto(shop.url.replace("127.0.0.1", "localhost"))  # another origin
+    with page.expect_response("**/v1/actions") as answer:
+        page.evaluate("aislemap.consent()")
+    assert answer.value.status == 403
 
 
-def test_a_withdrawal_covers_earlier_sessions_and_other_tabs(shop, page, settings):
+def test_an_applications_routes_are_told_apart(shop, page, settings):
+    world.commit(settings, [world.Event("other", world.TEA)])
     page.goto(shop.url)
+    page.evaluate("""() => {
+        aislemap.consent();
+        const routes = {help: {page: "help"}, green: {category: "tea"}, black: {category: "tea"}, typo: {category: "Tae"}};
+        for (const [path, details] of Object.entries(routes)) history.pushState(null, "", path), aislemap.view(details);
+    }""")
+    eventually(page, lambda: stored(settings).height == 5)
+    views = stored(settings)["page", "label_id"].fill_null("").rows()
+    assert sorted(views) == [("", ""), ("", world.TEA), ("", world.TEA), ("help", ""), ("jd:55501", world.PHONES)]
+    eventually(page, lambda: [one.category for one in open_profiles(settings).unknown_categories()] == ["Tae"])
+
+
+def test_no_withdrawal_is_lost(shop, page, settings):
+    profiles, privacy = open_profiles(settings), open_privacy(settings)
+
+    def has_withdrawn(user):
+        return privacy.export_subscriber(user)["consent"]["state"] == "withdrawn"
+
+    def sign_in(user, signed):
+        page.evaluate("([user, token]) => aislemap.consent({user, token})", [user, signed])
+
+    privacy.grant(["ann", "bob"], since=world.NOON)
+    secret = profiles.collector_secret()
+    page.goto(shop.url)
+    sign_in("ann", token(secret, "ann"))
+    eventually(page, lambda: stored(settings).height)
+    assert world.PHONES in world.weights(profiles, "ann")
+    # By a handler, with a token that has expired.
+    sign_in("ann", token(secret, "ann", -5))
+    page.evaluate("void (document.getElementById('no').onclick = aislemap.withdraw)")
+    page.click("#no")
+    eventually(page, lambda: has_withdrawn("ann") and not page.evaluate("localStorage.length"))
+
+    # With a token that is no good, until a later page has one.
+    assert page.evaluate("aislemap.withdraw({user: 'bob', token: 'lost'})") is False
+    page.reload()
+    sign_in("bob", token(secret, "bob"))
+    eventually(page, lambda: has_withdrawn("bob"))
+
+    # Of two sessions and in two tabs, while the collector cannot be reached.
+    page.reload()
     page.evaluate("aislemap.consent()")
     other = page.context.new_page()
     other.goto(shop.url)
-    other.evaluate("""const state = JSON.parse(localStorage["aislemap.sessions"]);
+    other.evaluate("""() => {
+        const state = JSON.parse(localStorage["aislemap.sessions"]);
         localStorage["aislemap.sessions"] = JSON.stringify({...state, seen: state.seen - 31 * 60_000});
         onstorage = ({key, newValue}) => (window.told ||= key === "aislemap.sessions" && !newValue);
-        aislemap.consent();""")
+        aislemap.consent();
+    }""")
     eventually(page, lambda: stored(settings)["session"].n_unique() == 2)
-    assert page.evaluate("aislemap.withdraw()") is True
-    assert stored(settings).is_empty()
+    assert page.evaluate("window.fetch = () => Promise.reject(), aislemap.withdraw()") is False
     eventually(page, lambda: other.evaluate("window.told"))
-    before = sent(page)
-    browse(other)
-    assert sent(page) == before
-    assert page.evaluate("localStorage.length") == 0
-
-
-def test_a_withdrawal_made_offline_is_sent_from_the_next_page(shop, page, settings):
-    page.goto(shop.url)
-    page.evaluate("aislemap.consent()")
-    eventually(page, lambda: stored(settings).height)
-    page.context.set_offline(True)
-    assert page.evaluate("aislemap.withdraw()") is False
-    page.context.set_offline(False)
+    assert other.evaluate("window.fetch = () => (window.hasSent = true), aislemap.favourite(), window.hasSent") is None
     page.reload()
-    eventually(page, lambda: stored(settings).is_empty())
-
-
-def test_a_signed_in_user_adds_to_their_history(shop, page, settings, cli):
-    world.commit(settings, [world.Event("ann", world.TEA)])
-    open_privacy(settings).grant(["ann"])
-    page.goto(shop.url)
-    signed = token(cli("collect", "--print-secret").stdout.strip(), "ann")
-    page.evaluate("(token) => aislemap.privacy.consent({user: 'ann', token})", signed)
-    eventually(page, lambda: stored(settings).height)
-    assert {world.TEA, world.PHONES} <= set(world.weights(open_profiles(settings), "ann"))
-
-
-def test_a_page_of_another_origin_is_not_heard(shop, page, settings):
-    page.goto(shop.url.replace("127.0.0.1", "localhost"))
-    with page.expect_event("requestfailed"):
-        page.evaluate("aislemap.consent()")
-    assert stored(settings).is_empty()
+    eventually(page, lambda: stored(settings).is_empty() and not page.evaluate("localStorage.length"))

@@ -137,7 +137,12 @@ def test_a_bad_rule_file_is_named(cli, tmp_path, text, cause):
 
 def test_consent_live_actions_and_the_audit_log_by_command(cli, tmp_path):
     (tmp_path / "consent.csv").write_text("subscriber,consent\n007,yes\n008,no\n")
-    assert json.loads(cli("privacy", "grant", "--file", tmp_path / "consent.csv").stdout)["changed"] == 1
+    assert (
+        json.loads(cli("privacy", "grant", "--file", tmp_path / "consent.csv", "--since", "2026-03-01").stdout)[
+            "changed"
+        ]
+        == 1
+    )
     assert "only those" in cli("privacy", "withdraw", "--file", tmp_path / "consent.csv", status=2).stderr
     rows = [f"View,2026-03-10 12:00,{user},002001,45" for user in ("007", "008")]
     (tmp_path / "live.csv").write_text("\n".join(["Action,Time,User,Category,Dwell Seconds", *rows]))

@@ -130,7 +130,8 @@ def test_a_grant_reaches_no_action_from_before_it(profiles, privacy):
     assert profiles.collect([VIEW, replace(VIEW, time=datetime.now(UTC))]) == Collected(1, no_consent=1)
 
 
-def test_two_pages_of_one_category_are_two_views(profiles):
+def test_two_pages_of_one_category_are_two_views(settings, profiles):
+    commit(settings, [Event("other", TEA)])
     first, second = (replace(PAGE, url=f"https://shop.example/{name}", page="", category=TEA) for name in "ab")
     assert profiles.collect([first, second, replace(first, dwell_seconds=3)]) == Collected(stored=2, duplicate=1)
     assert interests(profiles, "session:s1")[TEA].views == 2

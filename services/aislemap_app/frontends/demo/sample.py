@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from aislemap.ports.stores import Store
 from aislemap.settings import Section, read_toml
-from extractor_svc.rules import Store
 
 BASE_STORE, CRAWLED_STORE = "amazon", "jd"
 WEEKS = 4

@@ -28,7 +28,7 @@ from aislemap_app.workflows.label.run import LabelRequest
 from aislemap_app.workflows.label.summary import RECRAWL_MISS_RATE, RunSummary
 from aislemap_app.workflows.label.waiting import missing_items
 from extractor_svc.layouts import load_layout
-from extractor_svc.rules import load_stores
+from extractor_svc.rules import shipped_stores
 
 # Vectors from so little text put all words far apart, so a path may lie farther from its label than usual.
 _OWN_VECTORS = '[taxonomy]\nmethod = "wmd"\nvectors = "{}"\nepsilon = 0.75\n'
@@ -39,7 +39,7 @@ class Tour:
     def __init__(self, home: Path, with_model: bool) -> None:
         """`home` is an empty folder. The user's own settings and endpoints are never read."""
         self._home, self._with_model = home, with_model
-        self._sample = Sample(home / "sample", load_stores(self._settings()))
+        self._sample = Sample(home / "sample", shipped_stores())
         self._kinds = self._sample.world.kinds
         self._subscriber = self._keenest(self._sample.consenting, "medicine")
         self._services = Services(self._settings())
