@@ -90,7 +90,8 @@ def test_an_applications_routes_are_told_apart(shop, page, settings):
     page.goto(shop.url)
     page.evaluate("""() => {
         aislemap.consent();
-        const routes = {help: {page: "help"}, green: {category: "tea"}, black: {category: "tea"}, typo: {category: "Tae"}};
+        const tea = {category: "tea"};
+        const routes = {help: {page: "help"}, green: tea, black: tea, typo: {category: "Tae"}};
         for (const [path, details] of Object.entries(routes)) history.pushState(null, "", path), aislemap.view(details);
     }""")
     eventually(page, lambda: stored(settings).height == 5)
