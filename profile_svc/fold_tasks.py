@@ -1,5 +1,6 @@
 """A fold's unit of work: some segments, for a range of pseudonyms. It runs here, on a replica or on Spark."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
 
@@ -24,6 +25,7 @@ from profile_svc.tree import Labels
 from profile_svc.visits import READ_COLUMNS, VISIT_GAP_MICROSECONDS, Numbers, as_numbers, facts_of
 
 _BATCH_ROWS = 100_000  # larger batches leave the cache
+_READ_AHEAD_BATCHES = 30  # beside a larger segment, the next would take too much memory
 _Batch = dict[int, Numbers]
 """Events as numbers, by partition."""
 
@@ -64,9 +66,15 @@ def run_task(settings: Settings, task: FoldTask, progress: Progress) -> Folded:
         rows = Numbers.joined([batch[partition] for batch in batches])
         writers[partition].write(segment.name, *facts_of(rows, np.array(segment.days)))
 
-    for done, segment in enumerate(task.segments):
-        progress(done, len(task.segments))
-        side_by_side(partial(write, segment, events.around(segment.days)), task.partitions)
+    with ThreadPoolExecutor(1) as reader:
+        next_read = None
+        for done, segment in enumerate(task.segments, 1):
+            progress(done - 1, len(task.segments))
+            batches = next_read.result() if next_read else events.around(segment.days)
+            reads_ahead = done < len(task.segments) and len(batches) <= _READ_AHEAD_BATCHES
+            next_read = reader.submit(events.around, task.segments[done].days) if reads_ahead else None
+            side_by_side(partial(write, segment, batches), task.partitions)
+            batches.clear()
     side_by_side(lambda writer: writer.finish(task.after), writers.values())
     return Folded(sum(len(segment.days) for segment in task.segments))
 
@@ -76,6 +84,7 @@ class _Events:
 
     def __init__(self, settings: Settings, partitions: Partitions, own: list[int]) -> None:
         self._log, self._labels = EventLog(settings), Labels(settings, open_database(settings, SCHEMA), list)
+        self._met, self._codes = pl.Series(dtype=pl.UInt64), dict[str, int]()
         self._own = own
         self._partition_of_byte = np.array([partitions.of(f"{byte:02x}") for byte in range(256)], np.uint8)
         first, end = (pl.lit(partitions.start(number)) for number in (own[0], own[-1] + 1))
@@ -108,11 +117,18 @@ class _Events:
         ]
 
     def _split(self, events: pl.DataFrame) -> _Batch:
-        labels = events.group_by("label_id", "taxonomy_version").agg(pl.col("label").first())
-        labels = labels.select("label_id", "label", pl.col("taxonomy_version").fill_null(0))
-        rows = as_numbers(events.lazy(), self._labels.add(labels.iter_rows()).codes)
+        rows = as_numbers(events.lazy(), self._codes_for(events))
         partition = self._partition_of_byte[rows.digest.view(np.uint8)[:: DIGEST.itemsize]]
         return {own: rows.take(np.flatnonzero(partition == own)) for own in self._own}
+
+    def _codes_for(self, events: pl.DataFrame) -> dict[str, int]:
+        labels = events.select("label_id", "label", pl.col("taxonomy_version").fill_null(0))
+        labels = labels.with_columns(key=labels.drop("label").hash_rows())
+        news = labels.filter(~pl.col("key").is_in(self._met.implode())).unique("key")
+        if news.height:
+            self._codes = self._labels.add(news.drop("key").iter_rows()).codes
+            self._met = pl.concat([self._met, news["key"]])
+        return self._codes
 
 
 def _late(day: int) -> int:

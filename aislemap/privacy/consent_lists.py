@@ -40,6 +40,7 @@ ROLES = {
 _YES = ("1", "true", "t", "yes", "y", "granted", "opt_in", "opted_in", "是", "同意")
 _NO = ("0", "false", "f", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "否", "不同意")
 _TRIMMED = ' "\t,;\ufeff\xa0'
+_FORMATTED_NUMBER = r"^(\d(\.\d+)?[Ee]\+\d+|\d+\.0+|\d{1,3}(([,\xa0\u202f]\d{3}){2,}|(\.\d{3}){4,})|[\uff10-\uff19]+)$"
 _CELL = r'[^\t,;|"]+'
 _CHUNK_CHARACTERS = 1 << 20  # larger chunks leave the cache, and take twice as long
 
@@ -59,8 +60,10 @@ def read_answers(source: ConsentSource) -> Iterator[Answers]:
     is_table = source.columns or source.ignored or _is_table(path, source.encoding)
     for answers in _table_answers(path, source) if is_table else _line_answers(path, source.encoding):
         for ids in (answers.yes["subscriber"], answers.no):
-            if ids.head(1000).str.contains(r"^\d(\.\d+)?[Ee]\+\d+$").any():
-                raise BadInputError(f"{path}: a spreadsheet has rounded the IDs, as in 4.6E+14; save them as text")
+            if (ids if is_table else ids.head(1000)).str.contains(_FORMATTED_NUMBER).any():
+                raise BadInputError(
+                    f"{path}: a spreadsheet has formatted the IDs as numbers, as in 4.6E+14; save them as text"
+                )
         yield answers
 
 

@@ -83,6 +83,8 @@ def test_an_unknown_column_is_refused_until_its_meaning_is_given(settings, heade
         ("subscriber,since\nann,01/02/2026\n", "day first or month first"),
         ("ann".encode("utf-16-le"), "name its encoding"),
         ("1.01E+12", "spreadsheet"),
+        ("subscriber,consent\n460001234567890.0,no", "spreadsheet"),
+        ('subscriber,consent\n"460,001,234,567,890",no', "spreadsheet"),
     ],
 )
 def test_an_unclear_list_says_why_and_names_no_one(settings, content, cause):
