@@ -2,7 +2,10 @@
 
 CLUSTER := tests/infra/servers/cluster.sh
 WHEELS := $(CURDIR)/.tools/wheels
-LOCAL_IMAGES = $(GROUPS:%=localhost/aislemap-%:test)
+# The last is the trial overlay's name for the one image, as Kubernetes spells it out.
+LOCAL_IMAGES = $(GROUPS:%=localhost/aislemap-%:test) docker.io/library/aislemap:$(VERSION)
+BUILD_OPTIONS := --layers --volume $(WHEELS):/wheels:ro --build-arg BASE=localhost/base:1 \
+	--build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels
 
 # PostgreSQL, the S3 server and HBase run beside Kubernetes, where pods reach them.
 test-cluster: cluster-images infra-storage
@@ -13,8 +16,8 @@ test-cluster: cluster-images infra-storage
 cluster-images: dev $(WHEELS)/.fetched
 	$(CLUSTER) install
 	set -e; for group in $(GROUPS); do \
-		$(CLUSTER) build localhost/aislemap-$$group:test --layers --volume $(WHEELS):/wheels:ro --build-arg GROUP=$$group \
-			--build-arg BASE=localhost/base:1 --build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels .; done
+		$(CLUSTER) build localhost/aislemap-$$group:test $(BUILD_OPTIONS) --build-arg GROUP=$$group .; done
+	$(CLUSTER) build $(lastword $(LOCAL_IMAGES)) $(BUILD_OPTIONS) .
 
 $(WHEELS)/.fetched: images/all.txt | dev
 	mkdir -p $(WHEELS)

@@ -8,10 +8,12 @@ from itertools import count
 import s3fs
 
 from tests.conftest import AISLEMAP
+from tests.guides import run_commands
 from tests.infra import workload
-from tests.infra.kube import K8S, patch, until
+from tests.infra.kube import K8S, kustomization, patch, until
 
 HOST, HBASE_PORT = os.environ.get("TEST_HBASE_BIND", ""), os.environ.get("TEST_HBASE_PORT", "")
+GUIDE = "docs/guide-cluster.md"
 BUCKET = "cluster"
 SHARD_MEGABYTES = 100
 _REQUESTS = "/spec/template/spec/containers/0/resources/requests"
@@ -34,35 +36,35 @@ class Installation:
         workload.write(self.folder, workload.inputs())
         self.upload(workload.inputs())
         self.embedded("catalog", "import", self.folder / "catalog.tsv")
-        self.embedded("certs", self.folder / "certs", "--namespace", self.namespace.name)
         database = {"AISLEMAP_DATABASE_URL": self.postgres.new_database()}
         stores = {
             "AISLEMAP_DATA_ROOT": f"s3://{BUCKET}/aislemap",
             "AISLEMAP_HBASE_HOST": HOST,
             "AISLEMAP_HBASE_PORT": HBASE_PORT,
-            "AISLEMAP_HBASE_TABLE_PREFIX": self.namespace.name.replace("-", ""),
         }
         self.embedded("move", self.folder / "home", **database, **stores, **self._s3)
 
-        self.namespace.kubectl("apply", "--filename", self.folder / "certs" / "secrets.yaml")
-        crawlers = {"AISLEMAP_DATABASE_URL": self.postgres.new_database()}
-        for name, values in {"database": database, "crawler-database": crawlers, "storage": self._s3}.items():
-            literals = (f"--from-literal={key}={value}" for key, value in values.items())
-            self.namespace.kubectl("create", "secret", "generic", f"aislemap-{name}", *literals)
         lines = (K8S / "base" / "settings.env").read_text().splitlines()
         settings = dict(line.replace("YOUR_BUCKET", BUCKET).split("=") for line in lines if "YOUR_BUCKET" in line)
         settings |= stores | {"AISLEMAP_DRIVER_SHARD_BYTES": 100000, "AISLEMAP_SERVER_CONNECTION_SECONDS": 3}
         # Half a core a replica makes a run outlast its fault on a machine of any size.
         throttle = ("/spec/template/spec/containers/0/resources/limits/cpu", "500m")
-        self.namespace.apply(
-            self.folder / "overlay",
+        groups = [path.stem for path in (K8S.parent / "images").glob("*.txt")]
+        literals = [f"{name}={value}" for name, value in settings.items()]
+        kustomization(
+            self.folder / "mine",
             K8S / "overlays" / "production",
-            settings=[f"{name}={value}" for name, value in settings.items()],
+            images=[{"name": f"aislemap-{g}", "newName": f"localhost/aislemap-{g}", "newTag": "test"} for g in groups],
+            configMapGenerator=[{"name": "aislemap-settings", "behavior": "merge", "literals": literals}],
             patches=[
                 patch({"kind": "Deployment"}, (_REQUESTS, {"cpu": "20m", "memory": "128Mi"})),
                 patch({"kind": "Deployment", "name": "aislemap-extractor"}, throttle),
+                patch({"kind": "CronJob"}, ("/spec/suspend", True)),
             ],
         )
+        (self.folder / "storage.env").write_text("".join(f"{name}={value}\n" for name, value in self._s3.items()))
+        urls = {"DATABASE_URL": database["AISLEMAP_DATABASE_URL"], "CRAWLER_DATABASE_URL": self.postgres.new_database()}
+        run_commands(GUIDE, "Install", self.folder, AISLEMAP_HOME=str(self.folder / "home"), **urls)
         self.namespace.start_caller()
 
     def upload(self, files):

@@ -1,10 +1,8 @@
-"""aislemap deployed with kubectl alone, in a namespace of the test's own, on whichever cluster is current."""
+"""aislemap's namespace in the cluster that `make test-cluster` starts."""
 
-import io
 import json
 import os
 import subprocess
-import tarfile
 import time
 from pathlib import Path
 
@@ -35,20 +33,10 @@ def patch(target, *operations):
 
 
 class Namespace:
-    def __init__(self):
-        self.name = f"aislemap-test-{os.urandom(4).hex()}"
-        # Pinned, in case the user switches contexts while the tests run.
-        self._context = subprocess.check_output(["kubectl", "config", "current-context"], text=True).strip()
-
-    def __enter__(self):
-        self.kubectl("create", "namespace", self.name)  # fails rather than take over an existing one
-        return self
-
-    def __exit__(self, *error):
-        self.kubectl("delete", "namespace", self.name, "--wait=false")
+    name = "aislemap"
 
     def kubectl(self, *arguments, stdin=b"", check=True):
-        command = ["kubectl", "--context", self._context, "--namespace", self.name, *map(str, arguments)]
+        command = ["kubectl", "--namespace", self.name, *map(str, arguments)]
         done = subprocess.run(command, input=stdin, capture_output=True)
         assert not (check and done.returncode), f"{arguments}: {done.stderr.decode()}"
         return done.stdout.decode()
@@ -68,20 +56,6 @@ class Namespace:
         for name in self.kubectl("get", "deployments", "--output=name").split():
             self.kubectl("rollout", "status", name, f"--timeout={PATIENCE_SECONDS}s")
 
-    def execute(self, *command, stdin=b""):
-        """Runs a command as the manual does, in the profile pod."""
-        return self.kubectl("exec", "--stdin", "deployment/aislemap-profile", "--", *command, stdin=stdin)
-
-    def upload(self, files):
-        """Into /data/inbox of the profile pod."""
-        archive = io.BytesIO()
-        with tarfile.open(fileobj=archive, mode="w") as tar:
-            for name, content in files.items():
-                entry = tarfile.TarInfo(f"inbox/{name}")
-                entry.size = len(content)
-                tar.addfile(entry, io.BytesIO(content))
-        self.execute("tar", "--extract", "--touch", "--directory=/data", stdin=archive.getvalue())
-
     def start_caller(self):
         """A pod with an admin's certificate and no other secret, which lasts while the services come and go."""
         template = self.get("cronjob/aislemap-purge")["spec"]["jobTemplate"]["spec"]["template"]
@@ -98,21 +72,6 @@ class Namespace:
         pids = sorted(int(name) for name in self.kubectl("exec", pod, "--", "ls", "/proc").split() if name.isdigit())
         self.kubectl("exec", pod, "--", "sh", "-c", f"kill -KILL {' '.join(map(str, pids[1:]))}", check=False)
         self.kubectl("delete", "pod", pod, "--now", "--wait=false")
-
-    def apply(self, folder, on, components=(), settings=(), patches=()):
-        """An overlay with the test's images, and no scheduled runs."""
-        groups = [path.stem for path in (K8S.parent / "images").glob("*.txt")]
-        overlay = kustomization(
-            folder,
-            on,
-            components,
-            namespace=self.name,
-            images=[{"name": f"aislemap-{g}", "newName": f"localhost/aislemap-{g}", "newTag": "test"} for g in groups],
-            configMapGenerator=[{"name": "aislemap-settings", "behavior": "merge", "literals": list(settings)}],
-            patches=[*patches, patch({"kind": "CronJob"}, ("/spec/suspend", True))],
-        )
-        self.kubectl("apply", "--kustomize", overlay)
-        self.await_deployments()
 
     def start_job(self, name, cron_job="aislemap-driver", **variables):
         job = json.loads(

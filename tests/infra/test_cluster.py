@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.guides import run_commands
 from tests.infra import workload
-from tests.infra.installation import BUCKET, HBASE_PORT, HOST, Installation
+from tests.infra.installation import BUCKET, GUIDE, HBASE_PORT, HOST, Installation
 from tests.infra.kube import K8S, Namespace, kustomization, until
 from tests.infra.servers.postgres import PostgresServer
 from tests.infra.servers.storage import s3_server
@@ -21,8 +22,8 @@ SERVERS = ["labeler", "taxonomy", "crawler", "profile", "recommender", "console"
 
 @pytest.fixture(scope="module")
 def installation(tmp_path_factory):
-    with PostgresServer(HOST) as postgres, s3_server(tmp_path_factory.mktemp("s3"), HOST) as s3, Namespace() as space:
-        installation = Installation(space, tmp_path_factory.mktemp("cluster"), postgres, s3)
+    with PostgresServer(HOST) as postgres, s3_server(tmp_path_factory.mktemp("s3"), HOST) as s3:
+        installation = Installation(Namespace(), tmp_path_factory.mktemp("cluster"), postgres, s3)
         installation.deploy()
         yield installation
 
@@ -34,7 +35,7 @@ def cluster(installation):
 
 def test_the_job_of_apply_gives_the_embedded_events_with_three_replicas_at_work(installation, cluster):
     installation.add_logs(30)
-    on = installation.folder / "overlay"
+    on = installation.folder / "mine"
     cluster.kubectl("apply", "-k", kustomization(on.with_name("run"), on, ["driver-job"], namespace=cluster.name))
     summary = installation.finish_run("aislemap-run")
     assert len(summary["shards_by_worker"]) == 3
@@ -53,8 +54,8 @@ def test_each_service_has_two_replicas_and_no_pod_a_lasting_volume(cluster):
 def test_overlapping_files_give_each_event_once(installation, cluster):
     first, second = (log.content.splitlines(keepends=True) for log in installation.add_logs(2))
     installation.upload({"logs/overlap": b"".join(first[100:] + second[:100])})
-    cluster.start_job("overlap")
-    assert installation.finish_run("overlap")["outcomes"]["duplicate"] > 100
+    run_commands(GUIDE, "Run", installation.folder)
+    assert installation.finish_run("first-run")["outcomes"]["duplicate"] > 100
 
 
 def test_an_extractor_is_killed(installation, cluster):
@@ -180,15 +181,12 @@ def test_no_server_has_crashed(cluster):
     assert [status["restartCount"] for status in statuses] == [0] * len(statuses)
 
 
-def test_the_trial_runs_on_one_volume(installation, tmp_path):
-    installation.namespace.kubectl("delete", "deployments", "--all")  # makes room on a small node
+def test_the_trial_runs_on_one_volume(cluster, tmp_path):
+    cluster.kubectl("delete", "namespace", cluster.name)
     log = workload.log(0, 0)
-    with Namespace() as trial:
-        installation.embedded("certs", tmp_path / "certs", "--namespace", trial.name)
-        trial.kubectl("apply", "--filename", tmp_path / "certs" / "secrets.yaml")
-        trial.apply(tmp_path / "overlay", K8S / "base", ["one-node"])
-        trial.upload(workload.inputs() | {"logs/day": log.content})
-        trial.execute("aislemap", "catalog", "import", "/data/inbox/catalog.tsv")
-        trial.start_job("first-run")
-        trial.job_output("first-run")
-        assert len(workload.rows_of(trial.execute("aislemap", "events", "export"))) == log.events
+    workload.write(tmp_path / "inbox", workload.inputs() | {"logs/day": log.content})
+    (tmp_path / "k8s").symlink_to(K8S)
+    run_commands(GUIDE, "A trial on one node", tmp_path)
+    run_commands(GUIDE, "Run", tmp_path)
+    events = cluster.kubectl("exec", "deployment/aislemap-profile", "--", "aislemap", "events", "export")
+    assert len(workload.rows_of(events)) == log.events

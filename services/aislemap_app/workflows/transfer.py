@@ -13,8 +13,8 @@ from aislemap.storage.copying import copy_files, replace_tables
 from aislemap.storage.database import Database
 
 STATE_IN_THE_ROOT = (
-    *("key-check.json", "event-log.json", "events", "waiting", "expired", "consent", "facts", "audience-lists"),
-    *("published", "catalog", "catalog-snapshots"),
+    *("key-check.json", "event-log.json", "events", "waiting", "expired", "duplicates"),
+    *("consent", "facts", "audience-lists", "published", "catalog", "catalog-snapshots"),
 )
 """A data root may be a home too, or hold unfinished work; none of that is state."""
 
