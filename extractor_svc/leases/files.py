@@ -57,10 +57,11 @@ def read_leases(paths: Sequence[str], lease_seconds: int, timezone: str) -> Hold
 
 def _files(paths: Sequence[str]) -> Iterator[Path]:
     for path in map(filesystem.location, paths):
-        if path.is_dir():
-            yield from sorted(file for file in path.rglob("[!.]*") if file.is_file())
-        else:
-            yield path
+        files = sorted(file for file in path.rglob("[!.]*") if file.is_file()) if path.is_dir() else [path]
+        # A server has checked that the folder lies inside its roots, but not where a link in it leads.
+        if outside := [file for file in files if not file.resolve().is_relative_to(path.resolve())]:
+            raise BadInputError(f"{outside[0]} is a link that leaves its folder: name the file itself")
+        yield from files
 
 
 def _table_leases(path: Path, timezone: str) -> pl.DataFrame:

@@ -104,6 +104,13 @@ def test_an_unusable_file_says_why(tmp_path, rows, message):
         holders(write(tmp_path, rows), (A, 0))
 
 
+def test_a_link_does_not_lead_out_of_a_folder_of_leases(tmp_path):
+    (tmp_path / "leases").mkdir()
+    (tmp_path / "leases" / "linked").symlink_to(write(tmp_path, [accounting("Start", 0)]))
+    with pytest.raises(BadInputError, match="leaves its folder"):
+        holders(tmp_path / "leases", (A, 0))
+
+
 def test_radius_sessions_across_files(tmp_path):
     first = [accounting("Start", 0), accounting("Start", 1), accounting("Start", 0, "CORP\\\\cy", B, "2")]
     second = [

@@ -59,6 +59,7 @@ def import_here(
         settings, asked.options, asked.timezone or "UTC", pseudonyms, consent, named.values()
     )
     consent.publish()
+    environment.labeler.rejudge()
 
     refusals = surveyed.answers.standing_refusals()
     refusing = pseudonyms.of_column(refusals["id"])
