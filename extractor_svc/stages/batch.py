@@ -77,6 +77,10 @@ class Batch:
 
     def fill(self, found: pl.DataFrame) -> None:
         """Sets columns at the positions in `found`'s `row`. A position that it has twice gets a second row."""
+        if found.is_empty():
+            lacking = [name for name in found.columns if name not in ("row", *self.rows.columns)]
+            self.rows = self.rows.with_columns(pl.lit(None, found.schema[name]).alias(name) for name in lacking)
+            return
         rows, positions = found["row"].to_numpy(), np.arange(found.height)
         source = np.full(self.rows.height, -1)
         source[rows] = positions

@@ -18,9 +18,8 @@ def sites(batch: Batch, environment: Environment) -> None:
     judged = environment.visits.judge(records)
     judged = judged.with_columns(fate=pl.when(is_unnamed).then("fate"))
     batch.counts.unknown_hosts = tally(records, judged)
-    visits = judged.with_row_index("row").filter(fate="visit")
+    is_sensitive, is_background = (judged["fate"].eq_missing(fate) for fate in ("sensitive", "background"))
+    batch.end_each({Outcome.SENSITIVE: is_sensitive, Outcome.BACKGROUND: is_background})
+    rows = (~is_sensitive & ~is_background).cum_sum() - 1
+    visits = judged.with_columns(row=rows).filter(fate="visit")
     batch.fill(visits.select("row", *LABEL_SCHEMA, pl.lit("").alias(VERDICT), store="domain", kind=pl.lit("site")))
-    fates = judged["fate"]
-    batch.end_each(
-        {Outcome.SENSITIVE: fates.eq_missing("sensitive"), Outcome.BACKGROUND: fates.eq_missing("background")}
-    )
