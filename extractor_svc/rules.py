@@ -59,10 +59,6 @@ class EmbeddedStoreRules(StoreRules):
         self._documents.put(name, None)
 
 
-def load_stores(settings: Settings) -> dict[str, Store]:
-    return EmbeddedStoreRules(settings).all()
-
-
 @cache
 def shipped_stores() -> Mapping[str, Store]:
     return _read_folder(Path(__file__).parent / "stores")

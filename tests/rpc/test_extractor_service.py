@@ -107,7 +107,8 @@ def test_paths_outside_the_roots_are_refused(serve, cli, inputs, tmp_path, tmp_p
 
 def test_a_replica_takes_only_tasks_that_a_driver_makes(serve, settings):
     extractor = aislemap.Client(serve("extractor").endpoint).extractor
-    terms = msgspec.structs.replace(stages(settings).terms, key_fingerprint="")
+    with EventLog(settings).writer("a test"):  # marks the data root as a driver does
+        terms = msgspec.structs.replace(stages(settings).terms, key_fingerprint="")
     task = msgspec.to_builtins(ShardTask("0" * 32, EventLog(settings).state["identity"], "r", "a", terms, (), [], []))
     leased = msgspec.structs.replace(terms, options=LabelOptions(leases=["/etc/hostname"]))
     for work, change, cause in [

@@ -10,6 +10,7 @@ from aislemap_app.engines.engine import ENGINES
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
 from aislemap_app.frontends.cli.run_options import people_options, report, require_consent
 from extractor_svc.layouts import load_layout, presets
+from extractor_svc.log_formats import is_pasted
 
 if TYPE_CHECKING:
     from aislemap.ports.extractor import LabelOptions
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     "--layout",
     required=True,
     metavar="NAME|FILE|FORMAT",
-    help=f"{', '.join(presets())}, a TOML file, or the log format of nginx, Apache or Squid.",
+    help=f"{', '.join(presets())}, a TOML file, or the log format of nginx, Apache or Squid, pasted or"
+    " as the server's configuration file.",
 )
 @click.option("--host", default="", help="The host of URLs that name none, as in a web server's own log.")
 @click.option(
@@ -47,17 +49,18 @@ def command(
 ) -> None:  # fmt: skip
     """Turn the logs in PATHS (files, folders or URLs) into labelled events."""
     settings, columns = Settings(), load_layout(layout, host, user, timezone)
+    not_logs = [] if is_pasted(layout) else [layout]
     if dry_run:
         from aislemap_app.wiring.dry_run import preview_logs
 
-        records = preview_logs(settings, paths, columns, options, [layout])
+        records = preview_logs(settings, paths, columns, options, not_logs)
         print_json(records.to_dicts()) if as_json else print_table(records.columns, records.iter_rows())
         return
     require_consent(options)
     from aislemap_app.wiring.runs import label_logs, runs_on_server
     from aislemap_app.workflows.label.run import LabelRequest
 
-    request = LabelRequest(list(paths), columns, replace(options, sites=sites), not_logs=[layout])
+    request = LabelRequest(list(paths), columns, replace(options, sites=sites), not_logs)
     with progress_bar("labelling") as progress:
         summary = label_logs(settings, request, engine or "", workers or 0, progress)
     report(summary, as_json)
