@@ -6,13 +6,13 @@ A running crawl works on a ledger in this machine's cache, and checks a copy in 
 import os
 import sqlite3
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-from backports import zstd
 from msgspec.structs import replace
 
 from aislemap.errors import StateError
@@ -119,7 +119,7 @@ class Records:
     def _restore(self, crawl_id: str, path: Path) -> None:
         query = "SELECT bytes FROM crawl_ledger_parts WHERE crawl_id = ? ORDER BY part"
         with path.open("wb") as file:
-            file.writelines(zstd.decompress(part) for (part,) in self._database.rows(query, crawl_id))
+            file.writelines(zlib.decompress(part) for (part,) in self._database.rows(query, crawl_id))
 
     def _remove_working_ledgers(self, crawl_id: str) -> None:
         for path in self._cache.glob(f"{crawl_id}-*"):
@@ -130,7 +130,7 @@ def _store_copy(database: Database, crawl_id: str, ledger: Path, delivered: int)
     with tempfile.NamedTemporaryFile(dir=ledger.parent) as copy:
         with closing(sqlite3.connect(ledger)) as source, closing(sqlite3.connect(copy.name)) as target:
             source.backup(target)
-        parts = [zstd.compress(part, 1) for part in iter(lambda: copy.read(_PART_BYTES), b"")]
+        parts = [zlib.compress(part, 1) for part in iter(lambda: copy.read(_PART_BYTES), b"")]
     with database.transaction():
         database.execute("DELETE FROM crawl_ledger_parts WHERE crawl_id = ?", crawl_id)
         rows = ((crawl_id, number, part) for number, part in enumerate(parts))

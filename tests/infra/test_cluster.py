@@ -1,6 +1,8 @@
 """The manifests on real Kubernetes. Each test adds a day's logs, and checks the results against the embedded run's."""
 
 import json
+import re
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -185,7 +187,8 @@ def test_the_trial_runs_on_one_volume(cluster, tmp_path):
     cluster.kubectl("delete", "namespace", cluster.name)
     log = workload.log(0, 0)
     workload.write(tmp_path / "inbox", workload.inputs() | {"logs/day": log.content})
-    (tmp_path / "k8s").symlink_to(K8S)
+    trial = shutil.copytree(K8S, tmp_path / "k8s") / "overlays" / "trial" / "kustomization.yaml"
+    trial.write_text(re.sub("newName: .*}", "newName: localhost/aislemap-all, newTag: test}", trial.read_text()))
     run_commands(GUIDE, "A trial on one node", tmp_path)
     run_commands(GUIDE, "Run", tmp_path)
     events = cluster.kubectl("exec", "deployment/aislemap-profile", "--", "aislemap", "events", "export")

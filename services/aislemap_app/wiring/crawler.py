@@ -61,9 +61,17 @@ class _Catalogue:
         return open_labeler(self._settings).look_up(store, pl.Series(item_ids))["label_id"].is_not_null().to_list()
 
     def wanted(self, store: str) -> list[str]:
-        from aislemap_app.wiring.runs import open_runs
+        if self._settings.endpoint("extractor"):
+            from aislemap.client.extractor import RunsClient
 
-        return open_runs(self._settings).missing_items(0).filter(store=store)["item_id"].to_list()
+            with RunsClient(self._settings) as runs:
+                missing = runs.missing_items(0)
+        else:
+            from aislemap.storage.events import EventLog
+            from aislemap_app.workflows.label.waiting import missing_items
+
+            missing = missing_items(EventLog(self._settings))
+        return missing.filter(store=store)["item_id"].to_list()
 
     def ingest(self, items: pl.DataFrame) -> None:
         from aislemap.ports.labeler import ImportOptions
