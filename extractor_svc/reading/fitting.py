@@ -32,7 +32,8 @@ def possible_fits(head: Head, layout: Layout) -> list[Fit]:
     lines = head.lines()
     _check_is_text(head, layout)
     is_json = sum(line.startswith(b"{") for line in lines) * 2 > sum(map(bool, lines))
-    header = next((number for number, line in enumerate(lines, 1) if line.lower().startswith(b"#fields")), 0)
+    mark = {"zeek": b"#fields\t", "w3c": b"#fields:"}.get(layout.syntax, b"#fields")
+    header = next((number for number, line in enumerate(lines, 1) if line.lower().startswith(mark)), 0)
     if layout.log_formats:
         fits = _template_fits(layout)
     elif layout.syntax == "json" or (layout.syntax == "zeek" and is_json):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
 from aislemap.settings import Settings
-from aislemap_app.workflows.label.summary import past_rejects
+from aislemap_app.wiring.runs import open_runs
 from extractor_svc.kernel.memory import COLUMN_NAMES, DELIMITED
 from extractor_svc.reading.plans import VALUE_SEPARATOR, Format
 from extractor_svc.reading.realign import Realigner
@@ -256,7 +256,7 @@ def test_rejects_are_a_file_a_line_and_a_reason_across_pieces(settings, tmp_path
     path = write(tmp_path, lines)
     summary = run(Settings(settings.home, {"AISLEMAP_DRIVER_SHARD_BYTES": "250000"}), path)
     assert outcomes(summary) == {"labelled": 3997, "malformed": 3}
-    assert [(reject.file, reject.line, reject.reason) for reject in past_rejects(settings)] == [
+    assert [(reject.file, reject.line, reject.reason) for reject in open_runs(settings).rejects("")] == [
         (str(path), 10, "too few fields"),
         (str(path), 3000, "no subscriber"),
         (str(path), 3999, "unreadable time"),
