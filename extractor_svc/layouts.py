@@ -138,7 +138,7 @@ def checked_layout(layout: Layout, origin: str) -> Layout:
     try:
         encoding = codecs.lookup(layout.encoding).name.removesuffix("-sig")
         separator.encode(encoding)
-        re.compile(layout.denied), re.compile(layout.other_files)
+        re.compile(layout.other_files)
     except (LookupError, UnicodeError) as error:
         raise BadInputError(f"{origin}: cannot use the encoding {layout.encoding!r}: {error}") from error
     except re.error as error:

@@ -3,8 +3,10 @@
 import codecs
 import io
 import zlib
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, cast
 
@@ -12,54 +14,95 @@ from aislemap.errors import BadInputError
 
 _GZIP, _ZSTD, _ZSTD_SKIPPABLE = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
 _UNREAD = {b"BZh9": "bzip2", b"\xfd7zX": "xz", b"PK\x03\x04": "zip", b"\x04\x22\x4d\x18": "lz4", b"7z\xbc\xaf": "7z"}
+_BLOCK_BYTES, _BLOCKS_AHEAD = 1 << 21, 48  # enough to go on while the reader labels a batch
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, file: IO[bytes], path: Path, is_gzip: bool) -> None:
+        self._path = path
+        self._damage: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error)
+        if is_gzip:
+            from isal import igzip, isal_zlib
+
+            self._damage += (cast(type[Exception], isal_zlib.error),)
+            self._content = igzip.IGzipFile(fileobj=file)  # type: ignore[no-untyped-call]
+        else:
+            import pyarrow
+
+            self._content = pyarrow.CompressedInputStream(file, "zstd")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        try:
+            return self._content.readinto(buffer)
+        except self._damage as error:
+            raise BadInputError(f"{self._path} is corrupt or cut short: {error}") from error
+
+
+class _ReadAhead(io.RawIOBase):
+    """Decompresses on a core of its own, into blocks that go round."""
+
+    def __init__(self, source: io.RawIOBase) -> None:
+        self._source, self._thread = source, ThreadPoolExecutor(1)
+        self._block, self._rest = bytearray(_BLOCK_BYTES), memoryview(b"")
+        self._coming = deque(self._thread.submit(self._filled, bytearray()) for _ in range(_BLOCKS_AHEAD))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        if not self._rest:
+            self._coming.append(self._thread.submit(self._filled, self._block))
+            self._block, size = self._coming.popleft().result()
+            self._rest = memoryview(self._block)[:size]
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        super().close()
+
+    def _filled(self, block: bytearray) -> tuple[bytearray, int]:
+        block = block or bytearray(_BLOCK_BYTES)
+        return block, self._source.readinto(memoryview(block)) or 0
 
 
 def is_unpacked(file: IO[bytes]) -> bool:
     """Whether `opened` decompresses this file, so that it cannot be read from the middle."""
-    return type(file).__name__ in ("IGzipFile", "ZstdFile")
-
-
-def _is_compressed(start: bytes) -> bool:
-    return start.startswith((_GZIP, _ZSTD)) or start[1:4] == _ZSTD_SKIPPABLE
+    return not file.seekable()
 
 
 @contextmanager
 def opened(path: Path, threads: int = 1) -> Iterator[IO[bytes]]:
     """The file's content. A file that is cut short or corrupt raises, by name, when the read reaches the damage."""
-    damage: tuple[type[Exception], ...] = (EOFError, zlib.error)
-    try:
-        with path.open("rb") as file:
-            if not file.seekable():
-                raise BadInputError(f"{path} is a pipe, which cannot be read twice: save it to a file first")
-            start = file.read(4)
-            file.seek(0)
-            if start in _UNREAD:
-                raise BadInputError(f"{path} is a {_UNREAD[start]} file: unpack it, or use gzip or zstd")
-            if not _is_compressed(start):
-                yield file
-            elif start.startswith(_GZIP):
-                from isal import igzip, isal_zlib
-
-                damage += (cast(type[Exception], isal_zlib.error), igzip.BadGzipFile)
-                yield cast(IO[bytes], igzip.IGzipFile(fileobj=file))  # type: ignore[no-untyped-call]
-            else:
-                from backports import zstd
-
-                damage += (zstd.ZstdError,)
-                yield cast(IO[bytes], zstd.ZstdFile(file))
-    except damage as error:
-        raise BadInputError(f"{path} is corrupt or cut short: {error}") from error
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise BadInputError(f"cannot read {path}: {error.strerror or 'no such file'}") from error
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(path.open("rb"))
+        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+            raise BadInputError(f"cannot read {path}: {error.strerror or 'no such file'}") from error
+        if not file.seekable():
+            raise BadInputError(f"{path} is a pipe, which cannot be read twice: save it to a file first")
+        start = file.read(4)
+        file.seek(0)
+        if start in _UNREAD:
+            raise BadInputError(f"{path} is a {_UNREAD[start]} file: unpack it, or use gzip or zstd")
+        if start.startswith((_GZIP, _ZSTD)) or start[1:4] == _ZSTD_SKIPPABLE:
+            content = _Unpacked(file, path, start.startswith(_GZIP))
+            file = stack.enter_context(io.BufferedReader(_ReadAhead(content) if threads > 1 else content))
+        yield file
 
 
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
     """A plain, gzip or zstd text file, with its line ends as they are."""
+    if encoding == "utf-8":
+        with opened(path) as file:
+            is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as Windows saves "Unicode text"
+        encoding = "utf-16" if is_wide else encoding
     with opened(path) as file:
-        if encoding == "utf-8" and file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            encoding = "utf-16"  # as Windows saves "Unicode text"
-        file.seek(0)
         try:
             text = io.TextIOWrapper(file, encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
         except LookupError as error:

@@ -37,7 +37,7 @@ class Inspector:
         self._last: Fit | None = None
         self._passed: set[object] = set()
 
-    def fitted(self, name: str, size: int = 0) -> Fit | None:
+    def fitted(self, name: str) -> Fit | None:
         """None if the file has no record yet. It raises unless the columns hold what the layout says."""
         path, layout = filesystem.location(name), self._layout
         if layout.other_files and re.match(layout.other_files, path.name):

@@ -6,6 +6,8 @@ from aislemap.errors import BadInputError
 from extractor_svc.reading.plans import Format
 
 LEAST_USABLE_SHARE = 0.2
+TIME_AHEAD = "a time over a day ahead of the clock"
+_ENOUGH_TO_JUDGE = 20
 
 
 class Fit(msgspec.Struct, frozen=True):
@@ -30,7 +32,7 @@ class Piece(msgspec.Struct, frozen=True):
     end: int | None  # None reads to the end
     size: int  # of the range as stored, for progress
     header: str = ""  # the `#fields` line in force at the start, if it is not the file's first
-    threads: int = 1  # for decompressing
+    threads: int = 1  # with several, it is decompressed ahead of the scan
 
     @property
     def is_first(self) -> bool:
@@ -53,7 +55,11 @@ class PieceReport(msgspec.Struct):
 def check_usable(piece: Piece, report: PieceReport, records: int) -> None:
     """A file of which hardly anything can be read has another layout, and must not pass as a quiet zero."""
     usable = records - report.malformed
-    if report.malformed and (not usable or (records >= 20 and usable < records * LEAST_USABLE_SHARE)):
+    if records >= _ENOUGH_TO_JUDGE:
+        is_unfit = usable < records * LEAST_USABLE_SHARE
+    else:  # a few records from the future were still read as the layout says
+        is_unfit = not usable and any(reason != TIME_AHEAD for _, reason in report.rejects)
+    if is_unfit:
         line, reason = min(report.rejects)
         raise BadInputError(
             f"{piece.path} does not fit the layout: {report.malformed} of {records} records are malformed"

@@ -80,7 +80,8 @@ def _header(head: Head, layout: Layout, rows: Rows, header: int) -> tuple[int, F
     """How many lines come before the records, and the columns."""
     found = names.in_header(layout, rows[header - 1] if header else [])
     if not found.missing:
-        long_enough = (n for n, row in enumerate(rows[:HEADER_SEARCH_LINES], 1) if len(row) >= fields_needed(found.columns))
+        needed = fields_needed(found.columns)
+        long_enough = (n for n, row in enumerate(rows[:HEADER_SEARCH_LINES], 1) if len(row) >= needed)
         named = next((n * _is_header(rows[n - 1], found) for n in long_enough), 0)
         is_all = layout.syntax == "spaced" and not any(rows[named:])  # any line of words would pass for a header
         return header or (0 if is_all else named), found

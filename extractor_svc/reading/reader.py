@@ -10,7 +10,7 @@ from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.reading.batch import RECORD_SCHEMA, checked
-from extractor_svc.reading.pieces import Piece
+from extractor_svc.reading.pieces import TIME_AHEAD, Piece
 from extractor_svc.reading.scanner import Advance, Opener, Scanned, Scanner
 from extractor_svc.reading.values import typed
 
@@ -67,7 +67,7 @@ def time_problems(starts: pl.Series, now: datetime | None = None) -> pl.Series:
     """Null for each time that can be a record's."""
     problems = pl.Series(dtype=pl.String).clear(len(starts))
     if len(ahead := (starts > (now or datetime.now(UTC)) + LONGEST_AHEAD).arg_true()):
-        problems = problems.scatter(ahead, "a time over a day ahead of the clock")
+        problems = problems.scatter(ahead, TIME_AHEAD)
     return problems.set(starts.is_null(), "unreadable time") if starts.has_nulls() else problems
 
 

@@ -6,6 +6,7 @@ from urllib.parse import unquote_to_bytes
 
 import polars as pl
 
+from aislemap.errors import BadInputError
 from aislemap.formats.times import parse_times, parse_yearless_times
 from extractor_svc import log_formats
 from extractor_svc.layouts import Layout
@@ -36,7 +37,7 @@ def typed(records: pl.DataFrame, layout: Layout, fit: Fit) -> dict[str, pl.Serie
     columns["agent"] = _agents(text["agent"], layout) if "agent" in text else absent("agent", "")
     columns["bytes"] = text["bytes"].cast(pl.Int64, strict=False) if "bytes" in text else absent("bytes", None)
     columns["status"] = _statuses(text["status"]) if "status" in text else absent("status", None)
-    columns["denied"] = text["result"].str.contains(layout.denied) if "result" in text else absent("denied", False)
+    columns["denied"] = _denials(text["result"], layout) if "result" in text else absent("denied", False)
     if layout.syntax == "w3c" and (is_tunnel := columns["method"].is_in(_TUNNELS)).any():
         columns["url"] = columns["url"].str.strip_suffix("/").zip_with(is_tunnel, columns["url"])
         columns["protocol"] = absent("protocol", "tls").zip_with(is_tunnel, columns["protocol"])
@@ -102,6 +103,13 @@ def _agents(agents: pl.Series, layout: Layout) -> pl.Series:
     distinct = agents.unique()
     spaced = distinct.str.replace_all(r"\+|%(25)?20", " ")
     return agents.replace_strict(distinct, distinct.zip_with(distinct.str.contains(" ", literal=True), spaced))
+
+
+def _denials(results: pl.Series, layout: Layout) -> pl.Series:
+    try:
+        return results.str.contains(layout.denied)
+    except pl.exceptions.ComputeError as error:
+        raise BadInputError(f"the layout's `denied` is not a usable pattern: {error}") from error
 
 
 def _statuses(statuses: pl.Series) -> pl.Series:
