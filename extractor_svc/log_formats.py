@@ -66,7 +66,8 @@ class Template(NamedTuple):
 
 def is_pasted(text: str) -> bool:
     """Whether this is a format, and not a file's name."""
-    return bool(re.search(r"\s|\W.*\W", text)) and len(re.findall(r"\$\{?[a-z]|%[^\s%]{0,30}?[a-zA-Z]", text)) > 2
+    codes = re.findall(r"\$\{?[a-z]|%[^\s%]{0,30}?[a-zA-Z]", text)
+    return len(codes) > 2 and bool(re.search(r"[\s|,;\\]", text)) and not text.endswith((".toml", ".conf"))
 
 
 def directives(configuration: str) -> list[str]:
