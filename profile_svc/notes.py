@@ -61,6 +61,19 @@ class Note(NamedTuple):
         return rules.mentions(self.page or "") if self.label is None else not tree.shown[self.label]
 
 
+def without_sensitive(page: list[tuple[int, Note]], tree: Tree, rules: Sensitivity) -> list[tuple[int, Note]]:
+    """By today's rules, which may have grown since the notes were stored."""
+    features = [note.value and f"{note.attribute}, {note.value}" for _, note in page]
+    page_names = [note.page if note.label is None else None for _, note in page]
+    said, named = (rules.topics_in_texts(pl.Series(texts, dtype=pl.String)) for texts in (features, page_names))
+    hosts = set(filter(rules.covers_host, {note.store for _, note in page if note.store}))
+    return [
+        (number, note)
+        for (number, note), *topics in zip(page, said, named, strict=True)
+        if not any(topics) and note.store not in hosts and (note.label is None or tree.shown[note.label])
+    ]
+
+
 class FeatureNotes(NamedTuple):
     """One subscriber's, by (attribute, value)."""
 

@@ -32,7 +32,7 @@ class Moment(NamedTuple):
 
     manifest: Manifest
     counters: Counters
-    consents: object
+    consents: int
     tree: Tree
     as_of: int
     fading: Column
@@ -57,7 +57,7 @@ class Population:
         self.database = open_database(settings, SCHEMA)
         self.labels = Labels(settings, self.database, self._more_labels)
         self.notes = Notes(self.database, self.ledger)
-        self.folder = Fold(settings, open_engine)
+        self.facts = self.folder = Fold(settings, open_engine)
         self._standard_labels = standard_labels
         self._kept: dict[str, tuple[object, Any]] = {}
 
@@ -71,15 +71,18 @@ class Population:
         return self.pseudonyms.earlier(checked_ids([subscriber]))["pseudonym"].to_list()
 
     def read(self, work: Callable[[Moment], T]) -> T:
+        consents = self.ledger.version()
+        self.kept("sound ledger", consents, lambda: open_ledger(self.settings))  # it may have been restored
+
         def at(manifest: Manifest) -> T:
             counters = read_counters(self.database)
             today = day_number(datetime.now(UTC).date())
             # A clock may be a day ahead; a later time is a mistake, which must not age everyone else.
             as_of = min(max(manifest.newest_day(today + 1), counters.newest_day) or today, today)
             tree = self.labels.tree(counters)
-            return work(Moment(manifest, counters, self.ledger.version(), tree, as_of, self.fading(as_of)))
+            return work(Moment(manifest, counters, consents, tree, as_of, self.fading(as_of)))
 
-        return self.folder.read(at)
+        return self.facts.read(at)
 
     def fading(self, as_of: int, slower: float = 1) -> Column:
         return fading(as_of, self.options.fade_days * slower)
@@ -110,21 +113,21 @@ class Population:
         return Cohort(moment.tree, np.ones(1, bool), blocks, *_known(moment.tree, live, said), roster)
 
     def _history(self, moment: Moment, pseudonym: str) -> Facts:
-        edition, partition = moment.manifest.edition, self.folder.partitions.of(pseudonym)
-        return self.folder.store.read_one(partition, edition, _digest(pseudonym)) if edition.segments else NO_FACTS
+        edition, partition = moment.manifest.edition, self.facts.partitions.of(pseudonym)
+        return self.facts.store.read_one(partition, edition, _digest(pseudonym)) if edition.segments else NO_FACTS
 
     def everyone(self, moment: Moment) -> list[Cohort]:
         """A cohort for each partition."""
         return self.kept("everyone", moment.revision, lambda: self._cohorts(moment))
 
     def _more_labels(self) -> list[Label]:
-        self.folder.fold()
+        self.facts.fold()
         return self._standard_labels()
 
     def _cohorts(self, moment: Moment) -> list[Cohort]:
         all_live, all_declared = self.notes.evidence(moment.counters), self.notes.declared()
         all_suppressed = self.ledger.suppressed().to_frame()
-        partitions = self.folder.partitions
+        partitions = self.facts.partitions
 
         def cohort(partition: int) -> Cohort:
             first, end = (pl.lit(partitions.start(number)) for number in (partition, partition + 1))
@@ -133,7 +136,7 @@ class Population:
                 for frame in (all_live, all_declared, all_suppressed)
             )
             edition = moment.manifest.edition
-            shard = self.folder.store.read(partition, edition) if edition.segments else None
+            shard = self.facts.store.read(partition, edition) if edition.segments else None
             in_live, in_declared = digests_of(live["subscriber"]), digests_of(declared["subscriber"])
             noted, _ = distinct(np.concatenate([in_live, in_declared]))
 

@@ -15,6 +15,7 @@ from aislemap.sorted_search import positions
 from aislemap.storage.events import EventLog
 from profile_svc.facts import Mask
 from profile_svc.live import LookUp
+from profile_svc.notes import without_sensitive
 from profile_svc.population import Population
 
 _ITEM = ("store", "item_id")
@@ -24,7 +25,7 @@ def purge_log(population: Population, look_up: LookUp, before: datetime, progres
     """Events, waiting records and staged parts, and then the facts that were folded from them."""
     judge = _Judge(population.labels.sensitivity(), look_up)
     removed = EventLog(population.settings).purge(before, judge.without_sensitive, progress)
-    population.folder.purge(progress)
+    population.facts.purge(progress)
     return dict(removed)
 
 
@@ -34,7 +35,7 @@ def purge_notes(population: Population, look_up: LookUp, before: datetime) -> di
     judge = _Judge(rules, look_up)
     actions = []
     for page in notes.pages():
-        tree = population.labels.tree()
+        harmless = dict(without_sensitive(page, population.labels.tree(), rules))
         suppressed = population.ledger.suppressed_among({note.session for _, note in page if note.session})
         items = pl.DataFrame(
             [(note.store, note.item_id) for _, note in page], dict.fromkeys(_ITEM, pl.String), orient="row"
@@ -43,7 +44,7 @@ def purge_notes(population: Population, look_up: LookUp, before: datetime) -> di
         actions += [
             number
             for number, note in page
-            if note.session in suppressed or (note.store, note.item_id) not in allowed or note.is_sensitive(tree, rules)
+            if note.session in suppressed or (note.store, note.item_id) not in allowed or number not in harmless
         ]
     declarations, tree = notes.declarations(), population.labels.tree()
     declared = [

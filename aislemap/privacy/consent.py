@@ -59,6 +59,10 @@ class ConsentLedger:
         """Changes whenever the ledger does."""
         return int(self.database.value("SELECT max(revision) FROM consent_revisions") or 0)
 
+    def has_been(self, version: int) -> bool:
+        """False if the database was restored to a time before this version."""
+        return not version or bool(self.database.value("SELECT 1 FROM consent_revisions WHERE revision = ?", version))
+
     def entries(self) -> pl.DataFrame:
         """Of ENTRY_SCHEMA. A large ledger is kept on this machine's disk, so that only its changes are read."""
         before = self._all if self._all.version else self._from_disk()
@@ -188,8 +192,8 @@ class ConsentLedger:
     def _caught_up(self, snapshot: _Snapshot, wanted: str) -> _Snapshot:
         if (version := self.version()) == snapshot.version:
             return snapshot
-        if not self.database.value("SELECT 1 FROM consent_revisions WHERE revision = ?", snapshot.version):
-            snapshot = _Snapshot(0, ENTRY_SCHEMA.to_frame())  # the database was restored
+        if not self.has_been(snapshot.version):
+            snapshot = _Snapshot(0, ENTRY_SCHEMA.to_frame())
         query = f"""SELECT {_COLUMNS} FROM consents WHERE (revision, subscriber) > (?, ?) AND {wanted}
             ORDER BY revision, subscriber LIMIT {_PAGE_ROWS}"""
         pages, after = [snapshot.entries], (snapshot.version + 1, "")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,19 +22,32 @@ from aislemap.storage.parquet import scan_parquet, write_parquet
 FOLDER = "consent/suppressed"
 _FORMAT = 1
 _COLUMNS = ("subscriber", "state", "changed")
+_PLACES_REMEMBERED = 4
 _GUARDED = ("events", "waiting", "published")
-_checked: WeakKeyDictionary[Database, tuple[object, ...]] = WeakKeyDictionary()
+
+
+class _Checked(NamedTuple):
+    ledger: ConsentLedger
+    version: int
+
+
+_checked: dict[tuple[Database, str, str], _Checked] = {}
 
 
 def open_ledger(settings: Settings) -> ConsentLedger:
     """The ledger, once it is known to be this data's, and to hold each suppression of which a copy is left."""
     ledger = ConsentLedger(settings)
     copy = LedgerCopy(settings, ledger)
-    state = (str(copy.root), ledger.identity(), ledger.version())
-    if _checked.get(ledger.database) != state:
+    place = (ledger.database, str(copy.root), ledger.identity())
+    checked, version = _checked.get(place), ledger.version()
+    if checked and ledger.has_been(checked.version):
+        ledger = checked.ledger  # which has read its entries already
+    else:
         copy.check_owner()
         copy.reconcile()
-        _checked[ledger.database] = state
+    _checked[place] = _Checked(ledger, version)
+    for older in list(_checked)[:-_PLACES_REMEMBERED]:
+        _checked.pop(older, None)
     return ledger
 
 

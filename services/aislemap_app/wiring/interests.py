@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from aislemap.errors import BadInputError
+from aislemap.formats.hosts import covering_domain
 from aislemap.ports.profile import Audiences, Profiles
 from aislemap.ports.taxonomy import Label, Taxonomy
 from aislemap.settings import Settings
@@ -15,8 +16,8 @@ from aislemap_app.engines.engine import ENGINES, Engine
 from aislemap_app.wiring.engines import open_engine
 
 if TYPE_CHECKING:
-    from aislemap.ports.extractor import UrlExtractor
     from aislemap.ports.labeler import Labeler
+    from extractor_svc.current import CurrentExtractor
     from profile_svc.audiences import EmbeddedAudiences
     from profile_svc.population import Population
     from profile_svc.profiles import EmbeddedProfiles
@@ -76,8 +77,13 @@ class EmbeddedInterests:
         return self._taxonomy.labels()
 
     def _find_items(self, urls: Sequence[str]) -> list[tuple[str, str] | None]:
-        found = self._extractor.extract(urls).select("store", "item_ids").iter_rows()
-        return [(store, item_ids[0] if len(item_ids) == 1 else "") if store else None for store, item_ids in found]
+        extractor = self._extractor.within(0)
+        found, stores = extractor.extract(urls).select("store", "item_ids").iter_rows(), extractor.store_of_domain
+        places = [
+            (store or stores.get(covering_domain(url, stores)), item_ids)
+            for url, (store, item_ids) in zip(urls, found, strict=True)
+        ]
+        return [(store, item_ids[0] if len(item_ids) == 1 else "") if store else None for store, item_ids in places]
 
     def _open_engine(self, name: str) -> AbstractContextManager[Engine]:
         if name not in ENGINES:
@@ -91,7 +97,7 @@ class EmbeddedInterests:
         return open_taxonomy(self._settings)
 
     @cached_property
-    def _extractor(self) -> "UrlExtractor":
+    def _extractor(self) -> "CurrentExtractor":
         from aislemap_app.wiring.extractor import embedded_extractor
 
         return embedded_extractor(self._settings)
