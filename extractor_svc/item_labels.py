@@ -1,10 +1,14 @@
 """Finds items in the catalogue by their links."""
 
+from urllib.parse import unquote
+
 import polars as pl
 
 from aislemap.formats import links
 from aislemap.ports.labeler import Labeler
 from aislemap.ports.stores import Store
+from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.withholding import VERDICT
 from extractor_svc.repeats import once_each
 
 _MAX_WAITING_BYTES = 256
@@ -60,6 +64,16 @@ def linked_items(labeler: Labeler, store: Store, urls: pl.Series) -> pl.DataFram
     named = pl.concat([*found, of_pages(once_each(pages["path"], by_path))])
     # A script that lies among the items' pages is no missing item.
     return named.filter((pl.col("kind") != "call") | ~pl.col("item_id").str.starts_with("/"))
+
+
+def with_slugs_judged(items: pl.DataFrame, sensitivity: Sensitivity) -> pl.DataFrame:
+    """An item that the catalogue lacks has no stored verdict, and unlike an ID, its slug says what it is."""
+    keys = items["item_id"].filter(items["item_id"].str.starts_with("/")).unique()
+    if keys.is_empty():
+        return items
+    words = pl.Series([unquote(key.removeprefix(links.PRODUCTS)) for key in keys]).str.replace_all("[-_+]", " ")
+    verdict = pl.col("item_id").replace_strict(keys, sensitivity.topics_in_texts(words), default=pl.col(VERDICT))
+    return items.with_columns(verdict.alias(VERDICT))
 
 
 def _without(rows: pl.DataFrame, positions: pl.Series) -> pl.DataFrame:

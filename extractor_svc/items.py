@@ -42,23 +42,23 @@ class ItemFinder:
         for rule, pattern in zip(self._store.rules, self._patterns, strict=True):
             if rows.is_empty():
                 return
-            has_value = bool(rule.keys) and rule.kind != "wrapper"
-            # A key's match ends with its value, so only the match's end need be captured.
-            spans = left.str.extract(pattern.replace(_FOUND, "?:"), 0) if has_value else left
-            if not (matched := spans.is_not_null() if has_value else left.str.contains(pattern)).any():
+            matched, values = self._values(rule, pattern, left)
+            if not matched.any():
                 continue
-            if has_value:
-                yield self._items(
-                    rule, rows.filter(matched), self._values(rule, left.filter(matched), spans.drop_nulls())
-                )
-            elif rule.kind != "none":
-                named = left.filter(matched)
-                yield self._items(rule, rows.filter(matched), named if rule.each else named.str.extract(pattern))
+            if rule.kind != "none":
+                yield self._items(rule, rows.filter(matched), values)
             rows, left = rows.filter(~matched), left.filter(~matched)
 
-    def _values(self, rule: Rule, urls: pl.Series, spans: pl.Series) -> pl.Series:
-        values = spans.str.extract(_ascii(rf"""[=:][ +\\"'\[]*{_ids(self._store)}$"""))
-        return values if rule.kind == "view" else self._with_later_objects(rule, urls, values)
+    def _values(self, rule: Rule, pattern: str, urls: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """Which URLs the rule matches, and the text that holds the IDs of each of those."""
+        if rule.kind == "wrapper" or not rule.keys:
+            named = urls.filter(matched := urls.str.contains(pattern))
+            return matched, named if rule.each or named.is_empty() else named.str.extract(pattern)
+        # A key's match ends with its value, so only the match's end need be captured.
+        spans = urls.str.extract(pattern.replace(_FOUND, "?:"), 0)
+        matched = spans.is_not_null()
+        values = spans.drop_nulls().str.extract(_ascii(rf"""[=:][ +\\"'\[]*{_ids(self._store)}$"""))
+        return matched, values if rule.kind == "view" else self._with_later_objects(rule, urls.filter(matched), values)
 
     def _with_later_objects(self, rule: Rule, urls: pl.Series, values: pl.Series) -> pl.Series:
         """In a JSON array of objects, each object has the key."""

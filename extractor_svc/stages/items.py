@@ -44,7 +44,8 @@ def by_store(batch: Batch, environment: Environment, find: Finder, which: pl.Ser
 def in_urls(urls: pl.Series, environment: Environment, number: int, rows: pl.Series) -> pl.DataFrame:
     store = environment.extractor.stores[number]
     if store.by_link:
-        return item_labels.linked_items(environment.labeler, store, urls.gather(rows))
+        linked = item_labels.linked_items(environment.labeler, store, urls.gather(rows))
+        return item_labels.with_slugs_judged(linked, environment.sensitivity)
     named = environment.extractor.items(number, urls.gather(rows))
     return named.hstack(environment.labeler.look_up(store.name, named["item_id"]))
 

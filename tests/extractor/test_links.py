@@ -90,8 +90,9 @@ def test_an_item_is_found_by_its_link_in_any_dress(settings, shop):
 def test_kinds_and_the_wait_for_a_new_item(settings):
     import_links(settings, SHOPS["WooCommerce"][0])
     paths = ["/product/hoodie", "/product/hoodie.json", "/?add-to-cart=12", "/de/product/new?token=x", "/reset/f00"]
+    paths.append("/product/early-pregnancy-test")
     labelled = through(stages(settings), *({"url": f"shop.example{path}"} for path in paths))
-    assert outcomes(labelled) == {"labelled": 3, "awaiting_label": 1, "store_page": 1}
+    assert outcomes(labelled) == {"labelled": 3, "awaiting_label": 1, "store_page": 1, "sensitive": 1}
     assert labelled.rows.select("kind", "item_id").rows() == [
         ("view", "A"),
         ("call", "A"),
