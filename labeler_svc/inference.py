@@ -4,7 +4,9 @@ Ridge regression gives each example's held-out scores for the price of one fit, 
 """
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,13 +21,15 @@ from aislemap.formats.categories import join_path, split_path
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 MAX_EXAMPLES = 6500  # the fit's memory is their square
-EMBEDDED_TITLES = range(50, 20_001)  # fewer open titles are not worth the model's download, and more take too long
+MIN_UNSURE = 30  # fewer titles that spelling leaves open are not worth the models' download
+MAX_EMBEDDED = 10_000
 PRECISION = 0.92  # on held-out examples; a margin over 90% for titles that are less like them
-_RIDGE = 0.3
-_SHARPNESS = 12  # from scores to chances
-_NO_LABEL_SCORE = 0.15  # the rival of every label, which wins if the title is like no example
-_LEAST_CHANCE = 0.5
-_NAME_WEIGHT = 0.3
+_RIDGE = 0.4
+_LEAST_CHANCE, _LEAST_CHANCE_ABOVE = 0.5, 0.75  # of an example's label, and of a node above those
+# A label's log-odds, from the root of its score, its top category's score, and the title's likeness to its name.
+_SCORE_WEIGHT, _TOP_WEIGHT, _NAME_WEIGHT = 8.7, 3.5, 2.8
+_NO_LABEL_ODDS = 5  # the rival of every label, which wins if the title is like no example
+_CLAUSE_END = re.compile(r" [-|\u2013] |[,(]| (?:for|with|in|by) ")
 _TITLE_CHARACTERS = 200
 _BLOCK = 1000
 
@@ -39,10 +43,10 @@ def inferred_labels(examples: Iterable[pl.DataFrame], titles: pl.Series, embed: 
     known, wanted = _plain(sample["title"]), _plain(asked)
     tree, spelling = _Tree(sample["label"]), _Spelling(known)
     guesses = _guesses(tree, len(asked), lambda rows: spelling.likeness(wanted[rows]), spelling.likeness(known))
-    unsure = (~guesses.is_in(tree.labels).fill_null(False)).arg_true()
-    if len(unsure) in EMBEDDED_TITLES:
+    unsure = len(asked) - guesses.is_in(tree.labels).sum()
+    if unsure >= MIN_UNSURE and len(asked) <= MAX_EMBEDDED:
         try:
-            guesses = guesses.scatter(unsure, _by_meaning(tree, spelling, known, wanted[unsure], embed))
+            guesses = _by_meaning(tree, spelling, known, wanted, embed)
         except UnavailableError as error:
             logging.getLogger("aislemap").warning("Categories are inferred from spelling alone: %s", error)
     return titles.replace_strict(asked, guesses, return_dtype=pl.String)
@@ -80,20 +84,23 @@ class _Tree:
         pairs = [(label, places[node]) for label, lineage in enumerate(lineages) for node in lineage]
         self.under = sparse.csr_array((np.ones(len(pairs), np.float32), tuple(zip(*pairs, strict=True))))
         self.names = pl.Series([*map(join_path, nodes), None], dtype=pl.String)
+        self._tops = self.under[:, [len(node) == 1 for node in nodes]]
+        self._floors = np.where(self.names.head(-1).is_in(self.labels), _LEAST_CHANCE, _LEAST_CHANCE_ABOVE)
 
-    def chances(self, scores: np.ndarray) -> np.ndarray:
+    def chances(self, scores: np.ndarray, priors: np.ndarray | float) -> np.ndarray:
         """Of lying at or under each node."""
-        with_rival = np.pad(scores, ((0, 0), (0, 1)), constant_values=_NO_LABEL_SCORE)
-        return np.asarray(special.softmax(_SHARPNESS * with_rival, axis=1)[:, :-1] @ self.under)
+        odds = _SCORE_WEIGHT * np.sqrt(scores.clip(0)) + _TOP_WEIGHT * (scores @ self._tops @ self._tops.T) + priors
+        with_rival = np.pad(odds, ((0, 0), (0, 1)), constant_values=_NO_LABEL_ODDS)
+        return np.asarray(special.softmax(with_rival, axis=1)[:, :-1] @ self.under)
 
     def deepest(self, chances: np.ndarray, least: float) -> np.ndarray:
         """-1 where no node is likely enough."""
-        is_sure = chances > least
+        is_sure = chances > self._floors.clip(least)
         return np.where(is_sure.any(axis=1), is_sure.argmax(axis=1), -1)
 
-    def least_chance(self, held_out: np.ndarray) -> float:
+    def least_chance(self, chances: np.ndarray) -> float:
         """The lowest that keeps the examples' own guesses precise enough."""
-        chances, truth = self.chances(held_out), self.under[self.of_examples].toarray()
+        truth = self.under[self.of_examples].toarray()
         for least in np.arange(_LEAST_CHANCE, 1, 0.01):
             nodes = self.deepest(chances, least)
             right = truth[np.arange(len(nodes)), nodes][nodes >= 0]
@@ -103,38 +110,47 @@ class _Tree:
 
 
 class _Spelling:
-    """Cosines with the examples, by runs of characters and by words."""
+    """Cosines with the examples, by runs of characters, by words, and by the words that say what the thing is."""
 
     def __init__(self, examples: pl.Series) -> None:
         shortest = 1 if 2 * sum(map(text.has_chinese, examples)) > len(examples) else 3
-        options: dict[str, Any] = {"sublinear_tf": True, "dtype": np.float32}
-        self._runs = TfidfVectorizer(analyzer="char_wb", ngram_range=(shortest, shortest + 2), **options)
-        self._words = TfidfVectorizer(analyzer=lambda title: text.terms(title) or [""], **options)
-        vectors = self._joined(self._runs.fit_transform(examples), self._words.fit_transform(examples))
+        weighted = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
+        self._shares = {
+            weighted(analyzer="char_wb", ngram_range=(shortest, shortest + 2)): 0.7,
+            weighted(analyzer=lambda title: text.terms(title) or [""]): 0.3,
+            weighted(analyzer=_head_words, use_idf=False): 0.15,
+        }
+        vectors = self._joined(lambda vectorizer: vectorizer.fit_transform(examples))
         # A sparse product is slow for the features that many titles have.
         self._is_common = np.diff(vectors.indptr) > len(examples) // 40
         self._common, self._rare = vectors[:, self._is_common].toarray().T, vectors[:, ~self._is_common].T.tocsr()
 
     def likeness(self, titles: pl.Series) -> np.ndarray:
-        vectors = self._joined(self._runs.transform(titles), self._words.transform(titles))
+        vectors = self._joined(lambda vectorizer: vectorizer.transform(titles))
         cosines: np.ndarray = vectors[:, self._is_common].toarray() @ self._common
         rare = vectors[:, ~self._is_common].tocsr()
         for rows in _blocks(len(titles)):
             cosines[rows] += (rare[rows] @ self._rare).toarray()
         return cosines
 
-    @staticmethod
-    def _joined(runs: Any, words: Any) -> Any:
-        return sparse.hstack([runs * 0.7**0.5, words * 0.3**0.5], "csc", np.float32)
+    def _joined(self, vectors_of: Callable[[Any], Any]) -> Any:
+        parts = [vectors_of(vectorizer) * share**0.5 for vectorizer, share in self._shares.items()]
+        return sparse.hstack(parts, "csc", np.float32)
+
+
+def _head_words(title: str) -> list[str]:
+    """A title's first clause tends to end in the kind of thing that it is."""
+    return [term for term in text.terms(_CLAUSE_END.split(title)[0]) if term.isalpha()][-2:] or [title]
 
 
 def _by_meaning(tree: _Tree, spelling: _Spelling, known: pl.Series, wanted: pl.Series, embed: Embed) -> pl.Series:
     """With the model's vectors too, by which a title is also like a label's own name."""
     vectors = embed([*known, *wanted])
-    vectors = normalize(vectors - vectors[: len(known)].mean(axis=0))
+    spread = vectors[: len(known)].std(axis=0) + 1e-6  # so that each model has the same say
+    vectors = normalize((vectors - vectors[: len(known)].mean(axis=0)) / spread)
     examples, asked = vectors[: len(known)], vectors[len(known) :]
     names = embed([text.normalise(split_path(label)[-1]) for label in tree.labels])
-    names = _NAME_WEIGHT * normalize(names - names.mean(axis=0))
+    names = _NAME_WEIGHT * normalize((names - names.mean(axis=0)) / spread)
 
     def likeness(titles: pl.Series, meanings: np.ndarray) -> np.ndarray:
         cosines = spelling.likeness(titles)
@@ -155,7 +171,7 @@ def _guesses(
     kernel: np.ndarray,
     priors: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> pl.Series:
-    """`priors` are added to the scores of the examples and of the titles. The kernel is overwritten."""
+    """`priors` are added to the log-odds of the examples and of the titles. The kernel is overwritten."""
     kernel[np.diag_indices_from(kernel)] += _RIDGE
     targets = np.zeros((len(kernel), len(tree.labels)), np.float32)
     targets[np.arange(len(kernel)), tree.of_examples] = 1
@@ -163,9 +179,9 @@ def _guesses(
     weights = linalg.cho_solve((factor, True), targets, check_finite=False)
     inverse_factor, _ = linalg.lapack.strtri(factor, lower=True, overwrite_c=True)
     held_out = targets - weights / np.einsum("ij,ij->j", inverse_factor, inverse_factor)[:, None]
-    least = tree.least_chance(held_out + (priors[0] if priors else 0))
-    scores = (likeness(rows) @ weights + (priors[1][rows] if priors else 0) for rows in _blocks(count))
-    return tree.names.gather(np.concatenate([tree.deepest(tree.chances(block), least) for block in scores]))
+    least = tree.least_chance(tree.chances(held_out, priors[0] if priors else 0))
+    chances = (tree.chances(likeness(rows) @ weights, priors[1][rows] if priors else 0) for rows in _blocks(count))
+    return tree.names.gather(np.concatenate([tree.deepest(block, least) for block in chances]))
 
 
 def _blocks(count: int) -> list[slice]:

@@ -7,15 +7,14 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from aislemap.ports.recommender import CATALOG, Answer, Digest, MatchedAudience, MatchOptions, Score, Stored
+from aislemap.formats.arguments import Table
+from aislemap.ports.recommender import CATALOG, MIN_SCORE, Answer, Digest, MatchedAudience, MatchOptions, Score, Stored
 from recommender_svc.nextstep.service import NextSteps
 from recommender_svc.rules.service import Rules
 from recommender_svc.search.service import Search
 from recommender_svc.sources import Sources
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from recommender_svc.matching.service import Matching
 
 
@@ -32,7 +31,7 @@ class EmbeddedRecommender(Search, Rules, NextSteps):
 
         return Matching(self._sources)
 
-    def import_records(self, name: str, records: pl.DataFrame, replace: bool = False) -> Stored:
+    def import_records(self, name: str, records: Table, replace: bool = False) -> Stored:
         return self._matching.import_records(name, records, replace)
 
     def match(self, subscriber: str, options: MatchOptions, query: Sequence[str] = ()) -> list[Answer]:
@@ -41,13 +40,15 @@ class EmbeddedRecommender(Search, Rules, NextSteps):
     def digest(self, subscribers: Sequence[str], options: MatchOptions, peek: bool = False) -> list[Digest]:
         return self._matching.digest(subscribers, options, peek)
 
-    def match_audience(self, record: str, name: str, options: MatchOptions, min_score: float = 0.1) -> MatchedAudience:
+    def match_audience(
+        self, record: str, name: str, options: MatchOptions, min_score: float = MIN_SCORE
+    ) -> MatchedAudience:
         return self._matching.match_audience(record, name, options, min_score)
 
     def feedback(self, subscriber: str, record: str, liked: bool | None, records: str = CATALOG) -> None:
         self._matching.feedback(subscriber, record, liked, records)
 
-    def evaluate_match(self, options: MatchOptions, views: pl.DataFrame | None = None) -> list[Score]:
+    def evaluate_match(self, options: MatchOptions, views: Table | None = None) -> list[Score]:
         return self._matching.evaluate_match(options, views)
 
     def held_about(self, subscriber: str) -> list[Answer]:

@@ -4,18 +4,18 @@ import math
 import mmap
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from aislemap.errors import BadInputError, StateError
+from aislemap.errors import StateError
 from aislemap.storage import filesystem
 from recommender_svc.ragged import Array, offsets
 
-T = TypeVar("T")
+FILE_NAME = "model"
 _FORMAT = 1
 _ALIGNMENT = 64
 
@@ -33,7 +33,7 @@ class _Header(msgspec.Struct):
 
 def write_model(path: Path, model: Model) -> None:
     shapes = {name: (array.dtype.str, array.shape) for name, array in model.arrays.items()}
-    with filesystem.writing(path) as file:
+    with path.open("wb") as file:
         file.write(msgspec.json.encode(_Header(_FORMAT, model.facts, shapes)) + b"\n")
         for array in model.arrays.values():
             file.write(bytes(-file.tell() % _ALIGNMENT))
@@ -52,34 +52,12 @@ def read_model(path: Path) -> Model:
             arrays[name] = np.frombuffer(content, kind, math.prod(shape), at).reshape(shape)
             at += arrays[name].nbytes
     except (msgspec.DecodeError, ValueError) as error:
-        raise StateError(f"{path} is damaged: delete it, and index or train again") from error
+        raise StateError(f"{path} is damaged: index or train again") from error
     return Model(header.facts, arrays)
 
 
-def checked_name(name: str) -> str:
-    """A user's name for something that becomes a file."""
-    if not re.fullmatch(r"\w[\w-]{0,59}", name):
-        raise BadInputError(f"{name!r} is not a usable name: use up to 60 letters, digits, _ and -")
-    return name
-
-
-class Opened(Generic[T]):
-    """Keeps files open, and opens each again when any process has replaced it."""
-
-    def __init__(self, read: Callable[[Path], T]) -> None:
-        self._read = read
-        self._open: dict[Path, tuple[object, T]] = {}
-
-    def get(self, path: Path) -> T | None:
-        try:
-            status = path.stat()
-        except FileNotFoundError:
-            self._open.pop(path, None)
-            return None
-        version, known = (status.st_ino, status.st_mtime_ns, status.st_size), self._open.get(path)
-        if known is None or known[0] != version:
-            known = self._open[path] = version, self._read(path)
-        return known[1]
+def published_name(part: str, name: str) -> str:
+    return f"recommender/{part}/{name}"
 
 
 class Texts:

@@ -17,6 +17,7 @@ from aislemap.ports.recommender import (
     Level,
     MatchOptions,
     NextOptions,
+    PathOptions,
     Recommender,
     RuleOptions,
     Score,
@@ -30,12 +31,6 @@ from aislemap.v1 import recommender_pb2 as pb
 from aislemap.v1.recommender_pb2_grpc import RecommenderServiceServicer
 
 T = TypeVar("T")
-
-
-class _PathsWanted(msgspec.Struct):
-    level: Level = "categories"
-    length: int = 2
-    top: int = 20
 
 
 class _Training(msgspec.Struct):
@@ -101,7 +96,7 @@ class RecommenderServer(RecommenderServiceServicer):
         return pb.PredictNextStepResponse(results=_lists(self._recommender.predict_next(sessions, options)))
 
     def ListCommonPaths(self, request: pb.ListCommonPathsRequest, context: Context) -> pb.ListCommonPathsResponse:
-        wanted = from_message(request, _PathsWanted)
+        wanted = from_message(request, PathOptions)
         paths = self._recommender.common_paths(wanted.level, wanted.length, wanted.top)
         return to_message({"paths": paths}, pb.ListCommonPathsResponse)
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
+from aislemap.formats.arguments import Table, as_table
 from aislemap.ports.recommender import ANSWERS_A_CALL, Level
 from aislemap.settings import Section, Settings
-from aislemap.storage import filesystem
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
     from aislemap.privacy.pseudonyms import Pseudonyms
     from aislemap.privacy.sensitive import Sensitivity
     from aislemap.storage.events import EventLog, Part
+    from recommender_svc.catalog import Catalog
 
 
 class RecommenderSettings(Section, frozen=True):
@@ -48,19 +47,13 @@ def check_top(top: int) -> None:
 
 class Sources:
     def __init__(self, settings: Settings, neighbours: Neighbours) -> None:
-        self._settings, self._neighbours = settings, neighbours
-        self._home = settings.home / "recommender"
-
-    def folder(self, part: str) -> Path:
-        return self._home / part
-
-    def changing(self, part: str) -> AbstractContextManager[None]:
-        """Held from reading a model's sources to writing it, so that nothing slips in behind a purge."""
-        return filesystem.locked(self._settings.folder("locks") / f"recommender-{part}")
+        self.settings, self._neighbours = settings, neighbours
 
     @cached_property
-    def labeler(self) -> Labeler:
-        return self._neighbours.labeler()
+    def catalog(self) -> Catalog:
+        from recommender_svc.catalog import Catalog
+
+        return Catalog(self._neighbours.labeler(), lambda: self.sensitivity)
 
     @cached_property
     def profiles(self) -> Profiles:
@@ -74,45 +67,37 @@ class Sources:
     def events(self) -> EventLog:
         from aislemap.storage.events import EventLog
 
-        return EventLog(self._settings)
+        return EventLog(self.settings)
 
     @cached_property
     def ledger(self) -> ConsentLedger:
-        from aislemap.privacy.consent import ConsentLedger
+        from aislemap.privacy.ledger_copy import open_ledger
 
-        return ConsentLedger(self._settings)
+        return open_ledger(self.settings)
 
     @cached_property
     def audit(self) -> AuditLog:
         from aislemap.privacy.audit import AuditLog
 
-        return AuditLog(self._settings)
+        return AuditLog(self.settings)
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
         from aislemap.privacy.pseudonyms import load_pseudonyms
 
-        return load_pseudonyms(self._settings)
+        return load_pseudonyms(self.settings)
 
-    @cached_property
+    @property
     def sensitivity(self) -> Sensitivity:
-        from aislemap.privacy.sensitive import Sensitivity
+        from aislemap.privacy.sensitive import current_sensitivity
 
-        return Sensitivity(self._settings)
+        return current_sensitivity(self.settings)
 
     @property
     def crowd(self) -> int:
         from aislemap.ports.profile import MIN_SHOWN
 
         return MIN_SHOWN
-
-    def consent_version(self) -> str:
-        # Looking for the ledger's folder first spares a home without one the import of Polars.
-        return str(self.ledger.version() if (self._settings.home / "consent").exists() else None)
-
-    def last_commit(self) -> int:
-        commits = self.events.commits()
-        return commits[-1].number if commits else 0
 
     def profile(self, subscriber: str) -> Profile | None:
         """None alike for a subscriber who is unknown, withdrew or was erased."""
@@ -131,23 +116,41 @@ class Sources:
         """The rows whose `category` and `label`, if they have them, are not sensitive."""
         from aislemap.privacy.withholding import withheld
 
-        return rows.filter(~withheld(rows, self.sensitivity)) if {"category", "label"} & set(rows.columns) else rows
+        paths = [name for name in ("category", "label") if name in rows.columns]
+        return rows.filter(~withheld(rows.select(paths), self.sensitivity)) if paths else rows
 
     def history(self, level: Level, depth: int = 0) -> pl.DataFrame:
-        """Everyone's views. Labels are judged again, as a rule may have come after the event."""
+        """Everyone's views."""
+        from recommender_svc.history import own_history
+
+        return own_history(*self._harmless_records(), level, depth)
+
+    def orders(self, level: Level, depth: int = 0) -> pl.DataFrame:
+        """Everyone's purchases, as a history whose sessions are orders."""
+        from recommender_svc.history import own_orders
+
+        return own_orders(*self._harmless_records(), level, depth)
+
+    def catalogued_stores(self) -> list[str]:
+        """Those whose items the catalogue has labelled in logs."""
         import polars as pl
 
-        from recommender_svc.history import own_history
+        items = self._latest_events().filter(pl.col("item_id").is_not_null())
+        return items.select(pl.col("store").unique()).collect().to_series().to_list()
+
+    def _harmless_records(self) -> tuple[pl.LazyFrame, list[pl.DataFrame]]:
+        """The events and the live actions. Labels are judged again, as a rule may have come after the event."""
+        import polars as pl
 
         events = self._latest_events()
         labels = self.harmless(events.select(pl.col("label").unique()).collect())["label"]
         actions = [self.harmless(batch) for batch in self.profiles.actions()]
-        return own_history(events.filter(pl.col("label").is_in(labels.implode())), actions, level, depth)
+        return events.filter(pl.col("label").is_in(labels.implode())), actions
 
     def _latest_events(self) -> pl.LazyFrame:
         import polars as pl
 
-        most = self._settings.section("recommender", RecommenderSettings).max_events
+        most = self.settings.section("recommender", RecommenderSettings).max_events
         parts: list[Part] = []
         rows = 0
         for part in sorted(self.events.parts("events"), key=lambda part: part.day, reverse=True):
@@ -161,27 +164,14 @@ class Sources:
         earliest = events.select(pl.col("start").top_k(most).min()).collect().item()
         return events.filter(pl.col("start") >= earliest) if earliest else events
 
-    def table_history(self, table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    def table_history(self, views: Table) -> tuple[pl.DataFrame, int]:
         """The views in a user's table, and how many were withheld as sensitive or as of suppressed subscribers."""
         import polars as pl
 
-        from recommender_svc.history import table_history
+        from aislemap.formats.views import sent_views
+        from recommender_svc.table_history import table_history
 
-        views = table_history(self.harmless(table), lambda: self.pseudonyms)
-        views = views.filter(~pl.col("subscriber").is_in(self.ledger.suppressed().implode()).fill_null(False))
-        return views, table.height - views.height
-
-    def catalog_stamp(self) -> str:
-        return f"{self.labeler.revision()} {self.sensitivity.fingerprint}"
-
-    def catalog(self) -> Iterator[pl.DataFrame]:
-        """The items that are not sensitive: `id` (store:item_id), `store`, `label`, `category` and `attributes`."""
-        import polars as pl
-
-        from recommender_svc.history import item_key
-
-        for store in self.labeler.stores():
-            for items in self.labeler.items(store):
-                items = self.harmless(items).with_columns(store=pl.lit(store))
-                key = item_key(pl.col("store"), pl.col("item_id"))
-                yield items.select("store", "label", "category", "attributes", id=key)
+        table = sent_views(as_table(views, "views"))
+        kept = table_history(self.harmless(table), lambda: self.pseudonyms)
+        kept = kept.filter(~pl.col("subscriber").is_in(self.ledger.suppressed().implode()).fill_null(False))
+        return kept, table.height - kept.height

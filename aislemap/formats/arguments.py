@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
 from aislemap.batching import grouped
 from aislemap.errors import BadInputError
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 T = TypeVar("T")
-Table: TypeAlias = "pl.DataFrame | Iterable[Mapping[str, object]]"
+Table: TypeAlias = Union["pl.DataFrame", Iterable[Mapping[str, object]]]
 """A frame, or its rows as dicts."""
 
 _BATCH_ROWS = 100_000

@@ -31,7 +31,7 @@ class Cells(NamedTuple):
 
     header: Sequence[str]
     columns: Sequence[pl.Series]
-    lines: Sequence[int]
+    lines: Sequence[int] | pl.Series
 
 
 def batches(head: list[str], rest: Iterable[str], wanted: Wanted) -> Iterator[Cells]:

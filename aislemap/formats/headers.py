@@ -9,6 +9,8 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats.times import fitting_formats
 
+_LIKE_DATA = re.compile(r"^\W*\d|\d{4}|@|://|:\w*:")
+
 
 def column_name(text: str) -> str:
     """`Item ID`, `itemId` and ` item-id ` all name the column item_id."""
@@ -63,6 +65,8 @@ class Wanted:
         found = self.found_in(spelled)
         needed = [*self.required, *(name for name, header in self._named.items() if header)]
         if missing := [name for name in dict.fromkeys(needed) if name not in found]:
+            if not found and any(map(_LIKE_DATA.search, header)):  # which may be personal, and so is not quoted
+                raise BadInputError(f"{self.origin} starts with no header: add a line that names {', '.join(needed)}")
             raise BadInputError(
                 f"{self.origin} lacks the column {', '.join(self._named.get(name) or name for name in missing)}; "
                 f"it has {_listed(header)}. Say which is which, as in --column {missing[0]}=HEADER"

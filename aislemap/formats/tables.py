@@ -59,7 +59,9 @@ def read_batches(
 
 def read_frame(frame: pl.DataFrame, columns: Columns, options: TableOptions = AS_IS) -> pl.DataFrame:
     """The same for a table that a caller sent."""
-    cells = Cells(frame.columns, list(map(_as_text, frame)), range(1, frame.height + 1))
+    lines = frame[ROW].cast(pl.UInt32) if ROW in frame.columns else range(1, frame.height + 1)
+    frame = frame.drop(ROW, strict=False)
+    cells = Cells(frame.columns, list(map(_as_text, frame)), lines)
     return next(named_batches("the table", lambda _: [cells], columns, options))
 
 

@@ -89,6 +89,8 @@ class _BasketUnitEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_BasketUnit
     """Views with no gap over 30 minutes. The default."""
     BASKET_UNIT_SUBSCRIBER: _BasketUnit.ValueType  # 2
     """All of a subscriber's views."""
+    BASKET_UNIT_ORDER: _BasketUnit.ValueType  # 3
+    """What was bought together: the purchases of one order."""
 
 class BasketUnit(_BasketUnit, metaclass=_BasketUnitEnumTypeWrapper):
     """What makes a basket of the events."""
@@ -99,6 +101,8 @@ BASKET_UNIT_SESSION: BasketUnit.ValueType  # 1
 """Views with no gap over 30 minutes. The default."""
 BASKET_UNIT_SUBSCRIBER: BasketUnit.ValueType  # 2
 """All of a subscriber's views."""
+BASKET_UNIT_ORDER: BasketUnit.ValueType  # 3
+"""What was bought together: the purchases of one order."""
 Global___BasketUnit: _TypeAlias = BasketUnit  # noqa: Y015
 
 class _NextStepSource:
@@ -357,6 +361,7 @@ class SearchOptions(_message.Message):
     TOP_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
     SUBSCRIBER_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
     index: _builtins.str
     """A named index, "catalog" or "pages". Empty: "file" if it exists, else "catalog"."""
     top: _builtins.int
@@ -365,6 +370,10 @@ class SearchOptions(_message.Message):
     """How to rank."""
     subscriber: _builtins.str
     """The operator's own ID of whom the answers are for; empty for nobody in particular."""
+    @_builtins.property
+    def only(self) -> Global___ItemFilter:
+        """Which items may be answers."""
+
     def __init__(
         self,
         *,
@@ -372,16 +381,68 @@ class SearchOptions(_message.Message):
         top: _builtins.int | None = ...,
         method: Global___SearchMethod.ValueType = ...,
         subscriber: _builtins.str = ...,
+        only: Global___ItemFilter | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "top", b"top"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "only", b"only", "top", b"top"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "index", b"index", "method", b"method", "subscriber", b"subscriber", "top", b"top"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "index", b"index", "method", b"method", "only", b"only", "subscriber", b"subscriber", "top", b"top"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__top: _TypeAlias = _typing.Literal["top"]  # noqa: Y015
     _WhichOneofArgType__top: _TypeAlias = _typing.Literal["_top", b"_top"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__top) -> _WhichOneofReturnType__top | None: ...
 
 Global___SearchOptions: _TypeAlias = SearchOptions  # noqa: Y015
+
+@_typing.final
+class ItemFilter(_message.Message):
+    """Narrows the answers. Items that were removed or are out of stock are never answers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    STORES_FIELD_NUMBER: _builtins.int
+    MIN_PRICE_FIELD_NUMBER: _builtins.int
+    MAX_PRICE_FIELD_NUMBER: _builtins.int
+    EXCLUDE_FIELD_NUMBER: _builtins.int
+    min_price: _builtins.float
+    """The lowest price. An item with no price meets no bound."""
+    max_price: _builtins.float
+    """The highest price."""
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At or under any of these labels, or paths of the item's store."""
+
+    @_builtins.property
+    def stores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of any of these stores."""
+
+    @_builtins.property
+    def exclude(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """IDs to leave out, as answers give them."""
+
+    def __init__(
+        self,
+        *,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+        stores: _abc.Iterable[_builtins.str] | None = ...,
+        min_price: _builtins.float | None = ...,
+        max_price: _builtins.float | None = ...,
+        exclude: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_price", b"_max_price", "_min_price", b"_min_price", "max_price", b"max_price", "min_price", b"min_price"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_price", b"_max_price", "_min_price", b"_min_price", "categories", b"categories", "exclude", b"exclude", "max_price", b"max_price", "min_price", b"min_price", "stores", b"stores"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_price: _TypeAlias = _typing.Literal["max_price"]  # noqa: Y015
+    _WhichOneofArgType__max_price: _TypeAlias = _typing.Literal["_max_price", b"_max_price"]  # noqa: Y015
+    _WhichOneofReturnType__min_price: _TypeAlias = _typing.Literal["min_price"]  # noqa: Y015
+    _WhichOneofArgType__min_price: _TypeAlias = _typing.Literal["_min_price", b"_min_price"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_price) -> _WhichOneofReturnType__max_price | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_price) -> _WhichOneofReturnType__min_price | None: ...
+
+Global___ItemFilter: _TypeAlias = ItemFilter  # noqa: Y015
 
 @_typing.final
 class RuleOptions(_message.Message):
@@ -556,6 +617,7 @@ class NextStepOptions(_message.Message):
     TOP_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
     SUBSCRIBER_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
     source: Global___NextStepSource.ValueType
     """The model."""
     top: _builtins.int
@@ -564,6 +626,10 @@ class NextStepOptions(_message.Message):
     """How to predict."""
     subscriber: _builtins.str
     """The operator's own ID of whom the answers are for; empty for nobody in particular."""
+    @_builtins.property
+    def only(self) -> Global___ItemFilter:
+        """Which items may be answers."""
+
     def __init__(
         self,
         *,
@@ -571,10 +637,11 @@ class NextStepOptions(_message.Message):
         top: _builtins.int | None = ...,
         method: Global___NextStepMethod.ValueType = ...,
         subscriber: _builtins.str = ...,
+        only: Global___ItemFilter | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "top", b"top"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "only", b"only", "top", b"top"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "method", b"method", "source", b"source", "subscriber", b"subscriber", "top", b"top"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_top", b"_top", "method", b"method", "only", b"only", "source", b"source", "subscriber", b"subscriber", "top", b"top"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__top: _TypeAlias = _typing.Literal["top"]  # noqa: Y015
     _WhichOneofArgType__top: _TypeAlias = _typing.Literal["_top", b"_top"]  # noqa: Y015
@@ -665,22 +732,28 @@ class MatchOptions(_message.Message):
     RECORDS_FIELD_NUMBER: _builtins.int
     TOP_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
     records: _builtins.str
     """Their name; "catalog" if unset."""
     top: _builtins.int
     """How many answers to give, up to 10,000; 10 if unset."""
     method: Global___InterestMatchMethod.ValueType
     """How to weigh interests."""
+    @_builtins.property
+    def only(self) -> Global___ItemFilter:
+        """Which items may be answers."""
+
     def __init__(
         self,
         *,
         records: _builtins.str | None = ...,
         top: _builtins.int | None = ...,
         method: Global___InterestMatchMethod.ValueType = ...,
+        only: Global___ItemFilter | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_records", b"_records", "_top", b"_top", "records", b"records", "top", b"top"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_records", b"_records", "_top", b"_top", "only", b"only", "records", b"records", "top", b"top"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_records", b"_records", "_top", b"_top", "method", b"method", "records", b"records", "top", b"top"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_records", b"_records", "_top", b"_top", "method", b"method", "only", b"only", "records", b"records", "top", b"top"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__records: _TypeAlias = _typing.Literal["records"]  # noqa: Y015
     _WhichOneofArgType__records: _TypeAlias = _typing.Literal["_records", b"_records"]  # noqa: Y015
@@ -976,7 +1049,9 @@ class MineItemsetsRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     BASKETS_FIELD_NUMBER: _builtins.int
     baskets: _builtins.str
-    """Whole lines: a basket a line, its items split by spaces. If no message has any, the events are mined."""
+    """Whole lines: a basket a line, its items split by spaces, or by tabs if it starts with one.
+    If no message has any, the events are mined.
+    """
     @_builtins.property
     def options(self) -> Global___RuleOptions:
         """The thresholds. Read from the first message."""
@@ -1030,7 +1105,9 @@ class MineRulesRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     BASKETS_FIELD_NUMBER: _builtins.int
     baskets: _builtins.str
-    """Whole lines: a basket a line, its items split by spaces. If no message has any, the events are mined."""
+    """Whole lines: a basket a line, its items split by spaces, or by tabs if it starts with one.
+    If no message has any, the events are mined.
+    """
     @_builtins.property
     def options(self) -> Global___RuleOptions:
         """The thresholds. Read from the first message."""
@@ -1084,7 +1161,9 @@ class EvaluateRulesRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     BASKETS_FIELD_NUMBER: _builtins.int
     baskets: _builtins.str
-    """Whole lines: a basket a line, its items split by spaces. If no message has any, the events are mined."""
+    """Whole lines: a basket a line, its items split by spaces, or by tabs if it starts with one.
+    If no message has any, the events are mined.
+    """
     @_builtins.property
     def options(self) -> Global___RuleOptions:
         """The thresholds. Read from the first message."""

@@ -3,8 +3,6 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,17 +11,19 @@ import polars as pl
 from aislemap.errors import BadInputError, LimitError
 from aislemap.formats import tables
 from aislemap.formats.categories import LEVEL_SEPARATOR
+from aislemap.formats.headers import column_name
 from aislemap.formats.times import fitting_formats, read_times
 from aislemap.ports.profile import CATEGORY
-from recommender_svc.history import NO_VALUE
 from recommender_svc.matching.records import Kind, Records
 from recommender_svc.model_files import Model, Texts
 from recommender_svc.ragged import Array
 from recommender_svc.search.index import Documents, IndexBuilder
+from recommender_svc.table_history import NO_VALUE
 
 MAX_ATTRIBUTES = 200
 CATALOG_ATTRIBUTES = 30
 _ID_COLUMNS = ("id", "item_id", "item", "url")
+_NO_INTERESTS = ("link", "image_link", "availability", "inferred")
 _MOSTLY = 0.8  # a few cells of "on request" or "#REF!" leave a column of numbers what it is
 
 
@@ -35,7 +35,7 @@ def with_ids(table: pl.DataFrame) -> pl.DataFrame:
         raise BadInputError("there are no records to import")
     if table.width > MAX_ATTRIBUTES:
         raise LimitError(f"records may have {MAX_ATTRIBUTES} attributes at most")
-    table = table.rename(lambda name: tables.column_name(name).replace("/", "_"))
+    table = table.rename(lambda name: column_name(name).replace("/", "_"))
     if named := next((name for name in _ID_COLUMNS if name in table.columns), None):
         if table[named].has_nulls():
             place = "" if lines is None else f" on line {lines.filter(table[named].is_null())[0]}"
@@ -46,15 +46,14 @@ def with_ids(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(id=pl.Series(ids)).unique("id", maintain_order=True)
 
 
-def catalog_table(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def catalog_table(items: pl.DataFrame) -> pl.DataFrame:
     """The items, with their label as `category` and their commonest attributes."""
-    empty = pl.DataFrame(schema=dict.fromkeys(("store", "label", "category", "attributes", "id"), pl.String))
-    items = pl.concat([empty, *batches]).drop("category").rename({"label": "category"})
+    priced = [pl.col("price").cast(pl.String).str.strip_suffix(".0")] if items["price"].count() else []
+    items = items.select("store", "attributes", "id", *priced, category="label")
     sample = items["attributes"].drop_nulls().gather_every(items.height // 20_000 + 1)
     counts = Counter(name for attributes in sample for name in msgspec.json.decode(attributes))
-    names = [
-        name for name, _ in counts.most_common(CATALOG_ATTRIBUTES) if name not in items.columns and "/" not in name
-    ]
+    common = (name for name, _ in counts.most_common(CATALOG_ATTRIBUTES))
+    names = [name for name in common if name not in (*items.columns, *_NO_INTERESTS) and "/" not in name]
     if not names:
         return items.drop("attributes")
     shape = pl.Struct(dict.fromkeys(names, pl.String))
@@ -69,7 +68,7 @@ def as_table(records: Records) -> pl.DataFrame:
     return pl.DataFrame({"id": pl.Series(records.ids.all(), dtype=pl.String), **columns})
 
 
-def build(table: pl.DataFrame, old: Records | None, facts: dict[str, Any], of_catalog: bool = False) -> Model:
+def build(table: pl.DataFrame, old: Records | None, of_catalog: bool = False) -> Model:
     """A record that `old` holds too keeps the time that it first came.
 
     An ambiguous column is refused in a user's table; in the catalogue, which nobody is there to mend, it stays text.
@@ -87,7 +86,7 @@ def build(table: pl.DataFrame, old: Records | None, facts: dict[str, Any], of_ca
         holders = np.bincount(value_of, minlength=len(values))
         own = {**typed, **Texts.packed("values", values), "value_of": value_of, "holders": holders}
         arrays |= {f"{column.name}/{name}": array for name, array in own.items()}
-    return Model({**facts, "kinds": kinds}, arrays)
+    return Model({"kinds": kinds}, arrays)
 
 
 def _typed(values: pl.Series, is_path: bool, refuse_ambiguous: bool) -> tuple[Kind, dict[str, Array]]:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from aislemap.formats import tables, text
+from aislemap.formats import text
 from aislemap.formats.categories import LEVEL_SEPARATOR
+from aislemap.formats.headers import column_name
 from aislemap.ports.profile import CATEGORY, KEYWORD, Feedback, Profile
 from aislemap.ports.recommender import MatchMethod
 from recommender_svc.matching.records import RANGE, Records
@@ -25,7 +26,7 @@ def wish_of(attribute: str, value: str, weight: float, records: Records) -> Wish
     """Where records have no label, an interest in the tree is sought by its own name, as a keyword."""
     if attribute == CATEGORY and not (CATEGORY in records.attributes and records.attributes[CATEGORY].kind == "path"):
         return Wish("", value.rpartition(LEVEL_SEPARATOR)[2], weight)
-    return Wish({KEYWORD: "", RECORD_CATEGORY: CATEGORY}.get(attribute, tables.column_name(attribute)), value, weight)
+    return Wish({KEYWORD: "", RECORD_CATEGORY: CATEGORY}.get(attribute, column_name(attribute)), value, weight)
 
 
 def wishes_of(profile: Profile | None, records: Records) -> list[Wish]:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from aislemap.errors import BadInputError
 from aislemap.formats import text
 from aislemap.formats.categories import LEVEL_SEPARATOR
 from recommender_svc.model_files import Model, Texts
+from recommender_svc.offers import Offers
 from recommender_svc.ragged import Array, find
 from recommender_svc.search.index import Index
 from recommender_svc.search.ranking import cosines, known_terms
@@ -96,7 +97,7 @@ class Attribute:
 
 class Records:
     def __init__(self, model: Model) -> None:
-        self.facts = model.facts
+        self.facts, self._model = model.facts, model
         self.ids = Texts(model.arrays, "ids")  # sorted
         self.added = model.arrays["added"]  # when each first came, in microseconds
         self.size = len(self.ids)
@@ -106,6 +107,11 @@ class Records:
                 key.removeprefix(f"{name}/"): array for key, array in model.arrays.items() if key.startswith(f"{name}/")
             }
             self.attributes[name] = Attribute(name, kind, own)
+
+    @cached_property
+    def offers(self) -> Offers:
+        """Of the catalogue's records."""
+        return Offers(self._model)
 
     def value(self, record: int, name: str) -> str:
         attribute = self.attributes.get(name)

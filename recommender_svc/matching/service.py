@@ -1,47 +1,60 @@
 """Keeps the named sets of records, and matches them with subscribers."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError, NotFoundError
-from aislemap.ports.recommender import CATALOG, Answer, Digest, MatchedAudience, MatchOptions, Score, Stored
-from recommender_svc.history import item_key
+from aislemap.formats.arguments import Table, as_table, many
+from aislemap.ports.recommender import (
+    CATALOG,
+    MIN_SCORE,
+    Answer,
+    Digest,
+    MatchedAudience,
+    MatchOptions,
+    Score,
+    Stored,
+)
+from aislemap.storage.database import open_database
+from aislemap.storage.locks import Locks
+from recommender_svc import first_release, seen
 from recommender_svc.matching import importing
 from recommender_svc.matching.evaluation import evaluate
 from recommender_svc.matching.interests import lessons, subscribers_for, wishes_of
 from recommender_svc.matching.records import Records
-from recommender_svc.matching.seen import opened_seen
 from recommender_svc.matching.similarity import best_records
-from recommender_svc.model_files import Opened, checked_name, read_model, write_model
+from recommender_svc.model_files import Model
+from recommender_svc.models import Models
+from recommender_svc.offers import Offers, key_of, needs_offers
 from recommender_svc.ragged import Array
 from recommender_svc.sources import Sources, check_top
 
 FEEDBACK_STRENGTH = 0.5
-_PART, _SEEN = "records", "seen"
-_KEY = item_key(pl.col("store"), pl.col("item_id"))
+_KEY = key_of(pl.col("store"), pl.col("item_id"))
 _NO_PROFILE = "nothing is known of that subscriber's interests"
 
 
 class Matching:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._opened = Opened(lambda path: Records(read_model(path)))
+        self._models = Models(sources.settings, "records", Records)
+        self._seen = seen.Seen(open_database(sources.settings, seen.SCHEMA, first_release.SCHEMA))
 
-    def import_records(self, name: str, records: pl.DataFrame, replace: bool = False) -> Stored:
+    def import_records(self, name: str, records: Table, replace: bool = False) -> Stored:
         if name == CATALOG:
             raise BadInputError(f"the records {name} follow the catalogue: choose another name")
-        path, given = self._path(name), importing.with_ids(records)
+        given = importing.with_ids(as_table(records, "records"))
         table = harmless = self._sources.harmless(given)
-        with self._sources.changing(_PART):
-            old = self._opened.get(path)
+        with self._models.changing():
+            old = self._models.get(name)
             before = importing.as_table(old) if old else given.clear()
             if not replace:
                 table = pl.concat([before.join(given, on="id", how="anti"), harmless], how="diagonal")
-            write_model(path, importing.build(table, old, {}))
+            self._models.put(name, importing.build(table, old))
         added = harmless.join(before, on="id", how="anti").height
         removed = before.height + added - table.height
         return Stored(table.height, added, harmless.height - added, removed, given.height - harmless.height)
@@ -52,44 +65,48 @@ class Matching:
         profile = self._sources.profile(subscriber) if subscriber else None
         if profile is None and not query:
             raise NotFoundError(f"{_NO_PROFILE}: give a query") if subscriber else BadInputError("give a query")
-        allowed = np.ones(records.size, bool)
+        allowed = self._allowed(options, records)
         if profile:
             viewed = self._viewed(options.records, [profile.subscriber]).get(profile.subscriber, [])
             viewed += self._acted_on(options.records, subscriber)
-            with opened_seen(self._sources.folder(_SEEN)) as seen:
-                allowed = _without(records, viewed + seen.ids(profile.subscriber, options.records))
-        return best_records(records, wishes_of(profile, records), query, allowed, options.top, options.method)
+            allowed = _without(records, allowed, viewed + self._seen.ids(profile.subscriber, options.records))
+        wishes = wishes_of(profile, records)
+        return best_records(records, wishes, many(query, "query"), allowed, options.top, options.method)
 
     def digest(self, subscribers: Sequence[str], options: MatchOptions, peek: bool = False) -> list[Digest]:
         check_top(options.top)
         sources, name, records = self._sources, options.records, self._records(options.records)
-        pseudonyms = {subscriber: sources.pseudonyms.of(subscriber) for subscriber in subscribers}
+        pseudonyms = {subscriber: sources.pseudonyms.of(subscriber) for subscriber in many(subscribers, "subscribers")}
         # Read before the lock is taken: a purge holds the profiles' locks while it waits for this one.
         wishes = {subscriber: wishes_of(sources.profile(subscriber), records) for subscriber in pseudonyms}
-        viewed, digests = self._viewed(name, list(pseudonyms.values())), []
+        viewed = self._viewed(name, list(pseudonyms.values()))
         for subscriber, pseudonym in pseudonyms.items():
             viewed[pseudonym] = viewed.get(pseudonym, []) + self._acted_on(name, subscriber)
-        with sources.changing(_SEEN), opened_seen(sources.folder(_SEEN)) as seen:
+        offered, newest = self._allowed(options, records), int(records.added.max(initial=0))
+        with self._marking():
+            found = {}
             for subscriber, pseudonym in pseudonyms.items():
-                answers = []
                 if wishes[subscriber] and not sources.ledger.suppresses(pseudonym):
-                    allowed = _without(records, viewed[pseudonym] + seen.ids(pseudonym, name))
-                    allowed &= records.added > seen.digested(pseudonym, name)
-                    answers = best_records(records, wishes[subscriber], (), allowed, options.top, options.method)
-                    if not peek:
-                        seen.add(pseudonym, name, (answer.id for answer in answers))
-                        seen.set_digested(pseudonym, name, int(records.added.max(initial=0)))
-                digests.append(Digest(subscriber, answers))
-        return digests
+                    allowed = _without(records, offered, viewed[pseudonym] + self._seen.ids(pseudonym, name))
+                    allowed &= records.added > self._seen.digested(pseudonym, name)
+                    found[pseudonym] = best_records(
+                        records, wishes[subscriber], (), allowed, options.top, options.method
+                    )
+            with self._seen.database.transaction():
+                for pseudonym, answers in () if peek else found.items():
+                    self._seen.add(pseudonym, name, (answer.id for answer in answers))
+                    self._seen.set_digested(pseudonym, name, newest)
+        return [Digest(subscriber, found.get(pseudonym, [])) for subscriber, pseudonym in pseudonyms.items()]
 
-    def match_audience(self, record: str, name: str, options: MatchOptions, min_score: float = 0.1) -> MatchedAudience:
+    def match_audience(
+        self, record: str, name: str, options: MatchOptions, min_score: float = MIN_SCORE
+    ) -> MatchedAudience:
         sources, records = self._sources, self._records(options.records)
         if not min_score > 0:
             raise BadInputError("the least score must be above 0")
         number = _number_of(records, record)
         matched = subscribers_for(records, number, sources.profiles.interests(), options.method, min_score)
-        with opened_seen(sources.folder(_SEEN)) as seen:
-            viewers = [pl.Series("subscriber", seen.viewers(options.records, record), pl.String)]
+        viewers = [pl.Series("subscriber", self._seen.viewers(options.records, record), pl.String)]
         if options.records == CATALOG:
             for views in (self._item_views(), *(batch.lazy() for batch in sources.profiles.actions())):
                 viewers.append(views.filter(record == _KEY).select("subscriber").collect().to_series())
@@ -108,39 +125,48 @@ class Matching:
             raise NotFoundError(f"{_NO_PROFILE}, and they have not consented")
         if liked is not None:
             sources.profiles.feedback(subscriber, lessons(held, number, FEEDBACK_STRENGTH * (1 if liked else -1)))
-        with sources.changing(_SEEN), opened_seen(sources.folder(_SEEN)) as seen:
+        with self._marking():
             if not sources.ledger.suppresses(pseudonym):
-                seen.add(pseudonym, records, [record])
+                self._seen.add(pseudonym, records, [record])
 
-    def evaluate_match(self, options: MatchOptions, views: pl.DataFrame | None = None) -> list[Score]:
+    def evaluate_match(self, options: MatchOptions, views: Table | None = None) -> list[Score]:
         check_top(options.top)
         history = self._sources.history("items") if views is None else self._sources.table_history(views)[0]
         return evaluate(self._records(options.records), history, options.top)
 
     def seen_by(self, pseudonym: str) -> list[Answer]:
-        with opened_seen(self._sources.folder(_SEEN)) as seen:
-            return [Answer(record, 0, f"seen among the records {name}") for name, record in seen.everything(pseudonym)]
+        return [
+            Answer(record, 0, f"seen among the records {name}") for name, record in self._seen.everything(pseudonym)
+        ]
 
     def purge(self, before: datetime | None) -> int:
-        with self._sources.changing(_SEEN), opened_seen(self._sources.folder(_SEEN)) as seen:
-            return seen.purge(self._sources.ledger.suppressed().to_list(), before)
+        with self._marking():
+            return self._seen.purge(self._sources.ledger.suppressed(), before)
 
-    def _path(self, name: str) -> Path:
-        return self._sources.folder(_PART) / f"{checked_name(name)}.model"
+    def _marking(self) -> AbstractContextManager[None]:
+        """Held from asking the ledger to marking records as seen, so that nothing slips in behind a purge."""
+        return Locks(self._sources.settings).held("recommender seen", "a digest or feedback")
 
     def _records(self, name: str) -> Records:
-        path, sources = self._path(name), self._sources
-        records = self._opened.get(path)
-        if name == CATALOG and not (records and records.facts["stamp"] == sources.catalog_stamp()):
-            with sources.changing(_PART):
-                records, stamp = self._opened.get(path), sources.catalog_stamp()
-                if not (records and records.facts["stamp"] == stamp):
-                    table = importing.catalog_table(sources.catalog())
-                    write_model(path, importing.build(table, records, {"stamp": stamp}, of_catalog=True))
-                records = self._opened.get(path)
-        if records is None:
+        if name == CATALOG:
+            return self._models.following(name, self._sources.catalog.stamp, self._of_catalog)
+        if (records := self._models.get(name)) is None:
             raise NotFoundError(f"there are no records named {name}: run `aislemap match import FILE --records {name}`")
         return records
+
+    def _of_catalog(self, before: Records | None) -> Model:
+        items = self._sources.catalog.items()
+        facts, arrays = importing.build(importing.catalog_table(items), before, of_catalog=True)
+        return Model(facts, {**arrays, **Offers.packed(items)})
+
+    def _allowed(self, options: MatchOptions, records: Records) -> Array:
+        only = options.only
+        if options.records == CATALOG:
+            self._sources.catalog.check_keys([key for key in only.exclude if records.ids.number_of(key) < 0])
+            return records.offers.allowed(only)
+        if needs_offers(only):
+            raise BadInputError("imported records are filtered by a query, such as price=10..20 or category=tea")
+        return _without(records, np.ones(records.size, bool), only.exclude)
 
     def _item_views(self) -> pl.LazyFrame:
         return self._sources.events.scan().filter(pl.col("kind") != "list")
@@ -157,8 +183,8 @@ class Matching:
         return [key for batch in batches for key in batch.select(_KEY.drop_nulls()).to_series()]
 
 
-def _without(records: Records, ids: list[str]) -> Array:
-    allowed = np.ones(records.size, bool)
+def _without(records: Records, allowed: Array, ids: Sequence[str]) -> Array:
+    allowed = allowed.copy()
     allowed[[number for number in map(records.ids.number_of, ids) if number >= 0]] = False
     return allowed
 

@@ -61,8 +61,9 @@ class Evidence:
         self._arrays, self._crowd, self._size = arrays, crowd, len(arrays["counts"])
         names = [name.removesuffix(".keys") for name in arrays if name.endswith(".keys")]
         self._tables = {name: table_of(arrays, name) for name in names}
+        self._by_views = np.argsort(-arrays["counts"], kind="stable")[: np.count_nonzero(arrays["counts"])]
 
-    def gather(self, cases: Cases, top: int) -> Candidates:
+    def gather(self, cases: Cases, top: int, allowed: Array | None = None) -> Candidates:
         """An item that the model does not know has a number past those that it does."""
         known = np.where(cases.recent < self._size, cases.recent, -1)
         rows, ages = np.nonzero(cases.recent >= 0)
@@ -71,7 +72,8 @@ class Evidence:
             shown = (known[rows, ages] >= 0) & (self._arrays["counts"].take(viewed, mode="clip") > 0)
             rows, ages, viewed = rows[shown], ages[shown], viewed[shown]
         found = {
-            **dict(self._of_the_crowd(known, top)),
+            **dict(self._of_the_crowd(known, top if allowed is None or allowed.mean() > 0.5 else max(top, ROW_LENGTH))),
+            "popular": self._popular(len(known), top, allowed),
             **self._within_the_crowd(known, {**self._of_sessions(known), **self._of_similar(known, cases.users)}),
             "own": self._tables["own"].look_up(pair(cases.users, known[:, 0], self._size), max(top, 30)),
             "habits": self._tables["habits"].look_up(cases.users, max(top, 20)),
@@ -106,7 +108,11 @@ class Evidence:
         yield "soon", self._tables["soon"].look_up(known[:, 0], max(top, 25))
         yield "soon_earlier", from_ages("soon", 1, 4, 15)
         yield "before", from_ages("before", 0, 2, 15)
-        yield "popular", self._tables["popular"].look_up(np.zeros(len(known), np.int64), top)
+
+    def _popular(self, cases: int, top: int, allowed: Array | None) -> Found:
+        """They fill a short list, so they are the most viewed of the items that may be offered."""
+        items = (self._by_views if allowed is None else self._by_views[allowed[self._by_views]])[:top]
+        return np.arange(cases).repeat(len(items)), np.tile(items, cases), np.zeros(cases * len(items))
 
     def _of_sessions(self, known: Array) -> dict[str, Found]:
         """Session kNN: sessions are alike by the rare and recent items that they share."""

@@ -1,7 +1,8 @@
 """The next-step model: training it, asking it, and scoring it."""
 
+import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -18,6 +19,7 @@ from recommender_svc.nextstep.views import CONTEXT, Cases, Views, cases_before, 
 from recommender_svc.ragged import Array, best_of_rows, distinct, run_ranks, sorted_set
 
 PAPER_CUT = 0.1
+_KEY = re.compile(r"[a-z0-9][a-z0-9._-]*:[!-~]+")
 _CASES_AT_ONCE = 192  # few enough for their candidates to stay in the processor's cache
 _LEARNED_STEPS, _SCORED_STEPS = 15_000, 20_000
 _WHYS = [kind.why for kind in KINDS.values()]
@@ -74,25 +76,39 @@ class Predictor:
         self.pseudonyms = Texts(model.arrays, "pseudonyms")
         self._evidence = Evidence(model.arrays, model.facts["crowd"])
         self._blend = blend.Blend.unpacked(model.arrays)
-        self._number_of = lru_cache(maxsize=1 << 17)(self.names.number_of)
+        self.number_of = lru_cache(maxsize=1 << 17)(self.names.number_of)
         self._name_of = lru_cache(maxsize=1 << 17)(lambda item: (self.names[item], self.titles[item]))
 
+    @cached_property
+    def has_keys(self) -> bool:
+        """Whether any item is written store:item_id."""
+        return b":" in self.arrays["names.bytes"].tobytes() and any(map(_KEY.fullmatch, self.names.all()))
+
     def predict(
-        self, sessions: Sequence[Sequence[str]], top: int, method: NextMethod, pseudonym: str = ""
+        self,
+        sessions: Sequence[Sequence[str]],
+        top: int,
+        method: NextMethod,
+        pseudonym: str = "",
+        allowed: Array | None = None,
+        exclude: Sequence[str] = (),
     ) -> list[list[Answer]]:
-        """A known subscriber's empty session stands for their latest one."""
+        """A known subscriber's empty session stands for their latest one. `allowed` marks the items that may answer."""
         user = self.pseudonyms.number_of(pseudonym) if pseudonym else -1
         recent = [session[-CONTEXT:] or self._latest_session(user) for session in sessions]
         size, strangers = len(self.names), dict[str, int]()
         numbers = [
-            number if (number := self._number_of(name)) >= 0 else strangers.setdefault(name, size + len(strangers))
+            number if (number := self.number_of(name)) >= 0 else strangers.setdefault(name, size + len(strangers))
             for session in recent
             for name in session
         ]
         lengths = np.array([len(session) for session in recent], np.int64)
         cases = cases_before(np.array(numbers, np.int64), lengths.cumsum(), lengths, np.full(len(recent), user))
         unknown, answers = list(strangers), [list[Answer]() for _ in recent]
-        for ranked in self.rank(cases, top, method):
+        if allowed is not None or exclude:
+            known = np.ones(size, bool) if allowed is None else allowed
+            allowed = np.append(known, np.array([allowed is None and name not in exclude for name in unknown], bool))
+        for ranked in self.rank(cases, top, method, allowed):
             for case, item, score, kind, share in zip(*(column.tolist() for column in ranked), strict=True):
                 name, title = self._name_of(item) if item < size else (unknown[item - size], "")
                 why = _WHYS[kind].format(share=share, last=recent[case][-1] if recent[case] else "")
@@ -106,14 +122,20 @@ class Predictor:
         start, end = self.arrays["session_starts"][session : session + 2]
         return [self.names[item] for item in self.arrays["items"][max(start, end - CONTEXT) : end]]
 
-    def rank(self, cases: Cases, top: int, method: NextMethod) -> Iterator[Ranked]:
+    def rank(self, cases: Cases, top: int, method: NextMethod, allowed: Array | None = None) -> Iterator[Ranked]:
         for rows in _blocks(cases):
             block = cases.rows(rows)
-            ranked = self._published(block, top) if method == "paper" else self._weighed(block, top, method)
+            if method == "paper":
+                ranked = self._published(block, top, allowed)
+            else:
+                ranked = self._weighed(block, top, method, allowed)
             yield ranked._replace(cases=ranked.cases + rows.start)
 
-    def _weighed(self, block: Cases, top: int, method: NextMethod) -> Ranked:
-        cases, items, features = self._evidence.gather(block, top)
+    def _weighed(self, block: Cases, top: int, method: NextMethod, allowed: Array | None) -> Ranked:
+        cases, items, features = self._evidence.gather(block, top, allowed)
+        if allowed is not None:
+            kept = allowed[items]
+            cases, items, features = cases[kept], items[kept], features[:, kept]
         if method == "blend":
             given = blend.inputs(features)
             scores = blend.softmax(self._blend.forward(given)[0], cases)
@@ -127,12 +149,13 @@ class Predictor:
             kinds = np.where(features[kind, best] > 0, kind, popular)
         return Ranked(cases[best], items[best], scores[best], kinds, features[kinds, best])
 
-    def _published(self, block: Cases, top: int) -> Ranked:
+    def _published(self, block: Cases, top: int, allowed: Array | None) -> Ranked:
         """The steps above the cut in the subscriber's own matrix, and then those in similar subscribers'."""
         found = self._evidence.published(block)
         cases, items, shares = map(np.concatenate, zip(*found.values(), strict=True))
         kinds = np.repeat([FEATURES[name] for name in found], [len(values) for _, _, values in found.values()])
         order = np.flatnonzero(shares > PAPER_CUT * (1 + 1e-6))
+        order = order if allowed is None else order[allowed[items[order]]]
         order = order[best_of_rows(cases[order], shares[order] + (kinds[order] == FEATURES["own"]))]
         keys, places = distinct(cases[order] << 32 | items[order])
         firsts = np.full(len(keys), len(order))

@@ -6,26 +6,28 @@ import threading
 import time
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
+from itertools import chain
 from typing import TYPE_CHECKING, cast, get_args
 
 import numpy as np
 
 from aislemap.errors import BadInputError, NotFoundError
-from aislemap.ports.recommender import FILE, Answer, CommonPath, Level, NextOptions, Score, Trained
+from aislemap.formats.arguments import Table, many
+from aislemap.ports.recommender import FILE, USUAL_PATHS, Answer, CommonPath, Level, NextOptions, Score, Trained
 from aislemap.progress import Progress, unwatched
-from recommender_svc.model_files import Model, Opened, read_model, write_model
+from recommender_svc.model_files import Model
+from recommender_svc.models import Models
 from recommender_svc.nextstep import model as models
+from recommender_svc.nextstep.choices import Choices
 from recommender_svc.nextstep.model import Predictor
 from recommender_svc.nextstep.views import Views
 from recommender_svc.ragged import Array, find
 from recommender_svc.sources import Sources, check_top
 
 if TYPE_CHECKING:
-    import polars as pl
+    pass
 
 MAX_PATH_LENGTH = 10
-_PART = "next"
 _PSEUDONYM = "S64"  # the hex digits of a SHA-256
 _REST = 100  # live actions never stop, so a model takes them in after this many times its training time
 
@@ -33,17 +35,16 @@ _REST = 100  # live actions never stop, so a model takes them in after this many
 class NextSteps:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._predictors = Opened(lambda path: Predictor(read_model(path)))
-        self._cleared: dict[str, tuple[Predictor, str]] = {}  # the ledger that each holds no one against
+        self._predictors = Models(sources.settings, "next", Predictor, is_personal=True)
+        self._choices = Choices(sources)
+        self._cleared: dict[str, tuple[Predictor, int]] = {}  # the ledger that each holds no one against
         self._catching_up = threading.Lock()
 
-    def train_next(
-        self, views: pl.DataFrame | None = None, level: Level = "items", progress: Progress = unwatched
-    ) -> Trained:
+    def train_next(self, views: Table | None = None, level: Level = "items", progress: Progress = unwatched) -> Trained:
         from recommender_svc.history import as_views
 
         withheld = 0
-        with self._sources.changing(_PART):
+        with self._predictors.changing():
             if views is None:
                 facts, arrays = self._train_own(level, progress)
             else:
@@ -51,13 +52,13 @@ class NextSteps:
                 if history.is_empty():
                     raise BadInputError("there are no views to learn from")
                 facts, arrays = model = models.train(as_views(history), 1, {}, progress)
-                write_model(self._model_path(FILE), model)
+                self._predictors.put(FILE, model)
         sessions = len(arrays["session_starts"]) - 1
         return Trained(len(arrays["items"]), sessions, len(arrays["counts"]), facts["learned_from"], withheld)
 
     def predict_next(self, sessions: Sequence[Sequence[str]], options: NextOptions) -> list[list[Answer]]:
         check_top(options.top)
-        source = options.source or (FILE if self._model_path(FILE).exists() else "items")
+        source = options.source or (FILE if self._predictors.exists(FILE) else "items")
         pseudonym = ""
         if options.subscriber:
             pseudonym = self._sources.pseudonyms.of(options.subscriber)
@@ -67,9 +68,14 @@ class NextSteps:
         predictor = self._predictor(source)
         if not options.source and not len(predictor.names):
             raise NotFoundError("there is nothing to predict from: run `aislemap next train FILE`, or label some logs")
-        return predictor.predict(sessions, options.top, options.method, pseudonym)
+        sessions = [list(map(str, many(session, "a session"))) for session in many(sessions, "sessions")]
+        self._choices.check_steps(source, predictor, [*chain.from_iterable(sessions), *options.only.exclude])
+        allowed = self._choices.allowed(source, predictor, options.only)
+        return predictor.predict(sessions, options.top, options.method, pseudonym, allowed, options.only.exclude)
 
-    def common_paths(self, level: Level = "categories", length: int = 2, top: int = 20) -> list[CommonPath]:
+    def common_paths(
+        self, level: Level = USUAL_PATHS.level, length: int = USUAL_PATHS.length, top: int = USUAL_PATHS.top
+    ) -> list[CommonPath]:
         import polars as pl
 
         check_top(top)
@@ -91,7 +97,7 @@ class NextSteps:
         rows = paths.collect().iter_rows()
         return [CommonPath(tuple(predictor.names[item] for item in row[:length]), *row[length:]) for row in rows]
 
-    def evaluate_next(self, options: NextOptions, views: pl.DataFrame | None = None) -> list[Score]:
+    def evaluate_next(self, options: NextOptions, views: Table | None = None) -> list[Score]:
         from recommender_svc.history import as_views
 
         check_top(options.top)
@@ -102,7 +108,7 @@ class NextSteps:
         return models.evaluate(self._own_views(options.source or "items"), self._sources.crowd, options.top)
 
     def _views_of(self, pseudonym: str) -> list[Answer]:
-        predictor = self._predictors.get(self._model_path(FILE))
+        predictor = self._predictors.get(FILE)
         if predictor is None:
             return []
         items = predictor.arrays["items"][predictor.arrays["users"] == predictor.pseudonyms.number_of(pseudonym)]
@@ -110,17 +116,14 @@ class NextSteps:
 
     def _purge_models(self, before: datetime | None) -> int:
         """Models of the events are deleted, and train again from what the purge left."""
-        with self._sources.changing(_PART):
-            for path in (*map(self._model_path, get_args(Level)), *self._sources.folder(_PART).glob(".*.tmp")):
-                path.unlink(missing_ok=True)
+        with self._predictors.changing():
+            for level in get_args(Level):
+                self._predictors.remove(level)
             self._cleared.clear()
             return self._forget_in_file(before)
 
-    def _model_path(self, source: str) -> Path:
-        return self._sources.folder(_PART) / f"{source}.model"
-
     def _predictor(self, source: str) -> Predictor:
-        predictor = self._predictors.get(self._model_path(source))
+        predictor = self._predictors.get(source)
         if not (predictor and self._may_answer(source, predictor)):
             return self._renewed(source)
         # A model that only lacks the latest views goes on answering the other callers while one of them trains it.
@@ -132,13 +135,13 @@ class NextSteps:
         return predictor
 
     def _renewed(self, source: str) -> Predictor:
-        with self._sources.changing(_PART):
-            predictor = self._predictors.get(self._model_path(source))
+        with self._predictors.changing():
+            predictor = self._predictors.get(source)
             if source == FILE:
                 self._forget_in_file(None)
             elif not predictor or self._is_behind(source, predictor) or not self._may_answer(source, predictor):
                 self._train_own(cast(Level, source), unwatched)
-            predictor = self._predictors.get(self._model_path(source))
+            predictor = self._predictors.get(source)
         if predictor is None:
             raise NotFoundError("no file has been trained on: run `aislemap next train FILE`")
         return predictor
@@ -146,7 +149,7 @@ class NextSteps:
     def _is_behind(self, source: str, predictor: Predictor) -> bool:
         sources, facts = self._sources, predictor.facts
         return source != FILE and (
-            sources.events.changed_since(facts["commit"])
+            sources.events.revision() != facts["events"]
             or (time.time() > facts["rests_until"] and facts["profiles"] != sources.profiles.revision())
         )
 
@@ -155,8 +158,7 @@ class NextSteps:
         sources = self._sources
         if source != FILE and predictor.facts["rules"] != sources.sensitivity.fingerprint:
             return False
-        version = sources.consent_version()
-        if version != str(None) and self._cleared.get(source) != (predictor, version):
+        if len(predictor.pseudonyms) and self._cleared.get(source) != (predictor, version := sources.ledger.version()):
             if len(self._suppressed_users(predictor)):
                 return False
             self._cleared[source] = predictor, version
@@ -170,16 +172,15 @@ class NextSteps:
 
     def _forget_in_file(self, before: datetime | None) -> int:
         """Trains again without the views that must go, since the blend learned from them too."""
-        path = self._model_path(FILE)
-        if (predictor := self._predictors.get(path)) is None:
+        if (predictor := self._predictors.get(FILE)) is None:
             return 0
         gone = np.isin(predictor.arrays["users"], self._suppressed_users(predictor))
         if before:
             gone |= predictor.arrays["stored_at"] < before.timestamp()
         if gone.all():
-            path.unlink()
+            self._predictors.remove(FILE)
         elif gone.any():
-            write_model(path, models.train(Views.unpacked(predictor.arrays).only(~gone), 1, {}))
+            self._predictors.put(FILE, models.train(Views.unpacked(predictor.arrays).only(~gone), 1, {}))
         return int(gone.sum())
 
     def _own_views(self, level: Level) -> Views:
@@ -190,11 +191,12 @@ class NextSteps:
     def _train_own(self, level: Level, progress: Progress) -> Model:
         sources, started = self._sources, time.time()
         stamps = {
-            "commit": sources.last_commit(),
+            "events": sources.events.revision(),
+            "catalogued": [] if level == "categories" else sources.catalogued_stores(),
             "profiles": sources.profiles.revision(),
             "rules": sources.sensitivity.fingerprint,
         }
         model = models.train(self._own_views(level), sources.crowd, stamps, progress)
         model.facts["rests_until"] = started + _REST * (time.time() - started)
-        write_model(self._model_path(level), model)
+        self._predictors.put(level, model)
         return model

@@ -75,7 +75,6 @@ def count_transitions(views: Views, crowd: int) -> dict[str, Array]:
         "follows_two": table(pair(items[third - 2], items[third - 1], size), third, views.weights[third]),
         "soon": table(items[near - gaps], near, gaps**-0.5),
         "before": table(items[near], near - gaps, gaps**-0.5),
-        "popular": table(np.zeros_like(items), everywhere, np.ones(len(items))),
         "own": table(pair(users[own], items[own - 1], size), own, views.weights[own], shared=False),
         "habits": table(users[known], known, views.weights[known], shared=False),
     }

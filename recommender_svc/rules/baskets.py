@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aislemap.formats.baskets import items_of
 from recommender_svc.ragged import Array, Numbering, distinct, sorted_set
 
 _CODE_BYTES = 8
@@ -37,10 +38,12 @@ def from_entries(names: Sequence[str], baskets: Array, items: Array) -> Baskets:
 
 def from_lines(lines: Sequence[str]) -> Baskets:
     """A line with no item is no basket."""
-    if (baskets := _from_short_codes("\n".join(["", *lines, " " * _CODE_BYTES]))) is not None:
+    text = "\n".join(["", *lines, " " * _CODE_BYTES])
+    has_tabs = "\n\t" in text
+    if not has_tabs and (baskets := _from_short_codes(text)) is not None:
         return baskets
     numbering = Numbering()
-    items, lengths = numbering.of(filter(None, map(str.split, lines)))
+    items, lengths = numbering.of(filter(None, map(items_of if has_tabs else str.split, lines)))
     return from_entries(list(numbering.numbers), np.arange(len(lengths)).repeat(lengths), items)
 
 

@@ -1,7 +1,7 @@
 """The search index: each document's terms, and each term's documents with their BM25 weights worked out."""
 
 from collections.abc import Collection, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from aislemap.formats import text
 from recommender_svc.model_files import Model, Texts
+from recommender_svc.offers import Offers
 from recommender_svc.ragged import Array, Numbering, offsets, row_starts, run_heads, stable_order, take_rows
 
 K1, B = 1.5, 0.75
@@ -27,7 +28,7 @@ class Documents(NamedTuple):
 class Index:
     def __init__(self, model: Model) -> None:
         arrays = model.arrays
-        self.facts = model.facts
+        self.facts, self._model = model.facts, model
         self.ids, self.titles, self.terms = Texts(arrays, "ids"), Texts(arrays, "titles"), Texts(arrays, "terms")
         self.labels, self.label_of = Texts(arrays, "labels"), arrays["label_of"]
         self.document_starts, self.document_terms = arrays["document_starts"], arrays["document_terms"]
@@ -38,6 +39,15 @@ class Index:
         self.best_impacts = arrays["best_impacts"]
         self.size = len(self.ids)
         self.term_number = lru_cache(maxsize=1 << 16)(self.terms.number_of)
+
+    @cached_property
+    def offers(self) -> Offers:
+        """Of the catalogue's index, whose documents are in their order."""
+        return Offers(self._model)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {document: number for number, document in enumerate(self.ids.all())}
 
     def postings_of(self, term: int) -> slice:
         return slice(*self.term_starts[term : term + 2].tolist())

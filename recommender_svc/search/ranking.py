@@ -89,7 +89,7 @@ class Interests:
 
 class Searcher:
     def __init__(self, index: Index) -> None:
-        self.index = index
+        self.index, self.facts = index, index.facts
         # Scores add up in arrays that are all zero between queries; clearing a million each time would cost the most.
         self._totals, self._centroid = np.zeros(index.size, np.float32), np.zeros(len(index.terms), np.float32)
         self._lock = threading.Lock()
@@ -101,24 +101,28 @@ class Searcher:
         method: SearchMethod,
         labels: Mapping[str, float] | None = None,
         phrases: Mapping[str, float] | None = None,
+        allowed: Array | None = None,
     ) -> list[list[Answer]]:
-        """`labels` and `phrases` are a subscriber's interests, with their weights."""
+        """`labels` and `phrases` are a subscriber's interests, with their weights. `allowed` marks documents."""
         interests = Interests(self.index, labels or {}, phrases or {}) if labels or phrases else None
-        return [self._answers(query, top, method, interests) for query in queries]
+        return [self._answers(query, top, method, interests, allowed) for query in queries]
 
-    def _answers(self, asked: str, top: int, method: SearchMethod, interests: Interests | None) -> list[Answer]:
+    def _answers(
+        self, asked: str, top: int, method: SearchMethod, interests: Interests | None, allowed: Array | None
+    ) -> list[Answer]:
         if not (query := known_terms(self.index, asked)):
             return []
         pool = max(top, POOL) if interests or method == "feedback" else top
         if method == "vsm":
             documents, scores = cosines(self.index, query)
-            ranking = Ranking(documents[scores > VSM_CUT], scores[scores > VSM_CUT])
+            kept = (scores > VSM_CUT) & (True if allowed is None else allowed[documents])
+            ranking = Ranking(documents[kept], scores[kept])
         else:
             with self._lock:
-                ranking = self._bm25(query, pool)
+                ranking = self._bm25(query, pool, allowed)
         ranking = ranking.best(pool)
         places = {document: place for place, document in enumerate(ranking.documents[:top].tolist())}
-        if method == "feedback":
+        if method == "feedback" and len(ranking.documents):
             with self._lock:
                 ranking = self._with_feedback(ranking)
         liked = {}
@@ -138,7 +142,7 @@ class Searcher:
             answers.append(Answer(self.index.ids[document], score, why, self.index.titles[document]))
         return answers
 
-    def _bm25(self, query: Mapping[int, int], top: int) -> Ranking:
+    def _bm25(self, query: Mapping[int, int], top: int, allowed: Array | None) -> Ranking:
         """Exact scores of a set that holds the best. Terms go by the most that they can add, as in MaxScore."""
         index, totals = self.index, self._totals
         bounds = sorted(((count * index.best_impacts.item(term), term) for term, count in query.items()), reverse=True)
@@ -148,6 +152,9 @@ class Searcher:
                 ahead = max(0.0, ahead - bound)
                 postings = index.postings_of(term)
                 documents, impacts = index.postings[postings], index.impacts[postings]
+                if allowed is not None:
+                    kept = allowed[documents]
+                    documents, impacts = documents[kept], impacts[kept]
                 if query[term] > 1:
                     impacts = impacts * query[term]
                 if len(documents) >= _PRUNED_FROM:

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 import msgspec
+import numpy as np
 
 from aislemap.errors import BadInputError, NotFoundError
-from aislemap.ports.recommender import CATALOG, FILE, PAGES, Answer, Score, SearchMethod, SearchOptions, Stored
+from aislemap.formats.arguments import Table, as_table, as_tables, many
+from aislemap.ports.recommender import (
+    CATALOG,
+    FILE,
+    PAGES,
+    Answer,
+    ItemFilter,
+    Score,
+    SearchMethod,
+    SearchOptions,
+    Stored,
+)
 from recommender_svc.measures import set_scores
-from recommender_svc.model_files import Opened, checked_name, read_model, write_model
+from recommender_svc.model_files import Model
+from recommender_svc.models import Models
+from recommender_svc.offers import Offers, lies_under, needs_offers
+from recommender_svc.ragged import Array
 from recommender_svc.search.index import Index, IndexBuilder
 from recommender_svc.search.ranking import Searcher
 from recommender_svc.sources import Sources, check_top
@@ -20,22 +34,20 @@ from recommender_svc.sources import Sources, check_top
 if TYPE_CHECKING:
     import polars as pl
 
-_PART = "search"
-
 
 class Search:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._searchers = Opened(lambda path: Searcher(Index(read_model(path))))
+        self._searchers = Models(sources.settings, "search", lambda model: Searcher(Index(model)))
 
-    def index(self, documents: Iterable[pl.DataFrame], name: str = FILE, replace: bool = False) -> Stored:
+    def index(self, documents: Table | Iterable[pl.DataFrame], name: str = FILE, replace: bool = False) -> Stored:
         from recommender_svc.search.documents import from_table
 
-        path = self._users_path(name)
-        with self._sources.changing(_PART):
-            old = Index(read_model(path)) if path.exists() and not replace else None
+        _check_users_own(name)
+        with self._searchers.changing():
+            old = self._searcher(name).index if self._searchers.exists(name) and not replace else None
             builder, given, withheld, rows = IndexBuilder(old), set[str](), set[str](), 0
-            for batch in documents:
+            for batch in as_tables(documents, "documents"):
                 harmless = from_table(self._sources.harmless(batch))
                 builder.add(harmless)
                 if len(harmless.ids) < batch.height:
@@ -45,27 +57,30 @@ class Search:
             if not rows:
                 raise BadInputError("there are no documents to index")
             model = builder.finish({}, without=(withheld := withheld - given))
-            write_model(path, model)
+            self._searchers.put(name, model)
         total, removed = Index(model).size, len(withheld.intersection(old.ids.all())) if old and withheld else 0
         added = total + removed - (old.size if old else 0)
         return Stored(total, added, len(given) - added, removed, len(withheld))
 
     def unindex(self, ids: Sequence[str], name: str = FILE) -> Stored:
-        path = self._users_path(name)
-        with self._sources.changing(_PART):
+        _check_users_own(name)
+        with self._searchers.changing():
             old = self._searcher(name).index
-            write_model(path, model := IndexBuilder(old).finish({}, without=ids))
+            self._searchers.put(name, model := IndexBuilder(old).finish({}, without=many(ids, "ids")))
         return Stored(total := Index(model).size, removed=old.size - total)
 
     def search(self, queries: Sequence[str], options: SearchOptions) -> list[list[Answer]]:
         check_top(options.top)
-        searcher = self._searcher(options.index or (FILE if self._path(FILE).exists() else CATALOG))
+        name = options.index or (FILE if self._searchers.exists(FILE) else CATALOG)
+        searcher = self._searcher(name)
+        allowed = self._allowed(name, searcher.index, options.only)
         profile = self._sources.profile(options.subscriber) if options.subscriber else None
         interests = {interest.label: interest.weight for interest in profile.interests} if profile else {}
         words = {feature.value: feature.weight for feature in profile.features} if profile else {}
-        return searcher.search(queries, options.top, options.method, interests, words)
+        return searcher.search(many(queries, "queries"), options.top, options.method, interests, words, allowed)
 
-    def evaluate_search(self, queries: pl.DataFrame, judgements: pl.DataFrame, options: SearchOptions) -> list[Score]:
+    def evaluate_search(self, queries: Table, judgements: Table, options: SearchOptions) -> list[Score]:
+        queries, judgements = as_table(queries, "queries"), as_table(judgements, "judgements")
         if not ({"id", "text"} <= set(queries.columns) and {"query", "doc"} <= set(judgements.columns)):
             raise BadInputError("queries need the columns id and text, and judgements query, doc and optionally rel")
         right: defaultdict[str, dict[str, float]] = defaultdict(dict)
@@ -88,46 +103,59 @@ class Search:
         return scores
 
     def _purge_pages(self) -> None:
-        with self._sources.changing(_PART):
-            for path in (self._path(PAGES), *self._sources.folder(_PART).glob(".*.tmp")):
-                path.unlink(missing_ok=True)
-
-    def _path(self, name: str) -> Path:
-        return self._sources.folder(_PART) / f"{checked_name(name)}.model"
-
-    def _users_path(self, name: str) -> Path:
-        if name in (CATALOG, PAGES):
-            raise BadInputError(f"the index {name} follows aislemap's own data: choose another name")
-        return self._path(name)
+        with self._searchers.changing():
+            self._searchers.remove(PAGES)
 
     def _searcher(self, name: str) -> Searcher:
-        if name in (CATALOG, PAGES):
-            self._refresh(name)
-        searcher = self._searchers.get(self._path(name))
-        if searcher is None:
+        if name == PAGES:
+            return self._searchers.following(name, self._pages_stamp, self._index_pages)
+        if name == CATALOG:
+            searcher = self._searchers.following(name, self._sources.catalog.stamp, self._index_catalog)
+            if not searcher.index.size:
+                raise NotFoundError(
+                    "there is nothing to search: run `aislemap search index FILE` or `catalog import FILE`"
+                )
+            return searcher
+        if (found := self._searchers.get(name)) is None:
             raise NotFoundError(f"there is no index named {name!r}: make it with `aislemap search index FILE`")
-        if name == CATALOG and not searcher.index.size:
-            raise NotFoundError("there is nothing to search: run `aislemap search index FILE` or `catalog import FILE`")
-        return searcher
+        return found
 
-    def _refresh(self, name: str) -> None:
-        sources, path = self._sources, self._path(name)
+    def _allowed(self, name: str, index: Index, only: ItemFilter) -> Array | None:
+        """For each document, or None if all are."""
+        if name == CATALOG:
+            self._sources.catalog.check_keys([key for key in only.exclude if index.ids.number_of(key) < 0])
+            return None if only == ItemFilter() and index.offers.is_all_in_stock else index.offers.allowed(only)
+        if needs_offers(msgspec.structs.replace(only, categories=())):
+            raise BadInputError("only the catalogue's items have a store and a price")
+        if only == ItemFilter():
+            return None
+        allowed = np.ones(index.size, bool)
+        if only.categories:
+            allowed = lies_under(index.labels.all(), only.categories)[index.label_of]
+        allowed[[index.numbers[document] for document in only.exclude if document in index.numbers]] = False
+        return allowed
 
-        def stale_for() -> str:
-            """The sources' stamp, if the index lacks it."""
-            stamp = sources.catalog_stamp()
-            if name == PAGES:
-                stamp += f" {sources.last_commit()} {sources.profiles.revision()} {sources.consent_version()}"
-            searcher = self._searchers.get(path)
-            return "" if searcher and searcher.index.facts["stamp"] == stamp else stamp
+    def _pages_stamp(self) -> str:
+        sources = self._sources
+        stamps = sources.events.revision(), sources.profiles.revision(), sources.ledger.version()
+        return f"{stamps} {sources.sensitivity.fingerprint}"
 
-        if not stale_for():
-            return
-        from recommender_svc.search.documents import of_catalog, of_pages
+    def _index_pages(self, _: Searcher | None) -> Model:
+        from recommender_svc.search.documents import of_pages
 
-        with sources.changing(_PART):
-            if stamp := stale_for():
-                builder = IndexBuilder()
-                for documents in (of_catalog if name == CATALOG else of_pages)(sources):
-                    builder.add(documents)
-                write_model(path, builder.finish({"stamp": stamp}))
+        builder = IndexBuilder()
+        builder.add(of_pages(self._sources))
+        return builder.finish({})
+
+    def _index_catalog(self, _: Searcher | None) -> Model:
+        from recommender_svc.search.documents import of_catalog
+
+        builder, items = IndexBuilder(), self._sources.catalog.items()
+        for documents in of_catalog(items):
+            builder.add(documents)
+        return Model({}, {**builder.finish({}).arrays, **Offers.packed(items)})
+
+
+def _check_users_own(name: str) -> None:
+    if name in (CATALOG, PAGES):
+        raise BadInputError(f"the index {name} follows aislemap's own data: choose another name")

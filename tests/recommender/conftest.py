@@ -34,7 +34,7 @@ class Shop:
         table = pl.DataFrame(items, ["item_id", "category", "title", "brand", "price"], orient="row")
         import_items(self.settings, [table.with_columns(store=pl.lit("shop"))])
 
-    def browse(self, sessions, kind="view"):
+    def browse(self, sessions, kind="view", order=None):
         """Each session is a subscriber and their items, a minute apart."""
         rows = []
         for subscriber, items in sessions:
@@ -43,7 +43,11 @@ class Shop:
                 rows.append((self.pseudonyms.of(subscriber), self._clock + timedelta(minutes=minute), item))
         views = pl.DataFrame(rows, ["subscriber", "start", "item_id"], orient="row")
         views = views.hstack(open_labeler(self.settings).look_up("shop", views["item_id"])).with_columns(
-            end="start", store=pl.lit("shop"), kind=pl.lit(kind), labelled_at=datetime.now(UTC)
+            end="start",
+            store=pl.lit("shop"),
+            kind=pl.lit(kind),
+            order_id=pl.lit(order, pl.String),
+            labelled_at=datetime.now(UTC),
         )
         EventLog(self.settings).append(views)
 

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from aislemap.errors import BadInputError, NotFoundError
 from aislemap.ports.recommender import NextOptions
 from aislemap.privacy.pseudonyms import Pseudonyms
-from recommender_svc.history import as_views, table_history
+from recommender_svc.history import as_views
 from recommender_svc.nextstep import blend
 from recommender_svc.nextstep.model import Predictor, train
+from recommender_svc.table_history import table_history
 from tests.conftest import AISLEMAP
 
 PSEUDONYMS = Pseudonyms(bytes(32))

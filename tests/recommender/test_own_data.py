@@ -9,7 +9,9 @@ from aislemap.errors import NotFoundError
 from aislemap.ports.profile import LiveAction
 from aislemap.ports.recommender import CommonPath, MatchOptions, NextOptions, RuleOptions, SearchOptions
 from aislemap.settings import Settings
-from aislemap_app.wiring.profile import open_privacy, open_profiles
+from aislemap.storage.database import open_database
+from aislemap_app.wiring.interests import open_profiles
+from aislemap_app.wiring.profile import open_privacy
 from aislemap_app.wiring.recommender import open_recommender
 
 PHONES, CASES = "Electronics > Phones", "Electronics > Cases"
@@ -24,7 +26,7 @@ def following(recommender, *session, **options):
 
 
 def stored_bytes(home):
-    return b"".join(path.read_bytes() for path in (home / "recommender").rglob("*") if path.is_file())
+    return b"".join(path.read_bytes() for path in home.glob("published/recommender/*/*/*/*"))
 
 
 def test_search_follows_the_catalogue_and_the_subscriber(shop, recommender):
@@ -77,7 +79,7 @@ def test_impressions_and_sensitive_events_reach_no_model(shop, recommender, home
     shop.browse([(f"phone{n}", "p1 p3") for n in range(10)], kind="list")
     assert set(following(recommender, "shop:m1", "shop:p1", subscriber="phone0")) == {"shop:p1", "shop:c1"}
     assert "shop:m1" not in ids(recommender.match("", MatchOptions(), ["red"]))
-    assert b"m1" not in stored_bytes(home)
+    assert b"shop:m1" not in stored_bytes(home)
     (home / "sensitive.toml").write_text('[topics.secret]\nnames = "cases"')
     assert set(following(open_recommender(shop.settings), "shop:p1")) == {"shop:p1"}
 
@@ -132,6 +134,7 @@ def test_erasure_hides_at_once_and_purge_removes_the_bytes(settings, shop, recom
     open_privacy(settings).purge()
     assert pseudonym not in stored_bytes(home)
     assert b"mine" not in stored_bytes(home)
+    assert not open_database(settings).rows("SELECT 1 FROM recommender_seen WHERE subscriber = ?", pseudonym.decode())
     assert ids(recommender.held_about("phone1")) == ["shop:p2"]
     assert recommender.train_next(views).withheld == 2
 

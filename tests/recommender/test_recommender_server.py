@@ -58,7 +58,7 @@ def test_the_client_answers_as_the_embedded_recommender_does(shop, recommender, 
         client.search([], SearchOptions(top=0))
     with pytest.raises(LimitError, match="--min-count"):
         client.itemsets(RuleOptions(1), [" ".join(map(str, range(50)))])
-    with pytest.raises(BadInputError, match="session and item"):
+    with pytest.raises(BadInputError, match="lacks the column item"):
         client.train_next(documents)
     assert client.purge(datetime(2100, 1, 1, tzinfo=UTC)) == 21
     assert "tea0" not in str(server.log)

@@ -40,7 +40,7 @@ def test_itemsets_are_those_of_counting_every_subset(words_a_pair, lines, min_co
     assert [one.count for one in best] == sorted(expected.values(), reverse=True)[:5]
 
 
-@given(st.lists(st.text("01ab-茶 \t\r", max_size=30), max_size=8))
+@given(st.lists(st.text("01ab-茶 \t\r", max_size=30).map(lambda line: line.lstrip("\t")), max_size=8))
 def test_items_of_any_length_and_script_are_read_alike(lines):
     baskets, expected = from_lines(lines), [set(line.split()) for line in lines if line.split()]
     held = [{baskets.names[item] for item in baskets.items[baskets.baskets == n]} for n in range(baskets.size)]
@@ -115,7 +115,14 @@ def test_an_item_may_hold_a_comma(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "empty"), (b"a,b\nb,c\n", "commas"), (b"a, b\nb, a\n", "commas"), (b"\xff\xfea\0", "utf-8")],
+    [
+        (b"", "empty"),
+        (b"a,b\nb,c\n", "commas"),
+        (b"a, b\nb, a\n", "commas"),
+        (b"a\0", "utf-8"),
+        (b"whole milk,bread\nbread,tea\n", "commas"),
+        (b"T1\ta b\nT2\ta c\nT3\tb c", "own ID"),
+    ],
 )
 def test_the_command_names_what_is_wrong_with_a_file(cli, tmp_path, content, cause):
     (path := tmp_path / "baskets").write_bytes(content)

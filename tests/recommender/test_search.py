@@ -126,8 +126,9 @@ def test_faults_are_named_and_lose_nothing(recommender, home):
         with pytest.raises(BadInputError, match="name"):
             recommender.index(documents(a="red"), name)
     assert found(recommender, "red") == ["a"]
-    path = home / "recommender/search/file.model"
-    path.with_name("cut.model").write_bytes(path.read_bytes()[:-40])
+    recommender.index(documents(a="red"), "cut")
+    [path] = home.glob("published/recommender/search/cut/*/model")
+    path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(StateError, match="damaged"):
         found(recommender, "red", index="cut")
 

@@ -46,7 +46,7 @@ def _import_here(
     def guess(examples: Iterable[pl.DataFrame], titles: pl.Series) -> pl.Series:
         from labeler_svc.inference import inferred_labels
 
-        return inferred_labels(examples, titles, lambda texts: taxonomy.embed_titles(texts))
+        return inferred_labels(examples, titles, taxonomy.embed_titles)
 
     labeler, taxonomy = embedded_labeler(settings), open_taxonomy(settings)
     ports = Ports(

@@ -4,27 +4,30 @@ import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import cast, get_args
 
 import click
 import msgspec
 
 from aislemap.errors import BadInputError, LimitError
-from aislemap.ports.recommender import Level, NextMethod, NextOptions, NextSource
+from aislemap.formats.table_options import TableOptions
+from aislemap.ports.recommender import USUAL_PATHS, ItemFilter, Level, NextMethod, NextOptions, NextSource
 from aislemap_app.frontends.cli.output import print_table, progress_bar, say
 from aislemap_app.frontends.cli.recommending import (
     FILE_PATH,
     choice_option,
-    encoding_option,
+    filter_options,
     print_scores,
+    read_views,
     recommender,
     subscriber_option,
     top_option,
 )
+from aislemap_app.frontends.cli.table_options import table_options
 
 _MAX_LINE_BYTES = 16 << 20
 _SESSION = msgspec.json.Decoder(list[str | int])
-_level = choice_option("--of", Level, "Without FILE: what to learn from the events.")
+_level = choice_option("--of", Level, "Without FILE: what to learn from the events.", "items")
 
 
 @click.group()
@@ -35,17 +38,16 @@ def command() -> None:
 @command.command()
 @click.argument("file", type=FILE_PATH, required=False)
 @_level
-@encoding_option
-def train(file: Path | None, of: Level, encoding: str) -> None:
+@click.option("--if-any", is_flag=True, help="Succeed even if the events hold no views yet, as for a daily job.")
+@table_options
+def train(file: Path | None, of: Level, if_any: bool, table: TableOptions) -> None:
     """Learn from FILE, or from the events.
 
     FILE is a table with session and item, and optionally user, time, dwell (seconds), save, print and favourite.
     """
-    from aislemap.formats.tables import read_table
-
     with progress_bar("Learning", "steps") as progress:
-        trained = recommender().train_next(read_table(file, ["item"], encoding) if file else None, of, progress)
-    if not trained.views:
+        trained = recommender().train_next(read_views(file, table), of, progress)
+    if not (trained.views or if_any):
         raise BadInputError("the events hold no views to learn from: give a FILE, or label some logs")
     blend = f"learned from {trained.learned_from:,} steps" if trained.learned_from else "fixed, for want of steps"
     say(f"{trained.views:,} views of {trained.items:,} items in {trained.sessions:,} sessions; the blend is {blend}.")
@@ -55,7 +57,9 @@ def train(file: Path | None, of: Level, encoding: str) -> None:
 
 @command.command()
 @top_option
-@choice_option("--method", NextMethod, "The learned blend, one of its parts, or the paper's method.")
+@choice_option(
+    "--method", NextMethod, "The learned blend, one of its parts, or the paper's method.", NextOptions().method
+)
 @click.option(
     "--of",
     type=click.Choice(get_args(NextSource)),
@@ -63,9 +67,12 @@ def train(file: Path | None, of: Level, encoding: str) -> None:
 )
 @subscriber_option
 @click.option("--explain", is_flag=True, help="Give objects with id, score and why, not bare items.")
-def predict(top: int, method: NextMethod, of: NextSource | None, subscriber: str, explain: bool) -> None:
+@filter_options
+def predict(
+    top: int, method: NextMethod, of: NextSource | None, subscriber: str, explain: bool, only: ItemFilter
+) -> None:
     """For each JSON array of items on standard input, print a JSON array of the likeliest next ones."""
-    service, options = recommender(), NextOptions(of, top, method, subscriber)
+    service, options = recommender(), NextOptions(of, top, method, subscriber, only)
     for sessions in _arriving_sessions():
         found = service.predict_next(sessions, options)
         rows = found if explain else [[answer.id for answer in answers] for answers in found]
@@ -74,9 +81,9 @@ def predict(top: int, method: NextMethod, of: NextSource | None, subscriber: str
 
 
 @command.command()
-@choice_option("--of", Literal["categories", "items", "pages"], "What the steps are.")
-@click.option("--length", default=2, show_default=True, help="Steps in a path.")
-@click.option("--top", default=20, show_default=True, help="How many paths to give.")
+@choice_option("--of", Level, "What the steps are.", USUAL_PATHS.level)
+@click.option("--length", default=USUAL_PATHS.length, show_default=True, help="Steps in a path.")
+@click.option("--top", default=USUAL_PATHS.top, show_default=True, help="How many paths to give.")
 def paths(of: Level, length: int, top: int) -> None:
     """List the commonest paths in the events that 10 subscribers or more took."""
     found = recommender().common_paths(of, length, top)
@@ -88,13 +95,10 @@ def paths(of: Level, length: int, top: int) -> None:
 @click.argument("file", type=FILE_PATH, required=False)
 @_level
 @top_option
-@encoding_option
-def evaluate(file: Path | None, of: Level, top: int, encoding: str) -> None:
+@table_options
+def evaluate(file: Path | None, of: Level, top: int, table: TableOptions) -> None:
     """Train on the earlier four fifths of FILE or of the events, and score every method on the rest."""
-    from aislemap.formats.tables import read_table
-
-    views = read_table(file, ["item"], encoding) if file else None
-    print_scores(recommender().evaluate_next(NextOptions(of, top), views))
+    print_scores(recommender().evaluate_next(NextOptions(of, top), read_views(file, table)))
 
 
 def _arriving_sessions() -> Iterator[list[list[str]]]:
