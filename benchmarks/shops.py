@@ -1,6 +1,6 @@
 """A shop's own data: labelling by link beside labelling by rule on the same views, and importing events. Each time is
 the best of three runs into a copy of the same home. The import's peer only reads and joins the table, with no consent
-check, pseudonyms or duplicates.
+check, pseudonyms or duplicates, so it is a floor and gets no ratio.
 """
 
 import json
@@ -86,7 +86,7 @@ def imports(home: Path, views: pl.DataFrame, scratch: Path) -> Iterator[Figure]:
     ours = _best_of_three(
         home, lambda copy: aislemap(copy, "events", "import", path, "--store", asked.store, "--consent", ALL)
     )
-    yield beside(f"{what}, CLI", ours, {"DuckDB": timed(partial(duckdb.sql, query), 3)})
+    yield beside(f"{what}, CLI", ours, {"DuckDB": timed(partial(duckdb.sql, query), 3)})._replace(ratio=None)
     with (
         served(shutil.copytree(home, scratch / f"served-{rows.height}"), scratch) as server,
         Client(server.endpoint) as client,
