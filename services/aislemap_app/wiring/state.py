@@ -23,6 +23,7 @@ from aislemap.storage.hbase import HBaseSettings
 from aislemap.storage.locks import Locks
 from aislemap_app.wiring.labeler import embedded_labeler
 from aislemap_app.workflows.transfer import Copied, Stores, transfer
+from extractor_svc.rules import EmbeddedStoreRules, read_store
 
 SCHEMA_MODULES = (
     "aislemap.storage.locks",
@@ -43,6 +44,8 @@ SCHEMA_MODULES = (
     "profile_svc.audience_schema",
     "profile_svc.category_tags",
     "labeler_svc.first_release",
+    "recommender_svc.seen",
+    "recommender_svc.first_release",
 )
 _KEY = "pseudonym.key"
 _OWN_FILES = (_KEY, "sensitive.toml", "stores/*.toml", "crawler/stores/*.toml")
@@ -86,7 +89,11 @@ def move(settings: Settings, home: Path, old_root: str, replace: bool) -> Copied
     source = Settings(home, {"AISLEMAP_DATA_ROOT": old_root})
     if database_url(source) == database_url(settings):
         raise BadInputError("name the new stores first, in AISLEMAP_DATABASE_URL and AISLEMAP_DATA_ROOT")
-    return _take_over(source, settings, replace, [_KEY])
+    copied = _take_over(source, settings, replace, [_KEY])
+    with _scratch_home(settings, _stores_of(settings)) as replica:  # which has no rule files
+        for path in sorted(home.glob("stores/*.toml")):
+            EmbeddedStoreRules(replica).put(read_store(path))
+    return copied
 
 
 def _take_over(source: Settings, target: Settings, replace: bool, own_files: list[str]) -> Copied:
