@@ -1,21 +1,18 @@
 """Turns text into words and terms. Each library loads when the first text needs it."""
 
 import re
-import sys
 import threading
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 from aislemap.settings import read_toml
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 """The Chinese characters, for use inside a regex class."""
 
-JIEBA_WORD_COUNT = 60_101_967  # the sum of the counts in jieba's dictionary; a test keeps it true
-_MAX_HAN_RUN = 200  # jieba's guess at unknown words takes quadratic time in a run with no punctuation
+_MAX_HAN_RUN = 200  # a run with no punctuation is cut in pieces, which bounds the work on each
 _MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e4e"  # accents and vowel signs, which \w leaves out
 
 
@@ -40,7 +37,7 @@ def words(text: str, for_search: bool = False) -> list[str]:
         return _pattern(f"[\\w{_MARKS}]+").findall(text.replace("_", " "))
     found: list[str] = []
     for chinese, other in _pattern(f"([{HAN}]{{1,{_MAX_HAN_RUN}}})|([^\\W_{HAN}]+)").findall(text):
-        found += _segmenter().cut(chinese, for_search) if chinese else [other]
+        found += _segmented(chinese, for_search) if chinese else [other]
     return found
 
 
@@ -104,49 +101,8 @@ def _simplifier() -> Callable[[str], str]:
     return convert
 
 
-class _Segmenter:
-    """jieba, given the words of its dictionary as their first characters turn up.
+def _segmented(chinese: str, for_search: bool) -> list[str]:
+    """By jieba's Rust port, which cuts alike and loads its dictionary in an eighth of the time."""
+    import rjieba
 
-    Left to itself it takes a second to load them all, through a cache in the shared temporary folder.
-    """
-
-    def __init__(self) -> None:
-        jieba = _import_jieba()
-        self._tokenizer = jieba.Tokenizer()
-        self._tokenizer.total, self._tokenizer.initialized = JIEBA_WORD_COUNT, True
-        self._lock = threading.Lock()
-        self._unread: dict[str, str] = {}
-        dictionary = Path(jieba.__file__).with_name(jieba.DEFAULT_DICT_NAME).read_text(encoding="utf-8")
-        for run in re.finditer(r"(.).*+\n?(?:\1.*+\n?)*+", dictionary):
-            self._unread[run[1]] = self._unread.get(run[1], "") + run[0]
-
-    def cut(self, chinese: str, for_search: bool) -> list[str]:
-        with self._lock:
-            for character in self._unread.keys() & set(chinese):
-                self._learn(self._unread.pop(character))
-        return list((self._tokenizer.cut_for_search if for_search else self._tokenizer.cut)(chinese))
-
-    def _learn(self, entries: str) -> None:
-        counts, fields = self._tokenizer.FREQ, entries.split()
-        for word, count in zip(fields[::3], fields[1::3], strict=True):
-            counts[word] = int(count)
-            while (word := word[:-1]) and word not in counts:
-                counts[word] = 0  # jieba marks each start of a word so
-
-
-@cache
-def _segmenter() -> _Segmenter:
-    return _Segmenter()
-
-
-def _import_jieba() -> Any:
-    """jieba does without pkg_resources if it is absent, and importing that is slow and warns."""
-    hidden = "pkg_resources" not in sys.modules
-    if hidden:
-        sys.modules["pkg_resources"] = None  # type: ignore[assignment]
-    try:
-        import jieba
-    finally:
-        if hidden:
-            sys.modules.pop("pkg_resources", None)
-    return jieba
+    return list((rjieba.cut_for_search if for_search else rjieba.cut)(chinese, True))

@@ -38,6 +38,9 @@ class Index:
         self.impacts, self.posting_counts = arrays["impacts"], arrays["posting_counts"]
         self.best_impacts = arrays["best_impacts"]
         self.size = len(self.ids)
+        # Each document's terms in their order, which an index of the first release does not know.
+        self.sequence = arrays.get("sequence", np.zeros(0, np.int32))
+        self.sequence_starts = arrays["sequence_starts"] if "sequence" in arrays else np.zeros(self.size + 1, np.int64)
         self.term_number = lru_cache(maxsize=1 << 16)(self.terms.number_of)
 
     @cached_property
@@ -51,6 +54,10 @@ class Index:
 
     def postings_of(self, term: int) -> slice:
         return slice(*self.term_starts[term : term + 2].tolist())
+
+
+def bm25_idf(documents: int, holding: Any) -> Any:
+    return np.log1p((documents - holding + 0.5) / (holding + 0.5))
 
 
 def vsm_idf(documents: int, holding: Any) -> Any:
@@ -68,7 +75,9 @@ class IndexBuilder:
         self._label_of = [np.zeros(0, np.int64)]
         # Documents, terms, counts and counts in the title: an entry for each term of each document.
         self._entries = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.uint16), np.zeros(0, np.uint16))]
+        self._sequences = [(np.zeros(0, np.int32), np.zeros(0, np.int64))]  # terms in order, and each document's count
         if old:
+            self._sequences.append((old.sequence, np.diff(old.sequence_starts)))
             self._ids, self._titles = old.ids.all(), old.titles.all()
             self._terms.of([old.terms.all()])
             self._labels.of([old.labels.all()])
@@ -77,7 +86,10 @@ class IndexBuilder:
             self._entries.append((documents, old.document_terms, old.counts, old.title_counts))
 
     def add(self, documents: Documents) -> None:
-        keys = np.sort(np.concatenate([self._keys(documents.titles) << 1 | 1, self._keys(documents.texts) << 1]))
+        keys = np.concatenate([self._keys(documents.titles) << 1 | 1, self._keys(documents.texts) << 1])
+        in_order = keys[np.argsort(keys >> 32, kind="stable")] >> 1 & 0x7FFFFFFF
+        self._sequences.append((in_order.astype(np.int32), np.bincount(keys >> 32, minlength=len(documents.ids))))
+        keys.sort()
         heads = np.flatnonzero(run_heads(keys >> 1))
         counts, title_counts = np.diff(heads, append=len(keys)), np.add.reduceat(keys & 1, heads)
         numbers, terms = (keys[heads] >> 32) + len(self._ids), keys[heads] >> 1 & 0x7FFFFFFF
@@ -121,6 +133,8 @@ class IndexBuilder:
             "labels": self._labels.numbers,
         }
         arrays = _weighted(documents, renumbered[terms], counts, title_counts, len(last), len(used))
+        sequence, lengths = map(np.concatenate, zip(*self._sequences, strict=True))
+        arrays |= {"sequence": renumbered[sequence[kept.repeat(lengths)]], "sequence_starts": offsets(lengths[kept])}
         for name, texts in lists.items():
             arrays |= Texts.packed(name, texts)
         return Model(facts, {**arrays, "label_of": np.concatenate(self._label_of)[kept].astype(np.int32)})
@@ -133,7 +147,7 @@ def _weighted(
     frequencies = counts + np.float32(TITLE_WEIGHT - 1) * title_counts
     lengths = np.bincount(documents, frequencies, size)
     damping = (K1 * (1 - B + B * lengths * size / max(lengths.sum(), 1))).astype(np.float32)
-    idf = np.log1p((size - holding + 0.5) / (holding + 0.5)).astype(np.float32)[terms]
+    idf = bm25_idf(size, holding).astype(np.float32)[terms]
     impacts = idf * frequencies / (frequencies + damping[documents])
     unit_weights = idf * (1 + np.log(frequencies))
     unit_weights /= np.sqrt(np.bincount(documents, unit_weights**2, size)).astype(np.float32)[documents]

@@ -1,4 +1,4 @@
-"""The three ways to rank documents: the published vector-space model, BM25, and BM25 with feedback."""
+"""The three ways to rank documents: the published vector-space model, BM25, and BM25 with nearness and feedback."""
 
 import threading
 from collections import Counter
@@ -13,12 +13,13 @@ from aislemap.formats.categories import join_path, split_path
 from aislemap.ports.recommender import Answer, SearchMethod
 from recommender_svc.ragged import Array, find, take_rows
 from recommender_svc.search.index import Index, vsm_idf
+from recommender_svc.search.nearness import nearness
 
 MAX_QUERY_CHARACTERS = 100_000
 VSM_CUT = 0.2
 POOL = 100  # the documents that feedback and interests may reorder
-FEEDBACK_DOCUMENTS = 5
-FEEDBACK_FALL = 0.1  # a document's say in the feedback falls by e for each such share of the best score that it lacks
+FEEDBACK_DOCUMENTS, FEEDBACK_WEIGHT = 10, 0.5
+FEEDBACK_FALL = 0.15  # a document's say in the feedback falls by e for each such share of the best score that it lacks
 INTEREST_BOOST = 0.5
 _SOUGHT_PARTS, _LONGER_WORDS = 8, 50
 _PRUNED_FROM = 2000  # a shorter posting list is read sooner than it is avoided
@@ -121,6 +122,9 @@ class Searcher:
             with self._lock:
                 ranking = self._bm25(query, pool, allowed)
         ranking = ranking.best(pool)
+        if method == "feedback":
+            near = nearness(self.index, ranking.documents, text.terms(asked, for_search=True))
+            ranking = Ranking(ranking.documents, ranking.scores + near).best(pool)
         places = {document: place for place, document in enumerate(ranking.documents[:top].tolist())}
         if method == "feedback" and len(ranking.documents):
             with self._lock:
@@ -190,7 +194,7 @@ class Searcher:
         return documents[places], impacts[places]
 
     def _with_feedback(self, ranking: Ranking) -> Ranking:
-        """Adds each document's likeness to the few best, as Rocchio's method does; each part is at most 1."""
+        """Adds each document's likeness to the few best, as Rocchio's method does."""
         index, centroid = self.index, self._centroid
         scores = ranking.scores / ranking.scores[0]
         rows, entries = take_rows(index.document_starts, ranking.documents)
@@ -201,7 +205,7 @@ class Searcher:
             likeness = np.bincount(rows, weights * centroid[terms])
         finally:
             centroid[terms[leading]] = 0
-        return Ranking(ranking.documents, scores + likeness / likeness.max())
+        return Ranking(ranking.documents, scores + FEEDBACK_WEIGHT * likeness / likeness.max())
 
     def _matches(self, documents: Array, asked: str, query: Mapping[int, int]) -> list[list[str]]:
         """The query's words that each document holds."""

@@ -17,10 +17,6 @@ def stock_jieba():
     return tokenizer
 
 
-def test_the_word_count_is_that_of_jiebas_dictionary(stock_jieba):
-    assert stock_jieba.total == text.JIEBA_WORD_COUNT
-
-
 @given(st.text("手机通讯配件家用电器大平板视洗衣中华人民共和国的食品饮料保健杭研", min_size=1, max_size=30))
 def test_chinese_is_cut_as_stock_jieba_cuts_it(stock_jieba, chinese):
     assert text.words(chinese) == stock_jieba.lcut(chinese)

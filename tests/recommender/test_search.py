@@ -84,6 +84,14 @@ def test_an_updated_index_is_like_a_fresh_one(first, then):
     assert scores(built(then, built(first))) == pytest.approx(scores(built(first | then)))
 
 
+def test_neighbouring_words_of_the_query_count_more_where_they_stand_close(recommender):
+    recommender.index(documents(apart="red one two three wine", reversed="one two three wine red", gone="red wine"))
+    recommender.index(documents(together="one two three red wine"))
+    recommender.unindex(["gone"])
+    assert found(recommender, "red wine") == ["together", "reversed", "apart"]
+    assert found(recommender, "red wine", method="bm25") == ["apart", "reversed", "together"]
+
+
 def test_feedback_lifts_what_resembles_the_best(recommender):
     recommender.index(
         documents(best="jaguar cat jungle prey", car="jaguar engine wheel road", like="jaguar jungle prey hunt")
