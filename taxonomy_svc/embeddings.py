@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Sequence
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +18,13 @@ from taxonomy_svc.options import pinned
 CACHE_FORMAT = 1
 _MODEL_FILES = ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling/config.json"]
 _CHUNK = 5_000  # names between saves, so that a stopped run keeps its work
+_LOADING = threading.Lock()
 
 
 class Embeddings:
     def __init__(self, model: str, cache: Path) -> None:
         """`model` is a folder, or NAME or NAME@REVISION on the Hugging Face hub."""
         self._model, self._cache = model, cache
-        self._encoder: Encoder | None = None
-        self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str], progress: Progress = unwatched) -> Floats:
         """A unit vector for each text."""
@@ -66,9 +66,14 @@ class Embeddings:
         return f"{weights.absolute()}@{weights.stat().st_mtime_ns}" if weights.is_file() else pinned(self._model)
 
     def encoder(self) -> Encoder:
-        with self._lock:
-            self._encoder = self._encoder or Encoder(model_folder(self._model))
-            return self._encoder
+        with _LOADING:
+            return _loaded(self._model, self._identity())
+
+
+@lru_cache(maxsize=2)
+def _loaded(model: str, identity: str) -> Encoder:
+    """A process holds each model once, however many parts of it use one."""
+    return Encoder(model_folder(model))
 
 
 def model_folder(model: str) -> Path:
@@ -89,5 +94,5 @@ def model_folder(model: str) -> Path:
         cause = str(error).strip().partition("\n")[0]
         raise UnavailableError(
             f"matching these paths needs the model {model}, which could not be fetched from the hub; copy it to a "
-            f"folder and name that as `model` under [taxonomy]. {cause}"
+            f"folder and name that as `model` or `second_model` under [taxonomy]. {cause}"
         ) from error

@@ -1,7 +1,10 @@
 """Runs a sentence-transformers model of the BERT family in NumPy, so that no deep-learning runtime is installed."""
 
+import os
+import threading
 import zlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,6 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
+from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer, Truncation
 
 from aislemap.errors import BadInputError
@@ -20,6 +24,8 @@ Floats = NDArray[np.float32]
 
 MAX_TOKENS = 64
 _BATCH_TOKENS = 768
+_THREADS = min(os.cpu_count() or 1, 8)
+_ALL_CORES = threading.Lock()  # the limit on BLAS is the whole process's
 _WORD_TABLE = "embeddings.word_embeddings.weight"
 _POOLING_FLAGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
 
@@ -83,16 +89,20 @@ class Encoder:
         encodings = self._tokenizer.encode_batch(list(texts), padding=None, truncation=Truncation(MAX_TOKENS))
         tokens = [encoding.ids for encoding in encodings]
         vectors = np.empty((len(texts), self._config.hidden_size), np.float32)
-        done = 0
         # Texts of one length need no padding and no attention mask.
+        batches: list[list[int]] = []
         by_length = sorted(range(len(texts)), key=lambda row: len(tokens[row]))
         for length, group in groupby(by_length, key=lambda row: len(tokens[row])):
             rows, step = list(group), _BATCH_TOKENS // length
-            for start in range(0, len(rows), step):
-                batch = rows[start : start + step]
-                vectors[batch] = self._forward(np.array([tokens[row] for row in batch])).mean(axis=1)
-                done += len(batch)
-                progress(done, len(texts))
+            batches += [rows[start : start + step] for start in range(0, len(rows), step)]
+        # A batch a core: BLAS's own threads would stand idle through all that is not a product.
+        with _ALL_CORES, threadpool_limits(1, "blas"), ThreadPoolExecutor(_THREADS) as pool:
+            done = 0
+            for batch, states in zip(
+                batches, pool.map(self._forward, ([tokens[row] for row in batch] for batch in batches)), strict=True
+            ):
+                vectors[batch] = states.mean(axis=1)
+                progress(done := done + len(batch), len(texts))
         vectors = unit(vectors)
         # The model sees all unknown characters as one token, which would make such words equal.
         unknown = {self._tokenizer.token_to_id(token) for token in ("<unk>", "[UNK]")}
@@ -101,9 +111,9 @@ class Encoder:
                 vectors[row] += arbitrary_vector(text, vectors.shape[1]) * min(1, 2 * count / max(len(ids) - 2, 1))
         return unit(vectors)
 
-    def _forward(self, tokens: NDArray[np.int64]) -> Floats:
+    def _forward(self, batch: list[list[int]]) -> Floats:
         """The last states of the tokens that are pooled."""
-        count, length = tokens.shape
+        count, length = (tokens := np.array(batch)).shape
         first = 0 if self._config.model_type == "bert" else self._config.pad_token_id + 1
         distinct, inverse = np.unique(tokens.ravel(), return_inverse=True)
         rows = np.concatenate([self._word_table[token : token + 1] for token in distinct.tolist()]).astype(np.float32)

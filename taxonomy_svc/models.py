@@ -11,12 +11,13 @@ from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import Candidate, Evidence, Explanation, Method
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc.embeddings import Embeddings
+from taxonomy_svc.encoder import Floats
 from taxonomy_svc.matching.matcher import Matching
-from taxonomy_svc.matching.network import shipped_networks
+from taxonomy_svc.matching.network import shipped
 from taxonomy_svc.matching.trees import Embed
 from taxonomy_svc.names import Levels
 from taxonomy_svc.options import TaxonomySettings
-from taxonomy_svc.verdicts import Option, Titles
+from taxonomy_svc.verdicts import Option, Titles, answers
 
 if TYPE_CHECKING:
     from taxonomy_svc.wmd import WmdIndex
@@ -25,6 +26,8 @@ _RUNNERS_UP = 4
 _SHOWN_EVIDENCE = {
     "name_meaning": "names mean alike",
     "name_spelling": "names are spelt alike",
+    "name_gloss": "a dictionary gives the names the same sense",
+    "source_is_a_kind_of_target": "the glossary has it as a kind of the label",
     "path_meaning": "paths mean alike",
     "path_spelling": "paths are spelt alike",
     "source_word_movement": "words move little",
@@ -40,7 +43,15 @@ _SHOWN_EVIDENCE = {
 class Models:
     def __init__(self, options: TaxonomySettings, folder: Path) -> None:
         self._options = options
-        self.embeddings = Embeddings(options.model, Path(options.cache or folder / "vectors.sqlite").expanduser())
+        cache = Path(options.cache or folder / "vectors.sqlite").expanduser()
+        self._embeddings = {model: Embeddings(model, cache) for model in options.models}
+        self.embeddings = self._embeddings[options.model]
+
+    def embeds(self, progress: Progress = unwatched) -> list[Embed]:
+        return [partial(self._embeddings[model].embed, progress=progress) for model in self._options.models]
+
+    def embed_by_both(self, texts: Sequence[str]) -> Floats:
+        return np.hstack([embed(texts) for embed in self.embeds()])
 
     def options(
         self, source: Titles, target: Titles, progress: Progress = unwatched, top: int = 8, method: Method = "blend"
@@ -75,9 +86,8 @@ class Models:
         """`family` is the path with its relatives in its store. With no `label`, the best one is explained."""
         matching = self._matching(family, labels, 1, unwatched) if method == "blend" else None
         top = _RUNNERS_UP + 1
-        ranked = (
-            matching.options([path], top) if matching else self.options({path: ()}, labels, top=top, method=method)
-        )[path]
+        found = matching.options([path], top) if matching else self.options({path: ()}, labels, top=top, method=method)
+        ranked = answers(found[path])
         label = label or ranked[0].target
         values = matching.evidence_for(path, label) if matching else {}
         flow = self._index([label], unwatched).flow(path, 0)
@@ -95,8 +105,7 @@ class Models:
         )
 
     def _matching(self, source: Titles, target: Titles, top: int, progress: Progress) -> Matching:
-        embed = partial(self.embeddings.embed, progress=progress)
-        return Matching(source, target, embed, top, progress).run(shipped_networks())
+        return Matching(source, target, self.embeds(progress), top, progress).run(shipped()[0])
 
     def _index(self, targets: Sequence[Levels], progress: Progress) -> "WmdIndex":
         from taxonomy_svc.wmd import WmdIndex
@@ -114,4 +123,4 @@ class Models:
 
 def _by_distance(target: Levels, distance: float) -> Option:
     score = 1 / (1 + distance)
-    return Option(target, score, score, 0.0)
+    return Option(target, score, score, 0.0, score, score)

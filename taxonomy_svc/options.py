@@ -21,8 +21,14 @@ def pinned(model: str) -> str:
 
 
 class TaxonomySettings(Section, frozen=True):
-    model: str = DEFAULT_MODEL  # a name on the Hugging Face hub, or a folder
+    model: str = DEFAULT_MODEL  # NAME or NAME@REVISION on the Hugging Face hub, or a folder
+    second_model: str = ""  # the matcher's other opinion; unset, it is the default one only beside the default `model`
     method: Method = "blend"
     vectors: str = ""  # a word2vec file for the method wmd, in place of the model's word vectors
     epsilon: Annotated[float, msgspec.Meta(ge=0)] = 0.35  # the method wmd adds a path that is farther than this
     cache: str = ""  # the file that keeps name vectors, in place of one in the home
+
+    @property
+    def models(self) -> tuple[str, str]:
+        """Whoever names a model of their own may have no network, so nothing else is then fetched."""
+        return self.model, self.second_model or (DEFAULT_SECOND_MODEL if self.model == DEFAULT_MODEL else self.model)

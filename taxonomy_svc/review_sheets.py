@@ -7,11 +7,13 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.spreadsheets import as_text_cells, from_text_cells
-from aislemap.formats.tables import ROW, read_table
+from aislemap.formats.table_options import AS_IS, TableOptions
+from aislemap.formats.tables import ROW, Columns, read_table
 from aislemap.ports.taxonomy import Correction, Mapping
 from aislemap.storage import filesystem
 
 _FIELDS = ("store", "category", "items", "confidence", "decision", "label_id", "label", "suggestion")
+_COLUMNS = Columns(("store", "category"), aliases=dict.fromkeys((*_FIELDS[2:], "correction", "exported"), ()))
 
 
 def review_sheet(mappings: Sequence[Mapping]) -> pl.DataFrame:
@@ -39,10 +41,12 @@ def write_sheet(sheet: pl.DataFrame, path: Path) -> None:
             as_text_cells(sheet).write_csv(file, separator="," if suffix == ".csv" else "\t", include_bom=True)
 
 
-def read_corrections(path: Path, encoding: str = "utf-8") -> list[Correction]:
-    sheet = from_text_cells(read_table(path, ("store", "category"), encoding))
+def read_corrections(path: Path, options: TableOptions = AS_IS) -> list[Correction]:
+    sheet = from_text_cells(read_table(path, _COLUMNS, options))
     if not {"correction", "label", "label_id"}.intersection(sheet.columns):
-        raise BadInputError(f"{path} needs one of the columns correction, label and label_id")
+        raise BadInputError(
+            f"{path} needs the column correction, label or label_id: say which, as in --column label=HEADER"
+        )
     corrections = []
     for row in sheet.iter_rows(named=True):
         if (label := _chosen(row)) is not None:

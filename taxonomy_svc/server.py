@@ -74,6 +74,10 @@ class TaxonomyServer(TaxonomyServiceServicer):
             ]
         )
 
+    def EmbedTitles(self, request: pb.EmbedTitlesRequest, context: Context) -> pb.EmbedTitlesResponse:
+        _check_count(request.titles, MAX_TEXTS)
+        return pb.EmbedTitlesResponse(vectors=self._taxonomy.embed_titles(request.titles).astype("<f2").tobytes())
+
     def MapPaths(self, request_iterator: Iterator[pb.MapPathsRequest], context: Context) -> pb.MapPathsResponse:
         parts = _whole(request_iterator)
         sources = [path for part in parts for path in part.sources]

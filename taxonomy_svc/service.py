@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, NotFoundError, StateError
+from aislemap.formats.arguments import many
 from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import (
     CONFIDENT,
@@ -30,11 +31,11 @@ from aislemap.ports.taxonomy import (
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc import review, revising
 from taxonomy_svc.archive import Archive
-from taxonomy_svc.merge import MAX_TITLES, Merger, label_titles
+from taxonomy_svc.merge import Merger
 from taxonomy_svc.names import Levels, levels_of, path_key, plain, text_levels
 from taxonomy_svc.options import TaxonomySettings
-from taxonomy_svc.standard import Assignment, StandardTree
-from taxonomy_svc.verdicts import Option, Titles
+from taxonomy_svc.standard import MAX_TITLES, Assignment, StandardTree
+from taxonomy_svc.verdicts import Option, Titles, answers
 
 if TYPE_CHECKING:
     from taxonomy_svc.encoder import Floats
@@ -46,7 +47,7 @@ MAX_TOP = 100
 class Neighbours(NamedTuple):
     """What the taxonomy needs of the rest of aislemap."""
 
-    is_sensitive: Callable[[str], bool]
+    are_sensitive: Callable[[list[str]], list[bool]]
     relabel: Callable[[list[PathLabel]], int]  # items and stored events; counts the items
     traffic: review.Traffic
 
@@ -74,8 +75,8 @@ class EmbeddedTaxonomy:
 
     def place(self, texts: Sequence[str]) -> list[Placement]:
         tree = self._standard()
-        paths = list(map(text_levels, texts))
-        ranked = self._ranked(paths, label_titles(tree), 1, "blend", unwatched)
+        paths = list(map(text_levels, many(texts, "texts")))
+        ranked = self._ranked(paths, tree.titles(), 1, "blend", unwatched)
         chosen = ((tree.label(tree.find(ranked[path][0].target) or ""), ranked[path][0].chance) for path in paths)
         return [Placement(label.label_id, label.label, chance, tree.state.version) for label, chance in chosen]
 
@@ -89,8 +90,9 @@ class EmbeddedTaxonomy:
     ) -> list[PathMatch]:
         if not 1 <= top <= MAX_TOP:
             raise BadInputError(f"ask for 1 to {MAX_TOP} targets a path, not {top}")
+        sources, targets = many(sources, "sources"), many(targets, "targets")
         spelt = {levels_of(target): target for target in reversed(targets)}
-        onto = {levels_of(target): () for target in targets} or label_titles(self._standard())
+        onto = {levels_of(target): () for target in targets} or self._standard().titles()
         paths = [levels_of(source) for source in sources]
         ranked = self._ranked(paths, onto, top, method, progress)
         return [
@@ -109,10 +111,10 @@ class EmbeddedTaxonomy:
         if (known := next(filter(None, holders), None)) is None:
             if store:
                 raise NotFoundError(f"the store {store!r} has no category {category!r}")
-            return self._models.explain(levels, {levels: ()}, label_titles(tree), None, method)
+            return self._models.explain(levels, {levels: ()}, tree.titles(), None, method)
         path, stored = known.levels, tree.stores[known.store].values()
         family = {each.levels: each.titles for each in stored if each.levels[:-1] in (path, path[:-1])}
-        labels = label_titles(tree)
+        labels = tree.titles()
         if known.decision == "added":  # its runners-up are what it was not merged into
             labels = {
                 label: titles for label, titles in labels.items() if label != tree.levels(known.label_id)
@@ -131,6 +133,9 @@ class EmbeddedTaxonomy:
     def embed_names(self, names: Sequence[str]) -> "Floats":
         """The same for category names, through the matcher's cache."""
         return self._models.embeddings.embed(list(map(plain, names)))
+
+    def embed_titles(self, titles: Sequence[str]) -> "Floats":
+        return self._models.embed_by_both(many(titles, "titles"))
 
     def mappings(self, doubtful: bool = False, store: str = "", limit: int = 0) -> list[Mapping]:
         query = MappingQuery(store=store, status="doubtful" if doubtful else "any", limit=limit)
@@ -181,10 +186,11 @@ class EmbeddedTaxonomy:
         twins = {path: path if path in onto else keyed[key] for path in paths if (key := path_key(path)) in keyed}
         ranked: dict[Levels, list[Option]] = {}
         if paths and (min(top, len(onto)) > 1 or not twins.keys() >= set(paths)):
-            ranked = self._models.options(dict.fromkeys(paths, ()), onto, progress, top, method)
+            found = self._models.options(dict.fromkeys(paths, ()), onto, progress, top, method)
+            ranked = {path: answers(options) for path, options in found.items()}
         for path, twin in twins.items():
             others = (option for option in ranked.get(path, ()) if option.target != twin)
-            ranked[path] = [Option(twin, 1.0, 1.0, 0.0), *others]
+            ranked[path] = [Option(twin, 1.0, 1.0, 0.0, 1.0, 1.0), *others]
         return {path: options[:top] for path, options in ranked.items()}
 
     def _extend(
@@ -228,7 +234,7 @@ class EmbeddedTaxonomy:
 
     def _merger(self, tree: StandardTree, method: Method | None = None) -> Merger:
         method = method or tree.state.method or self._options.method
-        return Merger(tree, lambda: self._models, self._neighbours.is_sensitive, method)
+        return Merger(tree, lambda: self._models, self._neighbours.are_sensitive, method)
 
     @cached_property
     def _models(self) -> "Models":

@@ -10,6 +10,7 @@ from aislemap.ports.taxonomy import SITES_STORE, Decision, Label, Method
 from taxonomy_svc.names import Levels, path_key
 
 MAX_CHILDREN = 10**ID_DIGITS - 1
+MAX_TITLES = 20
 
 
 class Node(msgspec.Struct, array_like=True):
@@ -69,6 +70,14 @@ class StandardTree:
 
     def live(self) -> dict[str, Levels]:
         return {label_id: node.levels for label_id, node in sorted(self.state.nodes.items()) if not node.retired}
+
+    def titles(self) -> dict[Levels, list[str]]:
+        """Each label, with the titles of some of its items."""
+        titles: dict[Levels, list[str]] = {levels: [] for levels in self.live().values()}
+        for assignment in self.state.assignments:
+            known = titles[self.levels(assignment.label_id)]
+            known += assignment.titles[: MAX_TITLES - len(known)]
+        return titles
 
     def has_only_sites(self) -> bool:
         """Whether the labels are only web sites' categories, which no store's tree should be bent to."""

@@ -1,9 +1,11 @@
 """The typed client of the taxonomy service. It meets ports.taxonomy.TaxonomyService."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from aislemap.formats.arguments import many
 from aislemap.ports.taxonomy import (
     Correction,
     Explanation,
@@ -26,6 +28,10 @@ from aislemap.rpc.status import from_failure
 from aislemap.settings import Settings
 from aislemap.v1 import taxonomy_pb2 as pb
 from aislemap.v1.taxonomy_pb2_grpc import TaxonomyServiceStub
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 _BATCH = 1_000
 
@@ -53,8 +59,16 @@ class TaxonomyClient(ServiceClient[TaxonomyServiceStub]):
         parts = self._stub.ListLabels(pb.ListLabelsRequest())
         return [label for part in parts for label in from_messages(part.labels, Label)]
 
+    def embed_titles(self, titles: Sequence[str]) -> "NDArray[np.float32]":
+        import numpy as np
+
+        titles = many(titles, "titles")
+        requests = (pb.EmbedTitlesRequest(titles=titles[at : at + _BATCH]) for at in range(0, len(titles), _BATCH))
+        vectors = b"".join(self._stub.EmbedTitles(request).vectors for request in requests)
+        return np.frombuffer(vectors, "<f2").reshape(len(titles), -1 if titles else 0).astype(np.float32)
+
     def place(self, texts: Sequence[str]) -> list[Placement]:
-        placements = []
+        placements, texts = [], many(texts, "texts")
         for start in range(0, len(texts), _BATCH):
             for outcome in self._stub.PlaceTexts(pb.PlaceTextsRequest(texts=texts[start : start + _BATCH])).outcomes:
                 if outcome.HasField("failure"):
@@ -71,8 +85,8 @@ class TaxonomyClient(ServiceClient[TaxonomyServiceStub]):
         progress: Progress = unwatched,
     ) -> list[PathMatch]:
         requests = [to_message({"top": top, "method": method}, pb.MapPathsRequest)]
-        requests += [pb.MapPathsRequest(sources=part) for part in batches(sources, len)]
-        requests += [pb.MapPathsRequest(targets=part) for part in batches(targets, len)]
+        requests += [pb.MapPathsRequest(sources=part) for part in batches(many(sources, "sources"), len)]
+        requests += [pb.MapPathsRequest(targets=part) for part in batches(many(targets, "targets"), len)]
         return from_messages(self._run_job(self._stub.MapPaths, requests, pb.MappedPaths, progress).matches, PathMatch)
 
     def explain(self, category: str, store: str = "") -> Explanation:

@@ -1,11 +1,15 @@
 """What others may ask of the taxonomy."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import msgspec
 
 from aislemap.progress import Progress, unwatched
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Method = Literal["blend", "wmd"]
 """The default matcher, or Word Mover's Distance as published."""
@@ -47,7 +51,7 @@ class PathLabel(msgspec.Struct, frozen=True):
 
 class Candidate(msgspec.Struct, frozen=True):
     target: str
-    score: float  # the chance that it is the right target; with the method wmd, 1 / (1 + distance)
+    score: float  # a cautious chance that it is the right target; with the method wmd, 1 / (1 + distance)
 
 
 class PathMatch(msgspec.Struct, frozen=True):
@@ -161,6 +165,9 @@ class Taxonomy(Protocol):
 
     def labels(self) -> list[Label]:
         """Every node of the standard tree, inner ones too, by ID."""
+
+    def embed_titles(self, titles: Sequence[str]) -> "NDArray[np.float32]":
+        """Each title as both models' unit vectors, side by side. They are cached, so send nothing personal."""
 
 
 class TaxonomyService(Taxonomy, Protocol):

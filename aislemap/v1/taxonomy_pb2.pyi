@@ -525,6 +525,52 @@ class TextPlacement(_message.Message):
 Global___TextPlacement: _TypeAlias = TextPlacement  # noqa: Y015
 
 @_typing.final
+class EmbedTitlesRequest(_message.Message):
+    """Asks for the vectors of titles."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TITLES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def titles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At most 1,000."""
+
+    def __init__(
+        self,
+        *,
+        titles: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["titles", b"titles"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EmbedTitlesRequest: _TypeAlias = EmbedTitlesRequest  # noqa: Y015
+
+@_typing.final
+class EmbedTitlesResponse(_message.Message):
+    """The vectors of titles."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VECTORS_FIELD_NUMBER: _builtins.int
+    vectors: _builtins.bytes
+    """For each title in order, the two models' unit vectors, as little-endian 16-bit floats."""
+    def __init__(
+        self,
+        *,
+        vectors: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["vectors", b"vectors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EmbedTitlesResponse: _TypeAlias = EmbedTitlesResponse  # noqa: Y015
+
+@_typing.final
 class MapPathsRequest(_message.Message):
     """Some of the paths of two trees. The request ID and the options are read from the first message."""
 
@@ -659,7 +705,7 @@ class PathCandidate(_message.Message):
     target: _builtins.str
     """Its path."""
     score: _builtins.float
-    """The chance that it is right; with Word Mover's Distance, 1 / (1 + distance)."""
+    """A cautious chance that it is right; with Word Mover's Distance, 1 / (1 + distance)."""
     def __init__(
         self,
         *,

@@ -55,6 +55,11 @@ class TaxonomyServiceStub:
                 request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.PlaceTextsRequest.SerializeToString,
                 response_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.PlaceTextsResponse.FromString,
                 _registered_method=True)
+        self.EmbedTitles = channel.unary_unary(
+                '/aislemap.v1.TaxonomyService/EmbedTitles',
+                request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.EmbedTitlesRequest.SerializeToString,
+                response_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.EmbedTitlesResponse.FromString,
+                _registered_method=True)
         self.MapPaths = channel.stream_unary(
                 '/aislemap.v1.TaxonomyService/MapPaths',
                 request_serializer=aislemap_dot_v1_dot_taxonomy__pb2.MapPathsRequest.SerializeToString,
@@ -129,6 +134,13 @@ class TaxonomyServiceServicer:
 
     def PlaceTexts(self, request, context):
         """Gives the label nearest to each name, path or short text, with an outcome for each. It changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EmbedTitles(self, request, context):
+        """Gives the vectors of items' titles, by which the labeler infers a missing category. They are cached.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -219,6 +231,11 @@ def add_TaxonomyServiceServicer_to_server(servicer, server):
                     servicer.PlaceTexts,
                     request_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.PlaceTextsRequest.FromString,
                     response_serializer=aislemap_dot_v1_dot_taxonomy__pb2.PlaceTextsResponse.SerializeToString,
+            ),
+            'EmbedTitles': grpc.unary_unary_rpc_method_handler(
+                    servicer.EmbedTitles,
+                    request_deserializer=aislemap_dot_v1_dot_taxonomy__pb2.EmbedTitlesRequest.FromString,
+                    response_serializer=aislemap_dot_v1_dot_taxonomy__pb2.EmbedTitlesResponse.SerializeToString,
             ),
             'MapPaths': grpc.stream_unary_rpc_method_handler(
                     servicer.MapPaths,
@@ -375,6 +392,33 @@ class TaxonomyService:
             '/aislemap.v1.TaxonomyService/PlaceTexts',
             aislemap_dot_v1_dot_taxonomy__pb2.PlaceTextsRequest.SerializeToString,
             aislemap_dot_v1_dot_taxonomy__pb2.PlaceTextsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EmbedTitles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aislemap.v1.TaxonomyService/EmbedTitles',
+            aislemap_dot_v1_dot_taxonomy__pb2.EmbedTitlesRequest.SerializeToString,
+            aislemap_dot_v1_dot_taxonomy__pb2.EmbedTitlesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,6 +24,8 @@ class TaxonomyServiceStub:
     """Sends every label, by ID."""
     PlaceTexts: _grpc.UnaryUnaryMultiCallable[_taxonomy_pb2.PlaceTextsRequest, _taxonomy_pb2.PlaceTextsResponse]
     """Gives the label nearest to each name, path or short text, with an outcome for each. It changes nothing."""
+    EmbedTitles: _grpc.UnaryUnaryMultiCallable[_taxonomy_pb2.EmbedTitlesRequest, _taxonomy_pb2.EmbedTitlesResponse]
+    """Gives the vectors of items' titles, by which the labeler infers a missing category. They are cached."""
     MapPaths: _grpc.StreamUnaryMultiCallable[_taxonomy_pb2.MapPathsRequest, _taxonomy_pb2.MapPathsResponse]
     """Maps a whole tree onto another, or onto the standard tree. It is a job, whose result is MappedPaths."""
     ExplainPath: _grpc.UnaryUnaryMultiCallable[_taxonomy_pb2.ExplainPathRequest, _taxonomy_pb2.ExplainPathResponse]
@@ -77,6 +79,14 @@ class TaxonomyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _taxonomy_pb2.PlaceTextsResponse:
         """Gives the label nearest to each name, path or short text, with an outcome for each. It changes nothing."""
+
+    @_abc_1.abstractmethod
+    def EmbedTitles(
+        self,
+        request: _taxonomy_pb2.EmbedTitlesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _taxonomy_pb2.EmbedTitlesResponse:
+        """Gives the vectors of items' titles, by which the labeler infers a missing category. They are cached."""
 
     @_abc_1.abstractmethod
     def MapPaths(

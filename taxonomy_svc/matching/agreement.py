@@ -5,9 +5,11 @@ from scipy import sparse
 
 from taxonomy_svc.encoder import Floats
 from taxonomy_svc.matching.evidence import Columns, Pairs
-from taxonomy_svc.matching.trees import Ints, Shape, Sparse, TreePair
+from taxonomy_svc.matching.term_matrices import Sparse
+from taxonomy_svc.matching.trees import Ints, Shape, TreePair
 
 _NEGLIGIBLE = 0.004
+_BALANCING_STEPS = 15
 
 
 def within(shape: Shape) -> Sparse:
@@ -49,6 +51,7 @@ def agreement(trees: TreePair, pairs: Pairs, chance: Floats, same: Floats) -> Co
     # Where most of a tree has its like in the other, an odd name is more often a rewording than something new.
     matched = np.bincount(rows, same, source.size)
     sibling_matches = (family @ matched)[our_parent] * (our_parent >= 0) - matched[rows]
+    parents_match = cells(matches, our_parent, their_parent)
     descent = within(source).T.tocsr()
     branch = source.root[rows]
     their_family = target.ancestry([0.0, 1.0]).T @ np.minimum(claims, 1)
@@ -56,8 +59,15 @@ def agreement(trees: TreePair, pairs: Pairs, chance: Floats, same: Floats) -> Co
     return {
         "earlier_chance": chance,
         "earlier_odds": np.log(chance + 1e-4) / 5,
+        "balanced_chance": (balanced := _balanced(pairs, chance, target.size)),
+        "balanced_odds": np.log(balanced + 1e-4) / 5,
+        "tree_matched": np.full(len(rows), matched.sum() / (source.size + 5)),
+        "branch_matched": ((descent @ matched) / (descent.sum(axis=1) + 2))[branch],
+        "tree_agrees": np.full(len(rows), chance @ parents_match / (source.size + 5)),
+        "tree_is_sure": np.full(len(rows), chance @ chance / (source.size + 5)),
         "chance_within": cells(inside, rows, columns),
-        "parent_matches_parent": cells(matches, our_parent, their_parent),
+        "parent_matches_parent": parents_match,
+        "parents_odds": np.log(parents_match + 0.004) / 5,
         "parent_matches_target": cells(matches, our_parent, columns),
         "parent_matches_ancestor": cells(matches @ within(target).T, our_parent, their_parent),
         "parent_within_parent": cells(inside, our_parent, their_parent),
@@ -80,3 +90,14 @@ def agreement(trees: TreePair, pairs: Pairs, chance: Floats, same: Floats) -> Co
         / (their_siblings + 0.5),
         "target_children_claimed": their_family[columns] / (target.children[columns] + 0.5),
     }
+
+
+def _balanced(pairs: Pairs, chance: Floats, targets: int) -> Floats:
+    """The chances if each target could be the match of one source only, by Sinkhorn's scaling."""
+    unmatched = np.maximum(1 - np.add.reduceat(chance, pairs.starts), 0.02)
+    price, balanced = np.ones(targets), chance
+    for _ in range(_BALANCING_STEPS):
+        price = np.maximum(price * np.bincount(pairs.target, balanced, targets), 1)
+        offers = chance / price[pairs.target]
+        balanced = offers / (np.add.reduceat(offers, pairs.starts) + unmatched)[pairs.source]
+    return balanced.astype(np.float32)

@@ -1,12 +1,16 @@
 """The commands, embedded and against a real server."""
 
 import csv
+import json
+import time
 
 import polars as pl
 import pytest
 
 from aislemap.errors import BadInputError, NotFoundError
 from aislemap.ports.taxonomy import Correction, Mapping, StorePath
+from aislemap.storage.events import EventLog
+from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from taxonomy_svc.review_sheets import read_corrections, review_sheet, write_sheet
 
@@ -49,17 +53,26 @@ def test_from_import_to_review_and_export(cli, serve, tmp_path, remote):
     assert "no label has the ID" in run("override", "jd", "家电 > 大家电 > 电冰箱", "777", status=2).stderr
 
 
-def test_an_override_relabels_the_catalogue(cli, settings, tmp_path):
-    from aislemap_app.wiring.labeler import open_labeler
+@pytest.mark.parametrize("remote", [False, True])
+def test_an_override_and_its_undoing_reach_items_events_and_profiles(cli, serve, settings, tmp_path, remote):
+    items, log = tmp_path / "items.tsv", tmp_path / "access.log"
+    items.write_text(f"store\titem_id\tcategory\njd\t10001\t{FRIDGE}\njd\t10002\t{PHONE}\n", encoding="utf-8")
+    request = "10.0.0.1 TCP_MISS/200 900 GET http://item.jd.com/10001.html - HIER_DIRECT/192.0.2.1 text/html"
+    log.write_text(f"{time.time() - 60:.3f} 5 {request}\n")
+    cli("catalog", "import", items)
+    cli("label", log, "--layout", "squid", "--consent", "all")
+    taxonomy = open_taxonomy(serve("taxonomy", "labeler").settings if remote else settings)
 
-    (tmp_path / "items.tsv").write_text(
-        f"store\titem_id\tcategory\njd\t1\t{FRIDGE}\njd\t2\t{PHONE}\n", encoding="utf-8"
-    )
-    cli("catalog", "import", tmp_path / "items.tsv")
-    assert "1 items relabelled" in cli("taxonomy", "override", "jd", FRIDGE, PHONE).stderr
-    cli("catalog", "import", tmp_path / "items.tsv")
-    found = open_labeler(settings).look_up("jd", pl.Series(["1", "2"]))
-    assert found.select("label", "taxonomy_version").rows() == [(PHONE, 2), (PHONE, 1)]
+    def stored():
+        [item] = open_labeler(settings).look_up("jd", ["10001"])["label"]
+        [event] = EventLog(settings).scan().collect()["label"]
+        profile = cli("profile", "show", "10.0.0.1", "--json").stdout
+        return item, event, [path for path in (FRIDGE, PHONE) if path in str(json.loads(profile))]
+
+    revision = taxonomy.override([Correction("jd", FRIDGE, PHONE)])
+    assert (revision.relabelled_items, *stored()) == (1, PHONE, PHONE, [PHONE])
+    taxonomy.undo(revision.version)
+    assert stored() == (FRIDGE, FRIDGE, [FRIDGE])
 
 
 def test_the_client_agrees_with_the_embedded_service(serve, taxonomy):
@@ -73,6 +86,10 @@ def test_the_client_agrees_with_the_embedded_service(serve, taxonomy):
     assert client.mappings(limit=3) == taxonomy.mappings(limit=3)
     assert client.revisions() == taxonomy.revisions()
     assert client.place(["root 3"]) == taxonomy.place(["root 3"])
+    assert (client.embed_titles(["red kettle", "水壶"]) == taxonomy.embed_titles(["red kettle", "水壶"])).all()
+    for service in (client, taxonomy):
+        with pytest.raises(BadInputError, match="not one string"):
+            service.map_paths("root 3")
     with pytest.raises(BadInputError, match="has no name"):
         client.place(["root 3", " > "])
     with pytest.raises(BadInputError, match="1 to 100"):

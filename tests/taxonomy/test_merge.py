@@ -131,7 +131,7 @@ def test_english_falls_back_to_an_ancestor_and_knows_what_it_lacks(taxonomy):
     assert not matches[3].confident
     for match in matches:
         scores = [each.score for each in match.candidates]
-        assert len(scores) == 3 and scores == sorted(scores, reverse=True) and 0 <= sum(scores) <= 1.001
+        assert len(scores) == 3 and scores == sorted(scores, reverse=True) and 0 <= scores[-1] <= scores[0] <= 1
 
 
 def test_explain_and_place(taxonomy):

@@ -23,7 +23,7 @@ PHONE, RADIO, LAPTOP = "手机数码 > 手机通讯 > 手机", "手机数码 > �
 
 
 def opened(folder, relabel=len, traffic=dict):
-    neighbours = Neighbours(lambda _: False, relabel, traffic)
+    neighbours = Neighbours(lambda paths: [False] * len(paths), relabel, traffic)
     return EmbeddedTaxonomy(Archive(Settings(folder)), folder, TaxonomySettings(model="/no/model"), neighbours)
 
 

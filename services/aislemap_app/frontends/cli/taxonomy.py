@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from aislemap.errors import BadInputError, NotFoundError
+from aislemap.formats.table_options import AS_IS, TableOptions
 from aislemap.ports.taxonomy import Correction, Method, Rebuild, Revision, StorePath, TaxonomyService
 from aislemap.settings import Settings
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
+from aislemap_app.frontends.cli.table_options import table_options
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _METHODS = click.Choice(["blend", "wmd"])
-_encoding = click.option("--encoding", default="utf-8", help="The files' encoding, such as gbk.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 
 
@@ -20,8 +21,8 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the diff, and chan
 def command() -> None:
     """Build, map, explain and review category trees.
 
-    A tree file has a path a line (levels joined by >), Google's `id - path` lines, level columns, or the columns
-    id, parent_id and name.
+    A tree file has a path a line (levels joined by >), with or without an ID before it; or an outline; or the
+    columns level_1, level_2...; id, parent_id and name; or depth and name.
     """
 
 
@@ -30,10 +31,10 @@ def command() -> None:
 @click.option("--onto", "target", type=_FILE, help="The target tree. [default: the standard tree]")
 @click.option("--top", type=int, default=1, show_default=True, help="Targets for each path.")
 @click.option("--method", type=_METHODS, default="blend", show_default=True, help="wmd is the published method.")
-@_encoding
-def map_tree(source: Path, target: Path | None, top: int, method: Method, encoding: str) -> None:
+@table_options
+def map_tree(source: Path, target: Path | None, top: int, method: Method, table: TableOptions) -> None:
     """Map each path of one tree onto another. A score of 0.8 or more is confident."""
-    sources, targets = _paths(source, encoding), _paths(target, encoding) if target else []
+    sources, targets = _paths(source, table), _paths(target, table) if target else []
     with progress_bar("Matching") as progress:
         matches = _taxonomy().map_paths(sources, targets, top, method, progress)
     print_table(
@@ -52,10 +53,10 @@ def map_tree(source: Path, target: Path | None, top: int, method: Method, encodi
 @click.argument("files", type=_FILE, nargs=-1, required=True)
 @click.option("--store", help="The store whose tree this is. [default: each file's name]")
 @click.option("--base", default="", help="The store that an empty tree starts from. [default: the largest]")
-@_encoding
-def import_trees(files: Sequence[Path], store: str | None, base: str, encoding: str) -> None:
+@table_options
+def import_trees(files: Sequence[Path], store: str | None, base: str, table: TableOptions) -> None:
     """Merge stores' trees into the standard tree, and list each path's label."""
-    paths = [StorePath(store or file.name.split(".")[0], path) for file in files for path in _paths(file, encoding)]
+    paths = [StorePath(store or file.name.split(".")[0], path) for file in files for path in _paths(file, table)]
     taxonomy = _taxonomy()
     with progress_bar("Merging") as progress:
         labels = taxonomy.add_paths(paths, base, progress)
@@ -68,10 +69,10 @@ def import_trees(files: Sequence[Path], store: str | None, base: str, encoding: 
 @click.argument("file", type=_FILE)
 @click.option("--fixed", is_flag=True, help="Give each store path its nearest label, and add none.")
 @_dry_run
-@_encoding
-def adopt(file: Path, fixed: bool, dry_run: bool, encoding: str) -> None:
+@table_options
+def adopt(file: Path, fixed: bool, dry_run: bool, table: TableOptions) -> None:
     """Take a tree, such as Google's or IAB's, as the standard, and map the stores onto it."""
-    _rebuild(Rebuild(standard=tuple(_paths(file, encoding)), fixed=fixed, dry_run=dry_run))
+    _rebuild(Rebuild(standard=tuple(_paths(file, table)), fixed=fixed, dry_run=dry_run))
 
 
 @command.command()
@@ -85,8 +86,8 @@ def rebuild(base: str, method: Method | None, dry_run: bool) -> None:
 
 @command.command()
 @click.option("--onto", "target", type=_FILE, help="Add each label's match in this tree, with that tree's IDs.")
-@_encoding
-def export(target: Path | None, encoding: str) -> None:
+@table_options
+def export(target: Path | None, table: TableOptions) -> None:
     """List the standard tree's labels."""
     from taxonomy_svc.tree_files import read_tree
 
@@ -95,7 +96,7 @@ def export(target: Path | None, encoding: str) -> None:
     if target is None:
         print_table(("label_id", "label"), _cells(labels, ("label_id", "label")))
         return
-    ids = dict(read_tree(target, encoding))
+    ids = dict(read_tree(target, table))
     with progress_bar("Matching") as progress:
         matches = taxonomy.map_paths([label.label for label in labels], list(ids), progress=progress)
     best = zip(labels, (match.candidates[0] for match in matches), strict=True)
@@ -158,12 +159,12 @@ def export_sheet(sheet: Path, everything: bool, store: str, limit: int, force: b
 
 @review.command("import")
 @click.argument("sheet", type=_FILE)
-@_encoding
-def import_sheet(sheet: Path, encoding: str) -> None:
-    """Keep a sheet's corrections as overrides, and relabel the items."""
+@table_options
+def import_sheet(sheet: Path, table: TableOptions) -> None:
+    """Keep a sheet's corrections as overrides, and relabel the items and their events."""
     from taxonomy_svc.review_sheets import read_corrections
 
-    corrections = read_corrections(sheet, encoding)
+    corrections = read_corrections(sheet, table)
     say(f"The sheet has {len(corrections):,} corrections.")
     _report(_taxonomy().override(corrections))
 
@@ -213,7 +214,7 @@ def diff(first: int | None, last: int | None) -> None:
 @click.option("--size", type=click.IntRange(2, 2000), default=100, show_default=True, help="Numbers in a vector.")
 @click.option("--min-count", type=click.IntRange(1), default=2, show_default=True, help="Rarer words are left out.")
 @click.option("--epochs", type=click.IntRange(1), default=10, show_default=True, help="Passes over the corpus.")
-@_encoding
+@click.option("--encoding", default=AS_IS.encoding, show_default=True, help="The files' encoding, such as gbk.")
 def train_vectors(corpus: Sequence[Path], output: Path, size: int, min_count: int, epochs: int, encoding: str) -> None:
     """Train word2vec vectors for the method wmd on your own text files."""
     from taxonomy_svc import word2vec
@@ -228,10 +229,10 @@ def _taxonomy() -> TaxonomyService:
     return open_taxonomy(Settings())
 
 
-def _paths(file: Path, encoding: str) -> list[str]:
+def _paths(file: Path, table: TableOptions) -> list[str]:
     from taxonomy_svc.tree_files import read_tree
 
-    return [entry.path for entry in read_tree(file, encoding)]
+    return [entry.path for entry in read_tree(file, table)]
 
 
 def _cells(records: Iterable[object], fields: Sequence[str]) -> Iterable[list[object]]:

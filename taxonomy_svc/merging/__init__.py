@@ -1,0 +1,1 @@
+"""The passes that merge one store's tree into the standard one."""
