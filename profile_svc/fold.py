@@ -33,7 +33,7 @@ T = TypeVar("T")
 SEGMENT_EVENTS = 1_000_000
 SEGMENT_DAYS = 64
 """Small days share a segment, up to this many events and days: a year is few files, and a change costs little."""
-TASK_EVENTS = 8_000_000
+TASK_EVENTS = 7_000_000
 """A fold is split by pseudonym until a task holds no more than this at once, or a single partition."""
 LOCAL = "local"
 _ATTEMPTS = 5

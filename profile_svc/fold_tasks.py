@@ -1,19 +1,22 @@
 """A fold's unit of work: some segments, for a range of pseudonyms. It runs here, on a replica or on Spark."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from aislemap.batching import grouped
 from aislemap.errors import BadInputError, StateError
 from aislemap.ports.profile import Folded
 from aislemap.progress import Progress
 from aislemap.settings import Settings
 from aislemap.storage.database import open_database
-from aislemap.storage.events import EventLog
+from aislemap.storage.events import EventLog, Part
 from aislemap.storage.hbase import open_hbase
 from profile_svc.cohort import side_by_side
 from profile_svc.database import SCHEMA
@@ -63,7 +66,7 @@ def run_task(settings: Settings, task: FoldTask, progress: Progress) -> Folded:
     events = _Events(settings, partitions, task.partitions)
 
     def write(segment: Segment, batches: list[_Batch], partition: int) -> None:
-        rows = Numbers.joined([batch[partition] for batch in batches])
+        rows = Numbers.joined([batch.pop(partition) for batch in batches])
         writers[partition].write(segment.name, *facts_of(rows, np.array(segment.days)))
 
     with ThreadPoolExecutor(1) as reader:
@@ -74,8 +77,7 @@ def run_task(settings: Settings, task: FoldTask, progress: Progress) -> Folded:
             reads_ahead = done < len(task.segments) and len(batches) <= _READ_AHEAD_BATCHES
             next_read = reader.submit(events.around, task.segments[done].days) if reads_ahead else None
             side_by_side(partial(write, segment, batches), task.partitions)
-            batches.clear()
-    side_by_side(lambda writer: writer.finish(task.after), writers.values())
+    side_by_side(lambda partition: writers.pop(partition).finish(task.after), task.partitions)
     return Folded(sum(len(segment.days) for segment in task.segments))
 
 
@@ -108,13 +110,15 @@ class _Events:
         return before + batches
 
     def _read(self, days: list[int], *wanted: pl.Expr) -> list[_Batch]:
+        # Parts are read in turn, since a streaming scan would run far ahead of the work.
+        groups = grouped(self._log.parts(days=[str(day_of(day)) for day in days]), attrgetter("rows"), _BATCH_ROWS)
+        return [batch for parts in chain([[]], groups) for batch in self._read_parts(parts, wanted)]
+
+    def _read_parts(self, parts: list[Part], wanted: Sequence[pl.Expr]) -> list[_Batch]:
         # With the suppressed, whom reads hide: one who renews before a purge has their profile back.
-        events = self._log.scan(days=[str(day_of(day)) for day in days], with_suppressed=True)
-        events = events.filter(True, *self._wanted, *wanted).select(*READ_COLUMNS, "label", "taxonomy_version")
-        return [
-            self._split(rows)
-            for rows in chain([events.clear().collect()], events.collect_batches(chunk_size=_BATCH_ROWS))
-        ]
+        events = self._log.scan(parts=parts, with_suppressed=True).filter(True, *self._wanted, *wanted)
+        rows = events.select(*READ_COLUMNS, "label", "taxonomy_version").collect()
+        return [self._split(rows.slice(first, _BATCH_ROWS)) for first in range(0, max(rows.height, 1), _BATCH_ROWS)]
 
     def _split(self, events: pl.DataFrame) -> _Batch:
         rows = as_numbers(events.lazy(), self._codes_for(events))

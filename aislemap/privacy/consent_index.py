@@ -84,7 +84,7 @@ class ListHasher:
         """The index, and the IDs that say no."""
         batches, refusals = [pl.DataFrame(schema={"subscriber": pl.UInt64})], [pl.Series(dtype=pl.String)]
         for yes, no, _ in read_answers(source):
-            batches.append(yes.with_columns(subscriber=self.hashes(yes["subscriber"])))
+            batches.append(yes.with_columns(pl.col("subscriber").hash(self._seed)))
             refusals.append(no)
         rows, refusing = pl.concat(batches, how="diagonal"), pl.concat(refusals)
         index = NOBODY._replace(no=np.sort(self.hashes(refusing)))

@@ -15,7 +15,7 @@ from aislemap.formats.headers import column_name
 from aislemap.formats.table_options import TableOptions
 from aislemap.formats.times import read_times
 from aislemap.ports.privacy import ConsentSource
-from aislemap.privacy.identifiers import canonical_ids
+from aislemap.privacy.identifiers import are_plain, canonical_ids
 from aislemap.privacy.instants import microseconds
 from aislemap.storage import filesystem
 
@@ -90,14 +90,19 @@ def _line_answers(path: Path, encoding: str) -> Iterator[Answers]:
         while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
             if "\0" in chunk:
                 raise BadInputError(f"{path} is not {encoding} text: save it as UTF-8, or name its encoding")
-            lines = pl.Series("subscriber", [chunk.replace("\r", "\n")]).str.split("\n").explode()
-            if any(map(chunk.__contains__, _TRIMMED)):
-                lines = lines.str.strip_chars(_TRIMMED)
-            lines = lines.filter((lines != "") & ~lines.str.starts_with("#") if "#" in chunk else lines != "")
+            lines = _ids_in(chunk.replace("\r", "\n"))
             if is_first and len(lines) and column_name(lines[0]) in ROLES["subscriber"]:
                 lines = lines.slice(1)
             is_first = False
-            yield Answers(canonical_ids(lines).to_frame("subscriber"), lines.clear(), lines.clear())
+            yield Answers(lines.to_frame("subscriber"), lines.clear(), lines.clear())
+
+
+def _ids_in(text: str) -> pl.Series:
+    lines = pl.Series([text.strip("\n")]).str.split("\n").explode()
+    if not are_plain(text):
+        lines = canonical_ids(lines.str.strip_chars(_TRIMMED))
+        lines = lines.filter(~lines.str.starts_with("#"))
+    return lines.filter(lines != "")
 
 
 def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import string
 
 import polars as pl
 
@@ -15,13 +16,14 @@ HEXADECIMAL = f"^({_HEX}{{32,128}}|{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}})$
 IPV6 = r"^\[?[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*\]?$"
 NOT_ASCII = r"[^\x00-\x7f]"
 MAPPED_PREFIX = "::ffff:"
-_NOT_PLAIN = r"[^0-9a-z._@+]"
+_PLAIN = string.digits + string.ascii_lowercase + "._@+"
+"""An ID of only these is canonical as it is."""
 _RESPELLED = re.compile("|".join((MAC, HEXADECIMAL, IPV6, NOT_ASCII)))
 
 
 def canonical_ids(ids: pl.Series) -> pl.Series:
     """Trimmed and in NFC; IP addresses in their short form; digests, UUIDs and MAC addresses in lower case."""
-    if not _holds(ids, _NOT_PLAIN):
+    if not _holds(ids, f"[^{_PLAIN}]"):
         return ids
     ids = ids.str.strip_chars()
     if _holds(ids, NOT_ASCII):
@@ -37,6 +39,11 @@ def canonical_ids(ids: pl.Series) -> pl.Series:
 def canonical_id(subscriber: str) -> str:
     subscriber = subscriber.strip()
     return str(canonical_ids(pl.Series([subscriber]))[0]) if _RESPELLED.search(subscriber) else subscriber
+
+
+def are_plain(lines: str) -> bool:
+    """Whether each line is surely canonical."""
+    return not lines.encode().translate(None, f"{_PLAIN}\n".encode())
 
 
 def checked_id(subscriber: str) -> str:

@@ -16,8 +16,9 @@ from aislemap_app.engines.engine import ENGINES, Engine
 from aislemap_app.wiring.engines import open_engine
 
 if TYPE_CHECKING:
+    from aislemap.ports.extractor import UrlExtractor
     from aislemap.ports.labeler import Labeler
-    from extractor_svc.current import CurrentExtractor
+    from aislemap.ports.stores import StoreRules
     from profile_svc.audiences import EmbeddedAudiences
     from profile_svc.population import Population
     from profile_svc.profiles import EmbeddedProfiles
@@ -77,8 +78,8 @@ class EmbeddedInterests:
         return self._taxonomy.labels()
 
     def _find_items(self, urls: Sequence[str]) -> list[tuple[str, str] | None]:
-        extractor = self._extractor.within(0)
-        found, stores = extractor.extract(urls).select("store", "item_ids").iter_rows(), extractor.store_of_domain
+        found = self._extractor.extract(urls).select("store", "item_ids").iter_rows()
+        stores = {domain: name for name, store in self._stores.all().items() for domain in store.domains}
         places = [
             (store or stores.get(covering_domain(url, stores)), item_ids)
             for url, (store, item_ids) in zip(urls, found, strict=True)
@@ -97,7 +98,13 @@ class EmbeddedInterests:
         return open_taxonomy(self._settings)
 
     @cached_property
-    def _extractor(self) -> "CurrentExtractor":
-        from aislemap_app.wiring.extractor import embedded_extractor
+    def _extractor(self) -> "UrlExtractor":
+        from aislemap_app.wiring.extractor import open_extractor
 
-        return embedded_extractor(self._settings)
+        return open_extractor(self._settings)
+
+    @cached_property
+    def _stores(self) -> "StoreRules":
+        from aislemap_app.wiring.extractor import open_stores
+
+        return open_stores(self._settings)
