@@ -187,7 +187,7 @@ def browser(playwright, request):
 def page(browser):
     """A tab that fails the test on a script error or a breach of the page's policy. `.requested` lists its URLs."""
     context = browser.new_context(viewport={"width": 1360, "height": 860})
-    context.set_default_timeout(60_000)
+    context.set_default_timeout(25_000)
     tab, problems = context.new_page(), []
     tab.requested = []
     context.on("request", lambda request: tab.requested.append(request.url))

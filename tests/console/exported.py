@@ -7,7 +7,7 @@ import polars as pl
 from selectolax.lexbor import LexborHTMLParser
 
 from aislemap.ports.extractor import FIXED, LabelOptions
-from aislemap.privacy.consent_lists import ALL, ConsentSource
+from aislemap.privacy.consent_lists import ConsentSource
 from aislemap_app.wiring.runs import label_logs, open_runs
 from aislemap_app.workflows.label.run import LabelRequest
 from extractor_svc.layouts import load_layout
@@ -53,5 +53,5 @@ def squid_line(time, address, item):
 
 def label(settings, path, lines):
     path.write_text("".join(lines))
-    options = LabelOptions(ConsentSource(ALL), [FIXED])
+    options = LabelOptions(ConsentSource("all"), [FIXED])
     return label_logs(settings, LabelRequest([str(path)], load_layout("squid"), options))

@@ -89,6 +89,8 @@ def test_an_applications_routes_are_told_apart(shop, page, settings):
     world.commit(settings, [world.Event("other", world.TEA)])
     page.goto(shop.url)
     page.evaluate("""() => {
+        const send = fetch;
+        window.fetch = () => ((window.fetch = send), Promise.reject()); // the first view is sent again
         aislemap.consent();
         const tea = {category: "tea"};
         const routes = {help: {page: "help"}, green: tea, black: tea, typo: {category: "Tae"}};
@@ -127,13 +129,14 @@ def test_no_withdrawal_is_lost(shop, page, settings):
     sign_in("bob", token(secret, "bob"))
     eventually(page, lambda: has_withdrawn("bob"))
 
-    # Of two sessions and in two tabs, while the collector cannot be reached.
+    # Of many sessions and in two tabs, while the collector cannot be reached.
     page.reload()
     page.evaluate("aislemap.consent()")
     other = page.context.new_page()
     other.goto(shop.url)
     other.evaluate("""() => {
         const state = JSON.parse(localStorage["aislemap.sessions"]);
+        state.ids.push(...Array.from({length: 300}, (_, at) => String(at).padStart(32, "0")));
         localStorage["aislemap.sessions"] = JSON.stringify({...state, seen: state.seen - 31 * 60_000});
         onstorage = ({key, newValue}) => (window.told ||= key === "aislemap.sessions" && !newValue);
         aislemap.consent();

@@ -6,8 +6,10 @@
   const SESSIONS = "aislemap.sessions";
   const WITHDRAWALS = "aislemap.withdrawals";
   const IDLE_MS = 30 * 60 * 1000;
-  const MAX_SESSIONS = 200;
-  const MAX_ACTIONS = 50;
+  const RETRY_MS = [1000, 10_000, 60_000];
+  const MAX_SESSIONS = 5000; // more than can begin in the default 90 days of retention
+  const SESSIONS_A_MESSAGE = 200;
+  const ACTIONS_A_MESSAGE = 50;
   const SUBJECTS = ["page", "store", "item_id", "category"];
   const { src, dataset } = document.currentScript;
 
@@ -62,11 +64,18 @@
   // A function that is set as a handler, as in `onclick = aislemap.withdraw`, gets the event for its argument.
   const given = (argument) => (argument instanceof Event ? undefined : (argument ?? undefined));
 
+  const batches = (values, size) =>
+    Array.from({ length: Math.ceil(values.length / size) }, (_, at) => values.slice(at * size, (at + 1) * size));
+
+  // The collector counts an action once, however often it arrives.
+  async function deliver(message, pauses = RETRY_MS) {
+    const status = await post("actions", { ...message, sent: new Date() });
+    if (!pauses.length || (status && status !== 429 && status < 500)) return;
+    setTimeout(() => visitor && deliver(message, pauses.slice(1)), pauses[0]);
+  }
+
   function send(actions, id = session()) {
-    for (let first = 0; first < actions.length; first += MAX_ACTIONS) {
-      const batch = actions.slice(first, first + MAX_ACTIONS);
-      post("actions", { ...visitor, consented: true, session: id, sent: new Date(), actions: batch });
-    }
+    for (const batch of batches(actions, ACTIONS_A_MESSAGE)) deliver({ ...visitor, consented: true, session: id, actions: batch });
   }
 
   function record(action, more) {
@@ -163,7 +172,8 @@
     const sessions = read(SESSIONS)?.ids ?? [];
     write(SESSIONS, null);
     const earlier = (read(WITHDRAWALS) ?? []).filter(({ user }) => !named?.token || user !== named.user);
-    const messages = [...earlier, ...(sessions.length ? [{ sessions }] : []), ...(named ? [{ sessions: [], ...named }] : [])];
+    const anonymous = batches(sessions.reverse(), SESSIONS_A_MESSAGE).map((batch) => ({ sessions: batch }));
+    const messages = [...(named ? [{ sessions: [], ...named }] : []), ...anonymous, ...earlier];
     write(WITHDRAWALS, messages.length ? messages : null);
     return sendWithdrawals();
   }
