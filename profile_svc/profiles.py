@@ -37,7 +37,7 @@ from profile_svc import evidence, predictions
 from profile_svc.cohort import Cohort
 from profile_svc.facts import day_of
 from profile_svc.live import MAX_TERMS_CHARACTERS, Collector, is_private
-from profile_svc.notes import FEEDBACK, FeatureNotes, Note
+from profile_svc.notes import FEEDBACK, FeatureNotes, Note, without_sensitive
 from profile_svc.population import Moment, Population
 from profile_svc.trends import Trends
 
@@ -107,7 +107,7 @@ class EmbeddedProfiles:
     def interests(self) -> Iterator[pl.DataFrame]:
         self._population.audit.record("profile export")
         moment, cohorts = self._population.read(lambda moment: (moment, self._population.everyone(moment)))
-        partitions = self._population.folder.partitions
+        partitions = self._population.facts.partitions
         for partition, cohort in enumerate(cohorts):
             noted = self._population.notes.features(partitions.start(partition), partitions.start(partition + 1))
             rows = [
@@ -166,8 +166,8 @@ class EmbeddedProfiles:
             rows = [
                 (*note[:7], *((None, None) if note.label is None else (tree.ids[note.label], tree.names[note.label])),
                  note.dwell, note.value)
-                for _, note in page
-                if note.action != FEEDBACK and not note.is_sensitive(tree, rules)
+                for _, note in without_sensitive(page, tree, rules)
+                if note.action != FEEDBACK
             ]  # fmt: skip
             frame = pl.DataFrame(rows, {**ACTION_SCHEMA, "time": pl.Int64}, orient="row").cast(ACTION_SCHEMA)
             yield self._unsuppressed(self._unsuppressed(frame, "subscriber"), "session")
@@ -182,7 +182,7 @@ class EmbeddedProfiles:
         return self._trends.by_period(days, periods)
 
     def fold(self, rebuild: bool = False, progress: Progress = unwatched, engine: str = "local") -> Folded:
-        return self._population.folder.fold(rebuild, progress, engine)
+        return self._population.facts.fold(rebuild, progress, engine)
 
     def collector_secret(self) -> str:
         self._population.audit.record("collector secret")

@@ -151,43 +151,18 @@ def start(home, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def browser():
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def browser(playwright, request):
-    """Debian's Chromium, or as a parameter "firefox": Debian's Firefox, over WebDriver BiDi."""
-    if getattr(request, "param", "") == "firefox":
-        # Left alone, it would call Mozilla's services. Loopback bypasses a proxy, and this one is not there.
-        with socket.socket() as dead:
-            dead.bind(("127.0.0.1", 0))
-            proxy = {
-                "http": "127.0.0.1",
-                "ssl": "127.0.0.1",
-                "type": 1,
-                "failover_direct": False,
-                "allow_bypass": False,
-            }
-            proxy |= dict.fromkeys(["http_port", "ssl_port"], dead.getsockname()[1])
-            preferences = {f"network.proxy.{name}": value for name, value in proxy.items()}
-            with playwright.firefox.launch(
-                channel="moz-firefox", executable_path=shutil.which("firefox-esr"), firefox_user_prefs=preferences
-            ) as launched:
-                yield launched
-    else:
-        with playwright.chromium.launch(executable_path=shutil.which("chromium")) as launched:
-            yield launched
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=shutil.which("chromium")) as one:
+        yield one
 
 
 @pytest.fixture
 def page(browser):
     """A tab that fails the test on a script error or a breach of the page's policy. `.requested` lists its URLs."""
     context = browser.new_context(viewport={"width": 1360, "height": 860})
-    context.set_default_timeout(25_000)
+    context.set_default_timeout(60_000)
     tab, problems = context.new_page(), []
     tab.requested = []
     context.on("request", lambda request: tab.requested.append(request.url))

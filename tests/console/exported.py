@@ -48,7 +48,7 @@ def check_tiles(html, expected):
 
 
 def squid_line(time, address, item):
-    return f"{time.timestamp():.3f} 5 {address} TCP_MISS/200 9 GET https://item.jd.com/{item}.html - HIER_NONE/- -\n"
+    return f"{time.timestamp():.3f} 0 {address} TCP_MISS/200 9 GET https://item.jd.com/{item}.html - HIER_NONE/- -\n"
 
 
 def label(settings, path, lines):
