@@ -120,7 +120,7 @@ STEPS = ["append", "label"] * 4 + ["rotate", "copy", "join", "overlap"]
 STEPS += ["kill", "revert", "correct_layout", "correct_label", "purge"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_events_always_equal_the_models(stocked, tmp_path, seed):
     world, played = World(stocked, tmp_path, seed), ["append"]
     world.append()

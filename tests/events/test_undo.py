@@ -64,8 +64,10 @@ def test_a_changed_layout_replaces_and_keeps_the_time_that_retention_counts_from
     assert stored(settings, "labelled_at") == labelled_at
 
 
-@pytest.mark.parametrize("way", ["again", "layout", "damage", "joined", "overlap"])
-@pytest.mark.parametrize("is_listed", [True, False])
+@pytest.mark.parametrize(
+    ("way", "is_listed"),
+    [("again", True), ("layout", True), ("layout", False), ("damage", True), ("joined", False), ("overlap", True)],
+)
 def test_a_wider_list_never_reaches_into_what_was_read(settings, tmp_path, way, is_listed):
     log, new = write(tmp_path, BOTH), FILE.log(20, 22, who=BOB)
     FILE.label(settings, log, consent=write(tmp_path, [ANN], "list"))

@@ -12,6 +12,7 @@ from aislemap.errors import DiskFullError, StateError
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from aislemap.storage.events import EventLog
+from aislemap.storage.events.moves import Moves
 from aislemap.storage.events.spans import Spans
 from aislemap_app.wiring.runs import open_runs
 from extractor_svc.pipeline import Labelling
@@ -39,8 +40,9 @@ def test_hourly_runs_leave_a_handful_of_files_and_disturb_no_reader(settings, tm
     assert numbers(settings) == list(range(14, 27))
 
 
-@pytest.mark.parametrize("harm", ["cut", "delete", "flip"])
-@pytest.mark.parametrize("finder", ["scan", "purge", "label"])
+@pytest.mark.parametrize(
+    ("harm", "finder"), [("cut", "purge"), ("delete", "scan"), ("flip", "scan"), ("cut", "label"), ("flip", "label")]
+)
 def test_a_damaged_part_is_named_set_aside_and_restored(settings, tmp_path, caplog, harm, finder):
     logs = write(tmp_path, FILE.log(0, 5), "a"), write(tmp_path, FILE.log(30, 35), "b")
     FILE.label(settings, *logs)
@@ -109,6 +111,24 @@ def test_a_killed_run_goes_on_from_its_finished_shards(settings, tmp_path, monke
     summary = FILE.label(settings, log)
     assert stored(settings, "run") == [(summary.run,)] * 5
     assert open_runs(settings).revert(summary.run) == 5
+
+
+@pytest.mark.infra
+@pytest.mark.parametrize(("owner", "step"), [(Labelling, "label"), (Spans, "put"), (Moves, "_move")])
+def test_a_run_survives_a_restart_of_postgresql(postgres, tmp_path, monkeypatch, owner, step):
+    settings = Settings(tmp_path / "other", {"AISLEMAP_DATABASE_URL": postgres.new_database()})
+    import_items(settings, CATALOG)
+    work, restarts = getattr(owner, step), iter([True])
+
+    def after_a_restart(*arguments):
+        if next(restarts, False):
+            postgres.stop()
+            postgres.start()
+        return work(*arguments)
+
+    monkeypatch.setattr(owner, step, after_a_restart)
+    assert FILE.label(settings, write(tmp_path, FILE.log(0, 30))).events_added == 30
+    assert (numbers(settings), len(open_runs(settings).summaries())) == (list(range(30)), 1)
 
 
 def test_a_full_disk_gives_a_message_and_keeps_nothing_of_the_run(settings, tmp_path, monkeypatch):

@@ -60,6 +60,11 @@ def test_labelling_from_and_to_remote_storage_gives_the_embedded_events(remote, 
     stored = [pl.read_parquet(path.read_bytes()).height for path in (remote / "data" / "events").rglob("*.parquet")]
     assert sum(stored) == len(left) < len(embedded_run.events)
 
+    lost, *_ = (remote / "data" / "events").rglob("*.parquet")
+    lost.unlink()
+    assert lost.name in cli(*arguments).stderr
+    assert workload.rows_of(cli("events", "export").stdout) == left
+
 
 def test_a_replica_reads_remote_shards_and_stages_remote_parts(remote, embedded_run, cli, monkeypatch, home):
     workload.write(remote / "in", embedded_run.files)
@@ -80,7 +85,8 @@ def test_a_rewritten_file_is_replaced_and_another_process_is_seen_at_once(remote
     assert list(path.parent.glob("*.json")) == [path]
 
     other = path.with_name("other.json")
-    code = "import sys; from aislemap import storage; filesystem.write_json(filesystem.location(sys.argv[1]), 3, 1)"
+    code = "import sys; from aislemap.storage import filesystem;"
+    code += "filesystem.write_json(filesystem.location(sys.argv[1]), 3, 1)"
     assert not other.exists()
     subprocess.run([sys.executable, "-c", code, str(other)], check=True)
     assert sorted(path.parent.glob("*.json")) == [path, other]

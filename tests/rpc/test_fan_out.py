@@ -29,13 +29,15 @@ def replica(serve, cli, inputs, tmp_path):
 
 
 @pytest.fixture
-def driver(inputs):
+def driver(inputs, tmp_path):
     started = []
+    first, second = ((tmp_path / "logs" / name).read_bytes().splitlines(keepends=True) for name in ("0.txt", "2.txt"))
+    (tmp_path / "logs/overlap.txt").write_bytes(b"".join(first[100:] + second[:100]))
 
     def start(replicas, **more):
         env = {"AISLEMAP_ENDPOINTS_EXTRACTOR": ",".join(each.endpoint for each in replicas), **more}
         env |= {"AISLEMAP_DRIVER_SHARD_BYTES": "220000"}
-        command = [AISLEMAP, "label", *map(str, inputs)]
+        command = [AISLEMAP, "label", *map(str, inputs), "--engine", "grpc"]
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | env))
         return started[-1]
 

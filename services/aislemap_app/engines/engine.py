@@ -62,9 +62,3 @@ class LocalEngine:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def open_engine(settings: Settings, name: str = "", workers: int = 0):  # TRANSITIONAL
-    from aislemap_app.wiring.engines import open_engine
-
-    return open_engine(settings, name, workers)

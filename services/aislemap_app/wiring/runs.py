@@ -101,8 +101,9 @@ def open_runs(settings: Settings) -> EmbeddedRuns | RemoteRuns:
 
 
 def runs_on_server(settings: Settings, engine: str = "") -> bool:
-    """A process with no database in common with its extractor leaves the whole run to it, unless an engine is named."""
-    return bool(settings.endpoint("extractor")) and not (engine or settings.section("database", DatabaseSettings).url)
+    """The extractor does the whole run, unless this process names an engine, several replicas or their database."""
+    endpoint = settings.endpoint("extractor")
+    return bool(endpoint) and not (engine or "," in endpoint or settings.section("database", DatabaseSettings).url)
 
 
 def label_logs(

@@ -30,7 +30,7 @@ def _drivers_log(settings: Settings, identity: str) -> EventLog:
     if log.state["identity"] != identity:
         raise StateError(
             "the extractor does not see this driver's data: give both the same [database] url and [data] root,"
-            " or leave out --engine and [database] url to run the whole job on the server"
+            " or name one endpoint, and no engine or database, to run the whole job on the server"
         )
     log.listed.check_root()
     return log

@@ -7,7 +7,6 @@ from aislemap.storage.events import EventLog
 
 def missing_items(log: EventLog) -> pl.DataFrame:
     """(store, item_id, records, subscribers), the most wanted first."""
-    log = log if isinstance(log, EventLog) else EventLog(log)  # TRANSITIONAL
     return (
         log.scan("waiting")
         .group_by("store", "item_id")
@@ -15,10 +14,3 @@ def missing_items(log: EventLog) -> pl.DataFrame:
         .sort("subscribers", "records", "store", "item_id", descending=[True, True, False, False])
         .collect()
     )
-
-
-def settle(settings):  # TRANSITIONAL
-    from aislemap_app.wiring.labeler import open_labeler
-    from aislemap_app.wiring.stored_events import follow_catalog
-
-    return follow_catalog(settings, open_labeler(settings))
