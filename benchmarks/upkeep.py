@@ -6,17 +6,23 @@ runs leave them, with a part a day, and a run, a span and a finished file an hou
 
 import os
 import shutil
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
+import polars as pl
+import s3fs
 
 from aislemap import Client
 from aislemap.ports.extractor import LabelOptions
 from aislemap.ports.privacy import ALL, ConsentSource
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from aislemap.storage.database import open_database
 from aislemap.storage.events import EventLog
@@ -24,14 +30,21 @@ from aislemap.storage.events.rows import Period
 from aislemap.storage.events.spans import FinishedFile, Span
 from aislemap_app.wiring.runs import label_logs
 from aislemap_app.workflows.label.run import LabelRequest
-from benchmarks.figures import Figure, aislemap, beside, duration, timed
+from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
+from benchmarks.figures import run as run_command
 from benchmarks.servers import served, without_own_settings
 from extractor_svc.layouts import load_layout
+from tests.infra.servers.storage import s3_server
 
 LAYOUT = 'separator = "|"\ntime_format = "unix_s"\n[columns]\nsubscriber = 1\nstart = 2\nurl = 3\n'
 EVENTS_AN_HOUR, SUBSCRIBERS, ITEMS, REAL_HOURS = 100, 5000, 1000, 48
 LARGE_LOG_BYTES = 4 << 30
+S3_MILLIONS = 50
 _THIS_HOUR = int(time.time()) // 3600
+_PEAK_MEMORY = (  # from a small process, as a child starts with its parent's peak
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
@@ -47,6 +60,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield Figure("Files of the day that has most, after a year", str(max(files.values())))
     yield from grown_log(scratch, LARGE_LOG_BYTES)
     yield from undoing(scratch)
+    yield export_from_s3(scratch, S3_MILLIONS)
 
 
 def history_costs(scratch: Path, days: int) -> dict[str, float]:
@@ -104,6 +118,27 @@ def undoing(scratch: Path) -> Iterator[Figure]:
             yield Figure(f"Exporting {count} events, client over gRPC", duration(seconds))
         seconds = timed(partial(aislemap, home, "events", "revert", second))
         yield Figure(f"`events revert` of {count} events, CLI", duration(seconds))
+
+
+def export_from_s3(scratch: Path, millions: int) -> Figure:
+    (folder := scratch / "s3").mkdir()
+    with s3_server(folder) as variables, patch.dict(os.environ, variables, AISLEMAP_DATA_ROOT="s3://bucket/data"):
+        s3fs.S3FileSystem().mkdir("bucket")
+        settings, number = Settings(_home(scratch, "on s3")), pl.int_range(10**6)
+        people = load_pseudonyms(settings).of_column(pl.int_range(200_000, eager=True).cast(pl.String))
+        rows = pl.select(subscriber=pl.lit(people).gather(number % len(people)), item_id=100_000 + number % ITEMS)
+        texts = {"store": "jd", "kind": "view", "label_id": "001001", "label": "Shop > Aisle 0"}
+        rows = rows.with_columns(**{name: pl.lit(text) for name, text in texts.items()}, labelled_at=datetime.now(UTC))
+        for day in range(millions):
+            EventLog(settings).append(rows.with_columns(start=(_THIS_HOUR // 24 - day) * 86_400 * 10**6 + number))
+        started = time.perf_counter()
+        peak = run_command(
+            [sys.executable, "-c", _PEAK_MEMORY, AISLEMAP, "privacy", "export", 7],
+            "",
+            {"AISLEMAP_HOME": str(settings.home)},
+        )
+        cost = f"{int(peak) / 1024:,.0f} MB, {duration(time.perf_counter() - started)}"
+    return Figure(f"One subscriber's export from {millions} million events on S3, CLI", cost)
 
 
 def _home(scratch: Path, name: str) -> Path:

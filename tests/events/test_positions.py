@@ -130,3 +130,14 @@ def test_an_unchanged_file_is_not_opened(settings, tmp_path, monkeypatch):
     run(settings, log, layout=PIPES)
     monkeypatch.setattr("extractor_svc.reading.inspection.Inspector.fitted", None)
     assert run(settings, log, layout=PIPES).files_already_labelled == 1
+
+
+def test_a_corrupt_copy_does_not_stand_in_the_way_of_the_sound_one(settings, tmp_path):
+    packed = gzip.compress(FILE.log(0, 1) + PADDING + FILE.log(1, 2))
+    summary = FILE.label(settings, write(tmp_path, packed[:-9], "cut.gz"), write(tmp_path, packed, "whole.gz"))
+    assert (len(summary.failures), numbers(settings)) == (1, [0, 1])
+
+
+def test_records_that_start_like_comments_are_read(settings, tmp_path):
+    for end in (2, 4):
+        assert FILE.label(settings, write(tmp_path, FILE.log(0, end, who="#7"))).events_added == 2

@@ -10,7 +10,7 @@ import polars as pl
 from aislemap.progress import Progress, unwatched
 from aislemap.storage.events.part_list import PartList
 from aislemap.storage.events.parts import Part, stage, stage_by_label
-from aislemap.storage.events.rows import ALL_TIME, AREAS, IDENTITY, IDENTITY_NAMES, ROW_FOLDERS, Folder, Period
+from aislemap.storage.events.rows import AREAS, IDENTITY, IDENTITY_NAMES, ROW_FOLDERS, Folder, Period
 
 _PART = "part"
 
@@ -25,10 +25,10 @@ class Edit:
         self.erases = False
         """The replaced files go at once, though a scan that had begun may then fail."""
 
-    def parts(self, folders: Collection[Folder] = ROW_FOLDERS, period: Period = ALL_TIME) -> list[Part]:
+    def parts(self, folders: Collection[Folder] = ROW_FOLDERS) -> list[Part]:
         """As they will be after the commit."""
-        kept = [part for part in self._listed.of(folders, period) if part not in self._removed]
-        return kept + [part for part in self._added if part.folder in folders and part.period.meets(period)]
+        kept = [part for part in self._listed.of(folders) if part not in self._removed]
+        return kept + [part for part in self._added if part.folder in folders]
 
     def add(self, staged: Iterable[Part]) -> None:
         self._added.update(dict.fromkeys(staged))
@@ -74,29 +74,29 @@ class Edit:
             gone.append(rows.filter(doomed).select("span", "kind").unique())
             return rows.remove(doomed)
 
-        def meeting(folders: Collection[Folder]) -> list[Part]:
-            return [part for part in self.parts(folders) if any(map(part.period.meets, periods))]
-
-        self.rewrite([part for part in meeting(ROW_FOLDERS) if part not in self._added], without)
-        for part in meeting(["duplicates"]):
-            self._promote(part)
+        self.rewrite([part for part in self._meeting(ROW_FOLDERS, periods) if part not in self._added], without)
+        for group, scan in self._listed.read(self._meeting(["duplicates"], periods)):
+            self._promote(group, scan)
         return pl.concat(gone).unique()
 
     def commit(self, also: Callable[[], object] = lambda: None) -> None:
         """`also` runs in the same transaction."""
         self._listed.publish(list(self._added), list(self._removed), "delete" if self.erases else "retire", also)
 
-    def _promote(self, duplicates: Part) -> None:
-        """Each of the part's rows whose event is gone becomes that event."""
-        for _, scan in self._listed.read([duplicates]):
-            rows = scan.with_columns(IDENTITY).with_row_index().collect()
-            orphans = rows.unique(IDENTITY_NAMES, keep="first")
-            for _, events in self._listed.read(self.parts(AREAS, duplicates.period)):
-                orphans = orphans.join(events.select(IDENTITY).collect(), on=IDENTITY_NAMES, how="anti")
-            if orphans.height:
-                self.drop([duplicates])
-                self.add_rows("events", orphans)
-                self.add_rows("duplicates", rows.join(orphans, on="index", how="anti"))
+    def _promote(self, duplicates: list[Part], scan: pl.LazyFrame) -> None:
+        """Each of the rows whose event is gone becomes that event."""
+        rows = scan.with_columns(IDENTITY).with_row_index().collect()
+        orphans = rows.select("index", *IDENTITY_NAMES).unique(IDENTITY_NAMES, keep="first")
+        for _, events in self._listed.read(self._meeting(AREAS, [part.period for part in duplicates])):
+            orphans = orphans.join(events.select(IDENTITY).collect(), on=IDENTITY_NAMES, how="anti")
+        if orphans.height:
+            is_orphan = pl.col("index").is_in(orphans["index"].implode())
+            self.drop(duplicates)
+            self.add_rows("events", rows.filter(is_orphan))
+            self.add_rows("duplicates", rows.remove(is_orphan))
+
+    def _meeting(self, folders: Collection[Folder], periods: Collection[Period]) -> list[Part]:
+        return [part for part in self.parts(folders) if any(map(part.period.meets, periods))]
 
     def _numbered(self, parts: Iterable[Part]) -> Iterator[tuple[Folder, list[Part], pl.DataFrame]]:
         for folder, alike in groupby(sorted(parts, key=attrgetter("folder", "earliest")), attrgetter("folder")):

@@ -69,7 +69,7 @@ class EventLog:
         hidden = pl.Series() if with_suppressed else self.ledger.suppressed()
 
         def batches(
-            columns: list[str] | None, wanted: pl.Expr | None, most: int | None, _: int | None
+            columns: list[str] | None, wanted: pl.Expr | None, most: int | None, batch_size: int | None
         ) -> Iterator[pl.DataFrame]:
             for _, rows in self.listed.read(chosen):
                 rows = rows.select(EVENT_SCHEMA.names())

@@ -63,8 +63,10 @@ class EmbeddedRuns:
         from aislemap_app.wiring.labeler import open_labeler
         from aislemap_app.workflows.event_export import ExportPorts, exported_events
 
-        openers = EventLog, open_labeler, current_sensitivity, load_pseudonyms, AuditLog
-        return exported_events(ExportPorts._make(each(self._settings) for each in openers), since, until, recipient)
+        settings = self._settings
+        log, labeler, sensitivity = EventLog(settings), open_labeler(settings), current_sensitivity(settings)
+        ports = ExportPorts(log, labeler, sensitivity, load_pseudonyms(settings), AuditLog(settings))
+        return exported_events(ports, since, until, recipient)
 
     def _note_unknown_hosts(self, tallies: "Sequence[HostTally]") -> None:
         from aislemap_app.wiring.sites import open_sites

@@ -53,11 +53,11 @@ class Run:
         self,
         reduced: Reduced,
         spans: Iterable[Span],
-        leaving: dict[int, Period] | None = None,
+        leaving: dict[int, Period],
         also: Callable[[], object] = lambda: None,
     ) -> None:
         """Publishes the rows with the spans that they came from. The stored rows of the `leaving` spans go."""
-        log, edit, leaving = self._log, self._log.edit(), leaving or {}
+        log, edit = self._log, self._log.edit()
         edit.add(reduced.parts)
         if log.ledger.version() != self.ledger_version:
             withdrawn = pl.col("subscriber").is_in(log.ledger.suppressed().implode())

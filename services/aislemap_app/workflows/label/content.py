@@ -7,14 +7,16 @@ from aislemap.storage import filesystem
 from extractor_svc.fingerprints import COVERED_BYTES, fingerprint
 from extractor_svc.layouts import Layout
 from extractor_svc.reading.files import opened_log
+from extractor_svc.reading.pieces import Fit
 
 _LONGEST_LINE = 1 << 20
 _SKIP_BYTES = 1 << 20
 
 
 class Content:
-    def __init__(self, path: str, layout: Layout, is_plain: bool) -> None:
-        self._path, self._layout, self._is_plain = filesystem.location(path), layout, is_plain
+    def __init__(self, path: str, layout: Layout, fit: Fit) -> None:
+        self._path, self._layout = filesystem.location(path), layout
+        self._is_plain, self._has_comments = fit.splittable or fit.parquet, fit.form.comments
         self._stack, self._at = ExitStack(), 0
         self._stream: IO[bytes] | None = None
         self._starts: dict[int, bytes] = {}
@@ -35,7 +37,7 @@ class Content:
         stream = self._from(offset)
         while line := stream.readline(_LONGEST_LINE):
             self._at += len(line)
-            if line.strip() and not line.startswith(b"#"):
+            if line.strip() and not (self._has_comments and line.startswith(b"#")):
                 break
         return self._at - len(line), line
 

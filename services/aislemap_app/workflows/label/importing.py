@@ -31,7 +31,7 @@ def import_rows(log: EventLog, workers: Workers, read: ReadRows, files: Sequence
                 run.counts.add(counts)
                 intake.add(rows.with_columns(span=span, labelled_at=run.started))
             intake.flush()
-            reduced = reduce_staged(log, workers, intake.parts)
+            reduced = reduce_staged(log, workers, intake.parts, {})
             if limits or not (limits := sorted(limits_of_overlaps(log, reduced, limits_of(listing))[span])):
                 break
         run.files, run.bytes = len(sources), sum(source.size for source in sources)
@@ -43,5 +43,5 @@ def import_rows(log: EventLog, workers: Workers, read: ReadRows, files: Sequence
             limits=(*limits_of(listing), *limits),
             period=intake.periods.get(span),
         )
-        run.commit(reduced, [stored])
+        run.commit(reduced, [stored], {})
         return run.finish()

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from aislemap.batching import grouped
 from aislemap.storage.events import EventLog, Part
-from aislemap.storage.events.rows import ALL_TIME, covering
+from aislemap.storage.events.rows import ALL_TIME, Period, covering
 from aislemap.storage.events.spans import Limit
 from aislemap_app.workflows.label.workers import Workers
 from extractor_svc.duplicates import VISIT_MICROSECONDS, Reduced, ReduceTask
@@ -19,7 +19,7 @@ def reduce_staged(
     log: EventLog,
     workers: Workers,
     staged: Sequence[Part],
-    leaving: Collection[int] = (),
+    leaving: Mapping[int, Period],
     doubted: Collection[int] = (),
     store_of_domain: Mapping[str, str] | None = None,
 ) -> Reduced:
@@ -29,7 +29,8 @@ def reduce_staged(
     for parts in grouped(sorted(staged, key=attrgetter("earliest")), lambda p: max(p.rows, _LEAST_ROWS), TASK_ROWS):
         period = (covering(part.period for part in parts) or ALL_TIME).widened(margin)
         ahead = [part for part in ahead if part.period.meets(period)]
-        tasks.append(ReduceTask(identity, parts, ahead, list(leaving), list(doubted), domains))
+        near = [span for span, of_rows in leaving.items() if of_rows.meets(period)]
+        tasks.append(ReduceTask(identity, parts, ahead, near, list(doubted), domains))
         ahead = ahead + parts
     total = Reduced()
     for reduced in workers.engine.map(workers.reduce_shard, tasks):

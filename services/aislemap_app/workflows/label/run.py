@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from aislemap.errors import BadInputError
 from aislemap.ports.extractor import LabelOptions
 from aislemap.ports.labeler import Labeler
 from aislemap.ports.sites import HostTally
@@ -71,19 +72,21 @@ class _Labelling:
             run.id, microseconds(run.started), self._limits, stages.meaning, stages.reach, state.number("purged before")
         )
         survey = Survey(self._log, stages, recipe, self._sources)
-        for plans in survey.rounds():
-            self._label_round(plans, survey)
+        for planned in survey.rounds():
+            mapped, reduced = self._map_and_reduce(planned)
+            run.failures |= survey.failures
+            plans = [plan for plan in planned if plan.source.path not in run.failures]
+            if plans or survey.has_settled():
+                self._commit(plans, mapped, reduced, survey)
+        if not run.files + run.files_already_labelled:
+            first, *others = list(run.failures.values()) or survey.other_logs
+            raise BadInputError(first + (f" ({len(others)} more files failed too)" if others else ""))
         if run.counts.unknown_hosts:
             self._ports.note_unknown_hosts(run.counts.unknown_hosts)
         return run.finish()
 
-    def _label_round(self, plans: list[FilePlan], survey: Survey) -> None:
+    def _commit(self, plans: list[FilePlan], mapped: Mapped, reduced: Reduced, survey: Survey) -> None:
         run = self._run
-        mapped, reduced = self._map_and_reduce(plans)
-        run.failures |= survey.failures
-        plans = [plan for plan in plans if plan.source.path not in run.failures]
-        if not plans and not run.files + run.files_already_labelled:
-            survey.check_usable(run.failures)
         for result in mapped.results:
             run.counts.add(result.counts)
             run.workers[result.worker] += 1

@@ -36,7 +36,7 @@ class Survey:
         self._way = digest(recipe.meaning, recipe.reach, log.state["epoch"])
         self._seals: dict[str, str] = {}
         self.failures: dict[str, str] = {}
-        self._other_logs: list[str] = []  # why each was passed over
+        self.other_logs: list[str] = []  # why each was passed over
         self._empty: list[Source] = []
         self._already_read: list[Source] = []
 
@@ -55,20 +55,17 @@ class Survey:
         for files in later.values():
             yield [plan for _, plan in self._planned(files)]
 
+    def has_settled(self) -> bool:
+        return bool(self._empty or self._already_read)
+
     def take_settled(self) -> tuple[list[Source], list[Source]]:
         """The files that need no plan: those with no record, and those that were read before."""
         settled, self._empty, self._already_read = (self._empty, self._already_read), [], []
         return settled
 
     def notes(self) -> list[str]:
-        count = len(self._other_logs)
-        return [f"{count} files hold no requests, and were passed over: {self._other_logs[0]}"] if count else []
-
-    def check_usable(self, failures: dict[str, str]) -> None:
-        """For a run that could read no file."""
-        problems = list(failures.values()) or ([] if self._empty or self._already_read else self._other_logs)
-        if problems:
-            raise BadInputError(problems[0] + (f" ({len(problems) - 1} more files failed too)" if problems[1:] else ""))
+        count = len(self.other_logs)
+        return [f"{count} files hold no requests, and were passed over: {self.other_logs[0]}"] if count else []
 
     def finished(self, sources: list[Source]) -> list[FinishedFile]:
         seals = [self._seals[source.path] for source in sources if source.path in self._seals]
@@ -94,7 +91,7 @@ class Survey:
                 else:
                     files.append(_File(source, fit))
             except OtherLogError as error:
-                self._other_logs.append(str(error))
+                self.other_logs.append(str(error))
             except BadInputError as error:
                 self.failures[source.path] = str(error)
                 if len(self.failures) > _MOST_FAILURES and not files:
@@ -123,7 +120,7 @@ class Survey:
         before = self._finished.get(source.path)
         is_rewritten = bool(before and before.size == source.size > COVERED_BYTES and before.stamp != _stamp(source))
         try:
-            with Content(source.path, self._layout, fit.splittable or fit.parquet) as content:
+            with Content(source.path, self._layout, fit) as content:
                 position = self._locator.position(source, fit, content)
                 return plan_file(source, fit, content, position, self._recipe, is_rewritten)
         except BadInputError as error:
