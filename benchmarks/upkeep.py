@@ -60,7 +60,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield Figure("Files of the day that has most, after a year", str(max(files.values())))
     yield from grown_log(scratch, LARGE_LOG_BYTES)
     yield from undoing(scratch)
-    yield export_from_s3(scratch, S3_MILLIONS)
+    yield from export_from_s3(scratch, S3_MILLIONS)
 
 
 def history_costs(scratch: Path, days: int) -> dict[str, float]:
@@ -120,7 +120,7 @@ def undoing(scratch: Path) -> Iterator[Figure]:
         yield Figure(f"`events revert` of {count} events, CLI", duration(seconds))
 
 
-def export_from_s3(scratch: Path, millions: int) -> Figure:
+def export_from_s3(scratch: Path, millions: int) -> Iterator[Figure]:
     (folder := scratch / "s3").mkdir()
     with s3_server(folder) as variables, patch.dict(os.environ, variables, AISLEMAP_DATA_ROOT="s3://bucket/data"):
         s3fs.S3FileSystem().mkdir("bucket")
@@ -131,14 +131,12 @@ def export_from_s3(scratch: Path, millions: int) -> Figure:
         rows = rows.with_columns(**{name: pl.lit(text) for name, text in texts.items()}, labelled_at=datetime.now(UTC))
         for day in range(millions):
             EventLog(settings).append(rows.with_columns(start=(_THIS_HOUR // 24 - day) * 86_400 * 10**6 + number))
-        started = time.perf_counter()
-        peak = run_command(
-            [sys.executable, "-c", _PEAK_MEMORY, AISLEMAP, "privacy", "export", 7],
-            "",
-            {"AISLEMAP_HOME": str(settings.home)},
-        )
-        cost = f"{int(peak) / 1024:,.0f} MB, {duration(time.perf_counter() - started)}"
-    return Figure(f"One subscriber's export from {millions} million events on S3, CLI", cost)
+        for state in ("not yet folded", "folded"):
+            command = [sys.executable, "-c", _PEAK_MEMORY, AISLEMAP, "privacy", "export", 7]
+            started = time.perf_counter()
+            peak = int(run_command(command, "", {"AISLEMAP_HOME": str(settings.home)}))
+            cost = f"{peak / 1024:,.0f} MB, {duration(time.perf_counter() - started)}"
+            yield Figure(f"One subscriber's export from {millions} million events on S3, {state}, CLI", cost)
 
 
 def _home(scratch: Path, name: str) -> Path:

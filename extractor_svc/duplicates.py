@@ -34,7 +34,7 @@ class Reduced(msgspec.Struct):
     parts: list[Part] = []  # in place of the task's
     duplicates: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(AREAS, 0))  # records
     site_events: int = 0  # that were duplicates
-    overlaps: set[tuple[int, int]] = set()  # a new span, and a stored one with an event that it has too
+    overlaps: set[tuple[int, int]] = set()  # a new span, and another with an event that it has too
 
     def add(self, other: "Reduced") -> None:
         self.parts += other.parts
@@ -72,10 +72,10 @@ class _Reduction:
     def _losers(self, new: pl.DataFrame) -> pl.DataFrame:
         """The new rows that are no events: `index`, the `winner`'s span, and `kept_from` for those worth keeping."""
         earlier = self._earlier(new.select("moment"), _KEYS)
-        is_first = pl.struct(IDENTITY_NAMES).is_first_distinct()
         contest = pl.concat([earlier, new], how="diagonal")
         moments = np.sort(contest["moment"].to_numpy())  # several times as fast as `is_duplicated`
         contest = contest.filter(pl.col("moment").is_in(pl.Series(moments[1:][moments[1:] == moments[:-1]]).implode()))
+        is_first = contest.select(pl.struct(IDENTITY_NAMES).is_first_distinct()).to_series()
         winners = contest.filter(is_first).select(*IDENTITY_NAMES, winner="span", winner_at="labelled_at")
         losers = contest.filter(~is_first, pl.col("index").is_not_null()).join(winners, on=IDENTITY_NAMES)
 
@@ -108,11 +108,12 @@ class _Reduction:
     def _without(self, part: Part, losers: pl.DataFrame, reduced: Reduced) -> list[Part]:
         if losers.is_empty():
             return [part]
-        rows = self._columns([part], [pl.all()]).with_row_index()
-        lost = rows.join(losers.select("index", "kept_from"), on="index")
+        rows = self._columns([part], [pl.all()])
+        losers = losers.sort("index")
+        lost = rows[losers["index"]].with_columns(losers["kept_from"])
         reduced.duplicates[part.folder] += int(lost["counted"].sum())
         reduced.site_events += int((lost["kind"] == "site").sum())
-        events = rows.remove(pl.col("index").is_in(lost["index"].implode()))
+        events = rows.filter(pl.repeat(True, rows.height, eager=True).scatter(losers["index"], False))
         duplicates = lost.drop_nulls("kept_from").with_columns(labelled_at="kept_from")
         return stage(self._log.root, part.folder, events) + stage(self._log.root, "duplicates", duplicates)
 

@@ -53,7 +53,7 @@ class RunsClient(ServiceClient[RunServiceStub]):
         user: str = "",
         timezone: str = "",
     ) -> runs_pb2.RunSummary:
-        """Paths are the server's. `layout` is a preset's name, a path, or the fields of a layout file.
+        """Paths are the server's. `layout` is a preset's name, a log format, a path, or the fields of a layout file.
 
         `consent` is a list's path, "all", or options that hold it together with the leases.
         """

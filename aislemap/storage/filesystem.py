@@ -2,7 +2,6 @@
 
 import errno
 import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -74,10 +73,11 @@ def files_under(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
     if not is_local(folder):
         yield from cast(Any, folder).files()
         return
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError):
-            if stat.S_ISREG((status := path.stat()).st_mode):
-                yield str(path)[len(str(folder)) + 1 :], status
+    top = str(folder)
+    for parent, _, names in os.walk(top):
+        for path in (f"{parent}/{name}" for name in names):
+            with suppress(FileNotFoundError):
+                yield path[len(top) + 1 :], os.stat(path)  # noqa: PTH116 - a Path costs more than the call
 
 
 def move(source: Path, target: Path) -> None:

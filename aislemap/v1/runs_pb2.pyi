@@ -295,7 +295,7 @@ class LabelLogsRequest(_message.Message):
     request_id: _builtins.str
     """Makes retries safe: a second call with the same ID gives the first call's job."""
     layout: _builtins.str
-    """A preset's name, or the path of a layout file inside the server's roots."""
+    """A preset's name, an nginx, Apache or Squid log format, or the path of a layout file inside the server's roots."""
     layout_json: _builtins.str
     """The fields of a layout file, as a JSON object."""
     consent: _builtins.str

@@ -109,6 +109,6 @@ def _touched(before: pl.DataFrame, after: pl.DataFrame) -> list[int]:
     """The numbers of the parts that differ."""
     if after is before:
         return []
-    digest = pl.struct("item_id", "label_id", "label").hash().sum()
+    digest = (pl.col("item_id").hash(1) ^ pl.col("label_id").hash(2) ^ pl.col("label").hash(3)).sum()
     old, new = (set(rows.group_by(_PART).agg(pl.len(), digest).iter_rows()) for rows in (before, after))
     return sorted({number for number, *_ in old - new})

@@ -143,7 +143,7 @@ class EventLog:
     ) -> dict[str, int]:
         """Removes the bytes of the suppressed, of what was labelled earlier, and of what `keep` filters out."""
         with self.writer("a purge"):
-            self.listed.sweep()
+            self.clear_staging()  # which makes room for the copies
             edit = self.edit()
             edit.erases = True
             is_suppressed = pl.col("subscriber").is_in(self.ledger.suppressed().implode())
@@ -161,5 +161,5 @@ class EventLog:
 
             edit.rewrite(edit.parts(), purged, progress)
             edit.commit(note)
-            self.listed.sweep()  # of what was found damaged on the way
+            self.listed.sweep()
             return {area: -edit.growth(area) for area in AREAS}

@@ -21,7 +21,7 @@ def merge_small_parts(listed: PartList, fresh: Collection[Part]) -> None:
         if part.rows < MOST_ROWS // 2 and part not in spared:
             small[part.folder, part.day].append(part)
 
-    allowance = MOST_ROWS + 2 * sum(part.rows for part in fresh)
+    allowance = 2 * MOST_ROWS + 2 * sum(part.rows for part in fresh)
     added: list[Part] = []
     removed: list[Part] = []
     for (folder, day), parts in small.items():

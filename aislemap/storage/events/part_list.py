@@ -45,15 +45,8 @@ class PartList:
 
     def read(self, parts: Iterable[Part]) -> Iterator[tuple[list[Part], pl.LazyFrame]]:
         """Some parts at a time, and their rows in order. A damaged or missing one is set aside, and left out."""
-        for group in grouped(parts, attrgetter("rows"), MOST_ROWS):
-            with ThreadPoolExecutor(_DOWNLOADS) as pool:
-                each = map if filesystem.is_local(self.root) else pool.map
-                contents = dict(zip(group, each(partial(sound_content, self.root), group), strict=True))
-            sound = {part: content for part, content in contents.items() if content}
-            for part in contents.keys() - sound.keys():
-                self._set_aside(part)
-            if sound:
-                yield list(sound), pl.scan_parquet(list(sound.values()))
+        groups = grouped(parts, attrgetter("rows"), MOST_ROWS)
+        return filter(None, map(self._read_sound, groups))
 
     def publish(
         self,
@@ -151,6 +144,15 @@ class PartList:
             " WHERE is_incomplete = 1 AND span.latest >= part.earliest AND span.earliest <= part.latest) ORDER BY path"
         )
         return [path for (path,) in self._database.rows(query, self._state.number("purged before"))]
+
+    def _read_sound(self, parts: list[Part]) -> tuple[list[Part], pl.LazyFrame] | None:
+        with ThreadPoolExecutor(_DOWNLOADS) as pool:
+            each = map if filesystem.is_local(self.root) else pool.map
+            contents = dict(zip(parts, each(partial(sound_content, self.root), parts), strict=True))
+        sound = {part: content for part, content in contents.items() if content}
+        for part in contents.keys() - sound.keys():
+            self._set_aside(part)
+        return (list(sound), pl.scan_parquet(list(sound.values()))) if sound else None
 
     def _has_our_mark(self) -> bool:
         path = self.root / _MARK

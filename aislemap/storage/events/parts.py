@@ -16,8 +16,8 @@ from aislemap.storage.events.rows import Folder, Period, schema_of
 from aislemap.storage.parquet import FORMAT_KEY
 
 FORMAT = 2
-MOST_ROWS = 1_000_000
-"""Of a part, and of the parts that are read at once."""
+MOST_ROWS = 400_000
+"""Of a part, and of the parts that are read at once: about 40 MB."""
 STAGING, RETIRED, DAMAGED = "staging", "retired", "damaged"
 _GROUP = 50_000  # rows; a group that fits the cache is written twice as fast
 _A_DAY = 86_400_000_000
@@ -74,17 +74,18 @@ def _write(root: Path, folder: Folder, rows: pl.DataFrame) -> Part:
     version = {FORMAT_KEY: str(FORMAT)}
     rows.write_parquet(buffer, compression="uncompressed", statistics=False, row_group_size=_GROUP, metadata=version)
     path = f"{folder}/day={datetime.fromtimestamp(earliest // 10**6, UTC).date()}/{os.urandom(12).hex()}.parquet"
-    with filesystem.writing(aside(root, STAGING, path)) as file:
+    staged = aside(root, STAGING, path)
+    # Nothing reads it before it is named, so a remote one is spared the renaming, which there is a copy.
+    with filesystem.writing(staged) if filesystem.is_local(staged) else staged.open("wb") as file:
         file.write(content := buffer.getbuffer())
     return Part(path, rows.height, len(content), crc32(content), earliest, latest)
 
 
 def sound_content(root: Path, part: Part) -> bytes | None:
     """None if the part is missing or damaged. A commit may be moving it meanwhile, so look where it goes too."""
-    in_place = root / part.path
-    for path in (in_place, aside(root, STAGING, part.path), in_place, aside(root, RETIRED, part.path)):
+    for folder in (None, STAGING, None, RETIRED):
         try:
-            content = path.read_bytes()
+            content = (aside(root, folder, part.path) if folder else root / part.path).read_bytes()
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.EIO):
                 raise

@@ -25,6 +25,7 @@ from aislemap_app.wiring.runs import EmbeddedRuns
 from aislemap_app.workflows.label.run import LabelRequest
 from aislemap_app.workflows.label.sources import find_sources
 from extractor_svc.layouts import Layout, checked_layout, load_layout, presets
+from extractor_svc.log_formats import is_pasted
 
 _EVENTS_A_MESSAGE = 1000
 
@@ -95,9 +96,10 @@ class RunServer(RunServiceServicer):
 
     def _layout(self, request: pb.LabelLogsRequest) -> Layout:
         if not request.HasField("layout_json"):
-            if request.layout not in presets() and not request.layout.startswith("/"):
-                raise BadInputError(f"`layout` is one of {', '.join(presets())}, or the absolute path of a layout file")
-            named = request.layout if request.layout in presets() else self._roots.confine(request.layout)
+            is_file = request.layout not in presets() and not is_pasted(request.layout)
+            if is_file and not request.layout.startswith("/"):
+                raise BadInputError(f"`layout` is one of {', '.join(presets())}, a log format, or an absolute path")
+            named = self._roots.confine(request.layout) if is_file else request.layout
             return load_layout(named, request.host, request.user, request.timezone)
         if request.host or request.user or request.timezone:
             raise BadInputError("`host`, `user` and `timezone` go with `layout`; `layout_json` holds its own")

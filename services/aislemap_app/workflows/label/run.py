@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError
-from aislemap.ports.extractor import LabelOptions
+from aislemap.ports.extractor import FIXED, LabelOptions
 from aislemap.ports.labeler import Labeler
 from aislemap.ports.sites import HostTally
 from aislemap.privacy.instants import microseconds
@@ -62,7 +62,8 @@ class _Labelling:
         stages.labeler.rejudge()
         ports.follow_catalog(stages.labeler)
         self._identity = self._log.state["identity"]
-        self._work = digest(stages.terms, stages.reach, self._log.state["catalogue"], self._run.ledger_version)
+        leases = [find_sources([path]) for path in request.options.leases if path != FIXED]
+        self._work = digest(stages.terms, stages.reach, leases, self._log.state["catalogue"], self._run.ledger_version)
         self._run.resume(digest(self._work, request.paths))
         self._limits = limits_of(stages.listing)
 
