@@ -121,14 +121,3 @@ def read_json(path: Path, shape: type[T], format_version: int) -> T:
 def check_format(what: object, found: int, known: int) -> None:
     if found != known:
         raise StateError(f"{what} has format version {found}, and this release reads {known}: upgrade aislemap")
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keeps other threads and processes out. It is not re-entrant, and the system frees it if its holder dies."""
-    import fcntl
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
