@@ -1,7 +1,6 @@
 """Counts actions of one kind or in one store. Facts keep neither, so these come from the events and live actions."""
 
 from collections import Counter
-from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -45,7 +44,8 @@ class ActionCounts:
         if term.label is not None:
             wanted &= pl.col("label_id").str.starts_with(tree.ids[term.label])
         found = [_SCHEMA.to_frame()]
-        for area in get_args(Area) if term.label is None else ["events"]:
+        areas: list[Area] = ["events", "waiting"] if term.label is None else ["events"]
+        for area in areas:
             sizes = Counter[str]()
             for part in log.parts(area):
                 sizes[part.day] += part.rows

@@ -123,7 +123,7 @@ class EmbeddedAudiences:
                 self._audit.record("audience export refused", audience=name, recipient=recipient)
                 raise
             delivery = naming.delivery(members, self._records.held(feed) if options.changes else None)
-            about = {"format": file_format, "members": in_tens(len(members))}
+            about: dict[str, object] = {"format": file_format, "members": in_tens(len(members))}
             about |= {"ids": feed.ids} if feed.ids else {}
             about |= {"changes": "yes"} if options.changes else {}
             self._audit.record("audience export", "", audience=name, recipient=recipient, **about)

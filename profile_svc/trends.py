@@ -58,7 +58,7 @@ class Trends:
 
     def _counted(self, moment: Moment, days: int, periods: int) -> pl.DataFrame:
         whole_days, cohorts, tree = self._whole_days(moment), self._population.everyone(moment), moment.tree
-        end, before = whole_days.last(moment.as_of), np.zeros(tree.size)
+        end, before = whole_days.last(moment.as_of), np.zeros(tree.size, np.int64)
         frames = [TREND_SCHEMA.to_frame()]
         # One more period than is given, so that the first has its change too.
         for last in range(end - days * periods, end + 1, days):

@@ -314,4 +314,5 @@ def age_in_days(as_of: date) -> int:
 
 def in_tens(counts: Counts) -> Counts:
     """To the nearest ten, or 0 where there are too few to show."""
-    return (counts + MIN_SHOWN // 2) // MIN_SHOWN * MIN_SHOWN * (counts >= MIN_SHOWN)
+    shown: Counts = (counts + MIN_SHOWN // 2) // MIN_SHOWN * MIN_SHOWN * (counts >= MIN_SHOWN)
+    return shown

@@ -7,7 +7,7 @@ import polars as pl
 from selectolax.lexbor import LexborHTMLParser
 
 from aislemap.ports.extractor import FIXED, LabelOptions
-from aislemap.privacy.consent_lists import ConsentSource
+from aislemap.ports.privacy import ConsentSource
 from aislemap_app.wiring.runs import label_logs, open_runs
 from aislemap_app.workflows.label.run import LabelRequest
 from extractor_svc.layouts import load_layout

@@ -150,7 +150,7 @@ def test_no_withdrawal_is_lost(shop, tab, settings):
     assert tab.evaluate("aislemap.withdraw({user: 'bob', token: 'lost'})") is False
     tab.reload()
     sign_in("bob", token(secret, "bob"))
-    eventually(lambda: has_withdrawn("bob"))
+    eventually(lambda: has_withdrawn("bob") and not tab.evaluate("localStorage['aislemap.withdrawals']"))
 
     # Of many sessions and in two tabs, while the collector cannot be reached.
     tab.reload()

@@ -10,10 +10,10 @@ from aislemap.formats.categories import split_path
 from aislemap.formats.tables import read_batches
 from aislemap.ports.extractor import FIXED, LabelOptions
 from aislemap.ports.labeler import ImportOptions
+from aislemap.ports.privacy import ConsentSource
 from aislemap.ports.profile import Rule
 from aislemap.ports.recommender import Answer, MatchOptions, NextOptions, RuleOptions, SearchOptions
 from aislemap.ports.taxonomy import CONFIDENT
-from aislemap.privacy.consent_lists import ConsentSource
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from aislemap.storage.events import EventLog
