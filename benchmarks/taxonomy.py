@@ -60,7 +60,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
 def audit_sample(mappings: list[Mapping], decision: str) -> list[Mapping]:
     """A fixed random sample of the later stores' paths, less those that the matcher trained on."""
     trained = {line.split("\t")[2] for line in STORE_LABELS.read_text(encoding="utf-8").splitlines()[2:]}
-    named = {digest(("audit", each.store), levels_of(each.category)): each for each in mappings}
+    named = {digest(("sample", each.store), levels_of(each.category)): each for each in mappings}
     return [
         each
         for _, each in sorted(named.items())

@@ -66,10 +66,9 @@ class _Placer:
         return self._add_if_sure(node, node, self._newness(node, ()))
 
     def _add_if_sure(self, node: Levels, label: Levels, confidence: float) -> Assignment:
-        if nearest := self._draft.nearest(node):
-            bar = _SURE_ADDITION if len(nearest.target) > 1 else _BETTER_THAN_A_ROOT
-            if confidence < min(bar, nearest.inside):
-                return self._draft.assign(node, nearest.target, "nearest", nearest.chance)
+        nearest = self._draft.nearest(node) if confidence < _SURE_ADDITION else None
+        if nearest and confidence < min(nearest.inside, 1.0 if len(nearest.target) > 1 else _BETTER_THAN_A_ROOT):
+            return self._draft.assign(node, nearest.target, "nearest", nearest.chance)
         return self._draft.assign(node, label, "added", confidence)
 
     def _newness(self, node: Levels, parent: Levels) -> float:
@@ -86,12 +85,12 @@ class _Placer:
         return (2 * self._unclaimed(node, parent) + self._branch_newness[key]) / 3
 
     def _unclaimed(self, node: Levels, parent: Levels) -> float:
-        """What the labels off the line to `parent` leave of 1. A sibling's label is no rival: the store has both."""
+        """What is left of 1 by the labels off the line to `parent`, and by the chance that the node repeats it."""
         rivals = [0.0]
         for option in self._draft.options[node]:
-            holder = self._draft.holder_of(option.target)
-            is_siblings = holder and holder.levels[:-1] == node[:-1] and holder.levels != node
-            if option.target != parent[: len(option.target)] and not is_siblings:
+            if option.target == parent:
+                rivals.append(option.inside - option.holds)
+            elif option.target != parent[: len(option.target)] and not self._is_a_siblings(option.target, node):
                 rivals.append(option.chance)
         # One likely rival is a near repeat; many faint ones are only its neighbours.
         return max(1 - (sum(rivals) + max(rivals)) / 2, 0.0)
@@ -137,16 +136,20 @@ class _Placer:
         return bool(is_inherited) and repeats and draft.keeps_status(node, parent)
 
     def _namesake(self, node: Levels, parent: Levels) -> Option | None:
-        """A label below the parent that the node would duplicate: 男士凉鞋 for 凉鞋, or 羽绒服 for 羽绒服/棉服."""
+        """A label that the node would duplicate: 凉鞋 for 男士凉鞋 below the parent, or its very name in the same root."""
         draft = self._draft
         for option in draft.options[node]:
             label = option.target
-            is_below = parent and len(label) > len(parent) and label[: len(parent)] == parent
-            is_alike = is_below and option.same >= SAME_NAMESAKE and cores(node[-1]) & cores(label[-1])
-            if (
-                is_alike
-                and (draft.is_free(label, node) or draft.is_repeat(label, node))
-                and draft.keeps_status(node, label)
-            ):
+            if parent and len(label) > len(parent) and label[: len(parent)] == parent:
+                is_alike = max(option.same, option.chance) >= SAME_NAMESAKE and bool(cores(node[-1]) & cores(label[-1]))
+            else:
+                is_named_so = label[:1] == parent[:1] and name_key(label[-1]) == name_key(node[-1])
+                is_alike = is_named_so and option.chance >= SAME_NAMESAKE
+            if is_alike and not self._is_a_siblings(label, node) and draft.keeps_status(node, label):
                 return option
         return None
+
+    def _is_a_siblings(self, label: Levels, node: Levels) -> bool:
+        """A sibling's label is not the node's: the store itself tells the two apart."""
+        holder = self._draft.holder_of(label)
+        return holder is not None and holder.levels[:-1] == node[:-1] and holder.levels != node
