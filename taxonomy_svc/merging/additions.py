@@ -136,7 +136,7 @@ class _Placer:
         return bool(is_inherited) and repeats and draft.keeps_status(node, parent)
 
     def _namesake(self, node: Levels, parent: Levels) -> Option | None:
-        """A label that the node would duplicate: 凉鞋 for 男士凉鞋 below the parent, or its very name in the same root."""
+        """A label that the node would duplicate: 凉鞋 for 男士凉鞋 below the parent, or its name in the same root."""
         draft = self._draft
         for option in draft.options[node]:
             label = option.target
