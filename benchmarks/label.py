@@ -1,8 +1,9 @@
-"""The whole `aislemap label` command on 10 million records, with default settings, all twelve stores and every privacy
-rule on, beside the same job in other engines (`benchmarks/label_peers.py`). Each time is the best of three runs, taken
-in turn, with the input in the page cache; a peer over three times as slow as the best runs once. The first row's events
-are compared with the workload's truth, and most other rows' counts with ClickHouse's. 6% of the records go to a store
-and the catalogue has a million items, unless a row says otherwise. Memory is the peak resident size, with mapped files.
+"""The whole `aislemap label` command on 10 million records, with default settings, all twelve stores, a consent table
+with a time for each of 200,000 subscribers, and duplicates dropped, beside the same job in other engines
+(`benchmarks/label_peers.py`). Each time is the best of two runs, taken in turn, with the input in the page cache; a
+peer over three times as slow as the best runs once. The first row's events are compared with the workload's truth, and
+the other rows' counts with ClickHouse's. 6% of the records go to a store and the catalogue has a million items, unless
+a row says otherwise. Memory is the peak resident size, with mapped files.
 """
 
 import json
@@ -11,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,35 +22,40 @@ from benchmarks import label_inputs as inputs
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
 
 PEERS = str(Path(__file__).with_name("label_peers.py"))
-BOTH = ("ClickHouse", "Polars")
+CLICKHOUSE = ("ClickHouse",)
+RUNS = 2
 
 
 class Bench:
     def __init__(self, scratch: Path) -> None:
         self.scratch, self.work = scratch, inputs.workload()
         self.base, self.home = scratch / "base", scratch / "home"
-        self.catalog = self.work / "catalog.parquet"
+        self.catalog, self.consent = self.work / "catalog.parquet", inputs.write_consent(scratch / "consent.csv")
+
+    def import_catalog(self) -> float:
+        aislemap(self.base, "extract", "item.jd.com/100001.html")  # compiles the kernel, if nothing has yet
+        return timed(lambda: aislemap(self.base, "catalog", "import", self.work / "catalog.tsv"))
 
     def compare(
         self,
         what: str,
         logs: Path,
-        peers: Sequence[str] = BOTH,
+        peers: Sequence[str] = CLICKHOUSE,
         layout: object = None,
         same_events: bool = True,
         **job: object,
     ) -> Figure:
         out = self.scratch / "peer.parquet"
-        job = {"format": "dpi", "fields": 38, "logs": logs, "catalog": self.catalog, "out": out, **job}
-        call = [AISLEMAP, "label", logs, "--layout", layout or self.work / "layout.toml"]
-        call += ["--consent", job.get("consent", "all"), *["--sites"] * ("sites" in job)]
+        usual = {"format": "dpi", "fields": 38, "catalog": self.catalog, "consent": self.consent}
+        job = {**usual, "logs": logs, "out": out, **job}
+        call = [AISLEMAP, "label", logs, "--layout", layout or self.work / "layout.toml", "--timezone", "UTC"]
+        call += ["--consent", job["consent"], "--leases", job.get("leases", "fixed"), *["--sites"] * ("sites" in job)]
         commands = {name: [sys.executable, PEERS, name, json.dumps(job, default=str)] for name in reversed(peers)}
         os.sync()
-        subprocess.run(["cat", *logs.iterdir()], stdout=subprocess.DEVNULL, check=True)
         seconds, memory = dict.fromkeys(["aislemap", *peers], float("inf")), 0
-        for _ in range(3):
+        for _ in range(RUNS):
             shutil.rmtree(self.home, ignore_errors=True)
-            shutil.copytree(self.base, self.home, copy_function=os.link)
+            shutil.copytree(self.base, self.home)
             for name, command in {**commands, "aislemap": call}.items():
                 if name != "aislemap" and float("inf") > seconds[name] > 3 * min(seconds[peer] for peer in peers):
                     continue
@@ -57,18 +63,19 @@ class Bench:
                 seconds[name] = min(seconds[name], taken)
             memory = max(memory, peak)
         theirs = pl.scan_parquet(out).filter(pl.col("category") != "").select(pl.len()).collect().item()
-        ours = self.events().select(pl.len()).collect().item()
+        ours = self.events().select(pl.len()).collect().item() if any(self.home.glob("events/*/*")) else 0
         assert ours == theirs or not same_events, f"{what}: {ours} events, where the peer has {theirs}"
+        what += "" if ours == theirs else f" ({ours:,} events; the peer has {theirs:,})"
         figure = beside(what, seconds.pop("aislemap"), seconds)
         return figure._replace(ours=f"{figure.ours}, {memory:,} MB")
 
     def variant(
-        self, what: str, lines: inputs.Lines, files: int = 4, header: str = "", packing: str = "", **options: Any
+        self, what: str, tables: Iterable[pl.DataFrame], files: int = 4, header: str = "", packing: str = "", **job: Any
     ) -> Figure:
         logs = self.scratch / "logs"
-        inputs.write_logs(logs, lines, files, header, packing)
+        inputs.write_logs(logs, tables, files, header, packing)
         try:
-            return self.compare(what, logs, **options)
+            return self.compare(what, logs, **job)
         finally:
             shutil.rmtree(logs)
 
@@ -94,55 +101,39 @@ def measured(command: Sequence[object], home: Path) -> tuple[float, int]:
     return time.perf_counter() - started, int(done.stderr.split()[-1]) // 1024
 
 
+def real_urls(data: Path) -> list[str]:
+    return pl.read_csv(data / "urls" / "urls.tsv", separator="\t", quote_char=None)["url"].to_list()
+
+
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     bench = Bench(scratch)
-    work, dpi = bench.work, bench.work / "dpi"
-    aislemap(bench.base, "extract", "item.jd.com/100001.html")
-    imported = timed(lambda: aislemap(bench.base, "catalog", "import", work / "catalog.tsv"))
-
-    yield bench.compare("**38 fields in four files, 4.3 GB**", dpi, (*BOTH, "DuckDB"))
+    dpi, imported = bench.work / "dpi", bench.import_catalog()
+    subprocess.run(["cat", *dpi.iterdir()], stdout=subprocess.DEVNULL, check=True)
+    yield bench.compare("**38 fields in four files, 4.3 GB**", dpi, (*CLICKHOUSE, "Polars", "DuckDB"))
     bench.check_truth()
-    for share in (0.01, 0.5, 1):
-        yield bench.variant(f"{share:.0%} store traffic", inputs.with_store_share(share))
-    urls = pl.read_csv(data / "urls" / "urls.tsv", separator="\t", quote_char=None)["url"].to_list()
+    yield Figure("`events export`, 233,000 events", duration(timed(lambda: aislemap(bench.home, "events", "export"))))
+    dry_run = ["label", dpi, "--layout", bench.work / "layout.toml", "--dry-run"]
+    yield Figure("`label --dry-run` on the same", duration(timed(lambda: aislemap(bench.home, *dry_run), 3)))
+    leases = inputs.write_leases(scratch / "leases.csv")
     yield bench.variant(
-        "158 real URL shapes (the peer misses most)", inputs.with_urls(urls), peers=BOTH[:1], same_events=False
+        "The same by address, with a million leases", map(inputs.by_address, inputs.parts()), leases=leases
     )
-    (scratch / "wide.toml").write_text((work / "layout.toml").read_text().replace("38", "126"))
-    yield bench.variant("126 fields", inputs.wide, layout=scratch / "wide.toml", fields=126)
-    yield bench.variant("gzip", inputs.as_they_are, packing=".gz", peers=BOTH[:1])
-    yield bench.variant("zstd", inputs.as_they_are, packing=".zst", peers=BOTH[:1])
-    header = "\t".join(["#fields", *inputs.ZEEK_FIELDS.split()]) + "\n"
-    yield bench.variant("Zeek", inputs.zeek, header=header, layout="zeek", format="zeek", peers=BOTH[:1])
-    yield bench.variant("Suricata EVE", inputs.eve, layout="eve", format="eve", peers=BOTH[:1])
-    yield bench.variant("Squid", inputs.squid, layout="squid", format="squid", peers=BOTH[:1])
-    yield bench.variant("One file", inputs.as_they_are, files=1)
-    yield bench.variant("10,000 files", inputs.as_they_are, files=10_000)
+    yield bench.variant("100 records", [next(inputs.parts()).head(100)], files=1)
 
     consent = scratch / "consent.txt"
-    imsis = pl.format("00101{}", (pl.int_range(10_000_000) * 2).cast(pl.String).str.zfill(10))
-    pl.select(imsis.shuffle(1)).write_csv(consent, include_header=False)
-    yield bench.compare("A consent list of 10 million", dpi, BOTH[:1], consent=consent)
-
-    sites = pl.select(
-        domain=pl.format("site{}.example", pl.int_range(0, 20_000, 10)), category=pl.lit("图书 > 科技 > 计算机")
-    )
-    sites.write_parquet(scratch / "sites.parquet")
-    sites.select("domain").write_csv(scratch / "sites.txt", include_header=False)
-    aislemap(bench.base, "sites", "import", scratch / "sites.txt", "--category", sites["category"][0])
-    what = "`--sites`: hosts alone, a tenth of them categorised"
-    yield bench.variant(what, inputs.hosts_only, peers=BOTH[:1], sites=scratch / "sites.parquet")
+    pl.select(inputs.imsi(pl.int_range(10_000_000) * 2).shuffle(1)).write_csv(consent, include_header=False)
+    yield bench.compare("A consent list of 10 million", dpi, consent=consent)
 
     items, larger = pl.scan_parquet(bench.catalog), scratch / "larger.parquet"
-    copies = (items.with_columns(pl.col("item_id") + f"{copy:03d}") for copy in range(19))
+    copies = (items.with_columns(store=pl.format(f"{{}}{copy}", "store")) for copy in range(19))
     pl.concat([items, *copies]).sink_parquet(larger)
     bench.base, bench.catalog = scratch / "larger", larger
     imported_larger, memory = measured([AISLEMAP, "catalog", "import", larger], bench.base)
-    yield bench.compare("A catalogue of 20 million", dpi, same_events=False)
+    yield bench.compare("A catalogue of 20 million, in 120 stores", dpi)
 
     yield Figure("`catalog import`, 1 million items from TSV", duration(imported))
     yield Figure("`catalog import`, 20 million from Parquet", f"{duration(imported_larger)}, {memory:,} MB")
-    yield Figure("`events export`, 233,000 events", duration(timed(lambda: aislemap(bench.home, "events", "export"))))
+    urls = real_urls(data)
     for what, call in (("`--help`", ["--help"]), ("`extract`, one URL", ["extract", urls[0]])):
         yield Figure(what, duration(timed(lambda call=call: aislemap(bench.home, *call), 5)))
     many = "\n".join(urls * 6330)

@@ -1,6 +1,5 @@
 """The domains that matter, in the form that the kernel looks up."""
 
-import ctypes
 import io
 
 import numpy as np
@@ -36,8 +35,8 @@ class HostTable:
         state = np.zeros(m.STATE_SLOTS, np.int64)
         state[[m.AT, m.UNTIL, m.HOST_SLOTS]] = m.PADDING, lines.tell(), self.slots
         lines.write(bytes(m.PADDING))
-        arrays = (np.frombuffer(lines.getbuffer(), np.uint8), state, self.table, self.endings, *results)
-        machine_code.load(function)(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+        data = np.frombuffer(lines.getbuffer(), np.uint8)
+        machine_code.bound(function, data, state, self.table, self.endings, *results)()
 
 
 def as_lines(texts: pl.Series, lines: io.BytesIO) -> None:

@@ -7,11 +7,12 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
+import numpy as np
 
 from aislemap.storage import filesystem
 
@@ -21,10 +22,11 @@ _CHECKSUM_BYTES = 32
 _LOCK = threading.Lock()
 
 
-def load(name: str) -> Callable[..., int]:
-    """One of the kernel's C functions. It takes addresses as `c_void_p`, and runs without the GIL."""
+def bound(name: str, *arrays: np.ndarray) -> Callable[[], int]:
+    """One of the kernel's C functions, ready to be called on these arrays. It runs without the GIL."""
     with _LOCK:
-        return ctypes.CFUNCTYPE(ctypes.c_int64)(_linked().get_function_address(name))
+        function = ctypes.CFUNCTYPE(ctypes.c_int64)(_linked().get_function_address(name))
+    return partial(function, *(array.ctypes.data_as(ctypes.c_void_p) for array in arrays))  # each keeps its array alive
 
 
 @cache

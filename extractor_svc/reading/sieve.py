@@ -1,6 +1,5 @@
 """Feeds bytes to the kernel, and hands back the records that it kept."""
 
-import ctypes
 import mmap
 from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple
@@ -43,7 +42,7 @@ class Sieve:
     def __init__(self, hosts: HostTable, keep: int = m.KEEP_KNOWN_HOSTS) -> None:
         self.finished_bytes = 0  # of the last stream, up to its last line end
         self.unfinished_line = 0  # the number of the last stream's last line, if that has no line end
-        self._sift, self._hosts = machine_code.load("sift"), hosts
+        self._hosts = hosts
         self._lines = mmap.mmap(-1, m.LINES_AT + _LINES_BYTES + m.PADDING, mmap.MAP_PRIVATE)
         self._form: Format | None = None
         self._columns_of_form = 0
@@ -86,9 +85,10 @@ class Sieve:
             if (self._columns_of_form & ~int(self._state[m.USED])) >> column & 1:
                 self._offsets[column, : self.rows + 1] = 0  # the rows so far lack this column
         self._state[m.USED] = self._columns_of_form | (self._state[m.USED] if self.rows else 0)
-        self._arrays = [np.frombuffer(self._lines, np.uint8), *planned(form), self._hosts.table, self._hosts.endings]
-        self._arrays += [self._state, self._blocks, self._rows, self._odd, self._offsets, self._text]
-        self._addresses = [ctypes.c_void_p(array.ctypes.data) for array in self._arrays]
+        self._sift = machine_code.bound(
+            "sift", np.frombuffer(self._lines, np.uint8), *planned(form), self._hosts.table, self._hosts.endings,
+            self._state, self._blocks, self._rows, self._odd, self._offsets, self._text,
+        )  # fmt: skip
 
     def sift(self, stream: IO[bytes], size: int | None = None) -> Iterator[list[OddLine] | Header | Full | int]:
         """Reads the lines that start within `size` bytes. Yields whatever needs the caller, and each read's size."""
@@ -151,7 +151,7 @@ class Sieve:
         state, lines = self._state, self._lines
         state[m.AT], state[m.UNTIL] = m.LINES_AT, until
         while True:
-            reason = self._sift(*self._addresses)
+            reason = self._sift()
             if state[m.ODD]:
                 odd = self._odd[: state[m.ODD]].tolist()
                 state[m.ODD] = 0
