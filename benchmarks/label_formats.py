@@ -11,7 +11,7 @@ import polars as pl
 
 from aislemap.sites.directory import starter_sites
 from benchmarks import label_inputs as inputs
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, aislemap
 from benchmarks.label import Bench
 
 TIME, SECONDS = pl.col("time"), pl.col("time").dt.strftime("%s%.3f")
@@ -114,6 +114,9 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     number = pl.col("host").str.extract(r"site(\d+)").cast(pl.Int64)
     listed = pl.when(number % 2 == 0).then("www." + pl.lit(sites["domain"]).gather(number % sites.height))
     tables = [table.with_columns(host=listed.otherwise("host")) for table in tables]
+    first_run = ["--layout", "parquet", "--consent", "all", "--sites"]  # puts the starter categories in the tree
+    tables[0].head(1).write_parquet(scratch / "first.parquet")
+    aislemap(bench.base, "label", scratch / "first.parquet", *first_run)
     by_site = {"sites": scratch / "sites.parquet", "same_events": False}
     header = zeek_header(f"{ZEEK_START} version server_name resumed established")
     yield variant("Zeek's ssl.log with `--sites`", "ssl", "zeek", header=header, **by_site)

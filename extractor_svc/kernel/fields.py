@@ -53,6 +53,7 @@ def after_separator(start: int, blocks: Pointer, count: int) -> int:
 @compiled
 def step_through(data: Pointer, at: int, end: int, plan: Pointer, literals: Pointer, spans: Pointer) -> int:
     """Notes each field's span, and gives how many it found. What follows the plan's last field is not looked at."""
+    window, sought, found = at, -1, 0  # most fields are short, so one search of 64 bytes serves several
     for number in range(plan[m.FIELDS]):
         step = m.STEPS + number * m.STEP_SLOTS
         literal, length, flags = plan[step], plan[step + 1], plan[step + 2]
@@ -63,7 +64,10 @@ def step_through(data: Pointer, at: int, end: int, plan: Pointer, literals: Poin
         first = at
         if (flags & m.QUOTES and data[at] == QUOTE) or (flags & m.BRACKETS and data[at] == OPEN_BRACKET):
             at = _closer(data, at, end, literals[literal], plan[m.ESCAPES])
-        at = find(data, at, end, literals[literal])
+        if literals[literal] != sought or at - window >= 64 or not found >> (at - window):
+            window, sought = at, literals[literal] + 0
+            found = matches(data, at, sought)
+        at = min(at + first_bit(found >> (at - window)), end) if found else find(data, at, end, sought)
         while at < end and (
             not is_at(data, at + 1, literals, literal + 1, length - 1)
             or (flags & m.CLOSED and plan[m.ESCAPES] and is_escaped(data, first, at))
@@ -101,11 +105,8 @@ def part_of(plan: Pointer, column: int) -> int:
 @inlined
 def field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, part: int, shift: int) -> Span:
     """A part's span, without the spaces and quotes around it. It is empty where the value is absent or `-`."""
-    return (line[0], line[0]) if part < 0 else _field(data, line, plan, literals, blocks, part, shift)
-
-
-@compiled
-def _field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, part: int, shift: int) -> Span:
+    if part < 0:
+        return line[0], line[0]
     if plan[m.SYNTAX] == m.JSON:
         first, last = json_value(data, line[0], line[1], literals, part)
     elif plan[m.SYNTAX] == m.STEPPED:

@@ -48,10 +48,9 @@ def _pass_other_sites(data: Pointer, plan: Pointer, endings: Pointer, state: Poi
         last = min(urls.authority_end(data, host, end), host + first_bit(matches(data, host, separator)))
         if last - host >= 64 or data[last] == urls.BACKSLASH:
             break
-        last = urls.without_port(data, host, last)
+        if data[last - 1] != urls.COLON and not urls.is_letter(data[last - 1]):
+            last = urls.without_port(data, host, last)
         if last == host or not urls.is_letter(data[last - 1]) or may_be_known(data, last, endings):
-            break
-        if data[host] <= QUOTE or (data[last] == urls.COLON and data[last + 1] == urls.SLASH):  # a URL as the host
             break
         start, passed = end + 1, passed + 1
     state[m.AT] = start

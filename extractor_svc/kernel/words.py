@@ -68,15 +68,16 @@ def bit_count(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
 
 
+@intrinsic
+def first_bit(typing: Any, bits: Any) -> Any:
+    """64 where there is none."""
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], ir.IntType(1)(0))
+
+
 @compiled
 def below_first(bits: int) -> int:
     """All the bits below the lowest set one."""
     return (bits - 1) & ~bits
-
-
-@compiled
-def first_bit(bits: int) -> int:
-    return int(bit_count(below_first(bits)))
 
 
 @compiled

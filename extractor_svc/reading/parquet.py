@@ -1,5 +1,6 @@
 """Parquet files as logs. The rows that may matter go through the kernel as lines, so that both read alike."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,7 @@ from extractor_svc.reading.pieces import Fit
 from extractor_svc.reading.plans import VALUE_SEPARATOR, Format, Key
 
 _BATCH_ROWS = 1 << 17
-_MOST_DOMAINS_SEARCHED = 5000
+_MOST_DOMAINS_SEARCHED = 2000
 
 
 def parquet_fit(path: Path, layout: Layout) -> Fit:
@@ -44,13 +45,15 @@ def value_lines(
 ) -> Iterator[pl.DataFrame]:
     """Batches of `row`, from 1, and `values`, as `Format.of_values` reads them. `domains` spares most other rows."""
     with _scanned(path) as table:
-        table = table.with_row_index("\0row", 1).slice(0, rows)
+        table = table.with_row_index("\0row", 1)
+        if rows is not None:
+            table = table.head(rows)
         if domains is not None and len(domains) <= _MOST_DOMAINS_SEARCHED and not form.default_host:
-            places = form.columns[m.URL], *form.columns[m.HOST :]
-            hosts = [_text(table, part, timezone) for parts in places for part in parts]
-            needles = domains.to_list()
-            found = (host.str.contains_any(needles, ascii_case_insensitive=True) for host in hosts)
-            table = table.filter(pl.any_horizontal(found))
+            in_authority = f"(?i-u:^(?:[\\w%: ]*//)?[ -.0-~]*(?:{'|'.join(map(re.escape, domains))}))"
+            places = [part for parts in (form.columns[m.URL], *form.columns[m.HOST :]) for part in parts]
+            table = table.filter(
+                pl.any_horizontal(_text(table, at, timezone).str.contains(in_authority) for at in places)
+            )
         columns = [[_text(table, part, timezone).fill_null("") for part in parts] for parts in form.columns]
         joined = [pl.concat_str(parts, separator=" ") if parts else pl.lit("") for parts in columns]
         lines = table.select(row="\0row", values=pl.concat_str(joined, separator=VALUE_SEPARATOR))

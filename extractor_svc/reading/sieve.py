@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import IO, NamedTuple
 
 import nanoarrow
@@ -17,6 +18,7 @@ READ_BYTES = 1 << 18  # stays in a core's own cache between the read and the sca
 BATCH_ROWS = 5 << 16
 _TEXT_BYTES = 32 << 20
 _ODD_LINES = 1 << 14
+_ROWS_FOR_HUGE_PAGES = 20_000
 _LINES_BYTES = m.MAX_LINE_BYTES + 1 + READ_BYTES
 
 
@@ -49,11 +51,12 @@ class Sieve:
         self._state = np.zeros(m.STATE_SLOTS, np.int64)
         self._state[[m.ROW_ROOM, m.TEXT_ROOM, m.ODD_ROOM]] = BATCH_ROWS, _TEXT_BYTES, _ODD_LINES
         self._state[[m.KEEP, m.HOST_SLOTS]] = keep, hosts.slots
-        self._blocks = _untouched(np.int64, _LINES_BYTES // 64 + 4, 2)
-        self._rows = _untouched(np.int64, m.ROW_ARRAYS, BATCH_ROWS)
-        self._odd = _untouched(np.int64, _ODD_LINES, m.ODD_SLOTS)
-        self._offsets = _untouched(np.int64, m.KEPT_COLUMNS, BATCH_ROWS + 1)
-        self._text = _untouched(np.uint8, m.KEPT_COLUMNS, _TEXT_BYTES)
+        self._mappings: list[mmap.mmap] = []
+        self._blocks = self._untouched(np.int64, _LINES_BYTES // 64 + 4, 2)
+        self._rows = self._untouched(np.int64, m.ROW_ARRAYS, BATCH_ROWS)
+        self._odd = self._untouched(np.int64, _ODD_LINES, m.ODD_SLOTS)
+        self._offsets = self._untouched(np.int64, m.KEPT_COLUMNS, BATCH_ROWS + 1)
+        self._text = self._untouched(np.uint8, m.KEPT_COLUMNS, _TEXT_BYTES)
 
     @property
     def lines(self) -> int:
@@ -156,6 +159,8 @@ class Sieve:
                 odd = self._odd[: state[m.ODD]].tolist()
                 state[m.ODD] = 0
                 yield [OddLine(number, fault, lines[start:end]) for number, fault, start, end in odd]
+            if self.rows > _ROWS_FOR_HUGE_PAGES:
+                self._use_huge_pages()
             if reason == m.DONE:
                 return
             if reason == m.FULL:
@@ -167,8 +172,13 @@ class Sieve:
                 if not self.unfinished_line:
                     yield Header(lines[start : state[m.AT]])
 
+    def _untouched(self, kind: type[np.generic], rows: int, columns: int) -> np.ndarray:
+        """Zeros that cost nothing until they are written."""
+        self._mappings.append(mmap.mmap(-1, rows * columns * np.dtype(kind).itemsize, mmap.MAP_PRIVATE))
+        return np.frombuffer(self._mappings[-1], kind).reshape(rows, columns)
 
-def _untouched(kind: type[np.generic], rows: int, columns: int) -> np.ndarray:
-    """Zeros that cost nothing until they are written."""
-    memory = mmap.mmap(-1, rows * columns * np.dtype(kind).itemsize, mmap.MAP_PRIVATE)
-    return np.frombuffer(memory, kind).reshape(rows, columns)
+    def _use_huge_pages(self) -> None:
+        """Faulting in a large batch's small pages takes a third of its scan; for a small batch, huge ones cost more."""
+        while self._mappings:
+            with suppress(AttributeError, OSError):  # only Linux has them
+                self._mappings.pop().madvise(mmap.MADV_HUGEPAGE)

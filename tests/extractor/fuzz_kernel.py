@@ -27,7 +27,7 @@ class Checked:
         return self.cells[self.within(at, 1)]
 
     def __setitem__(self, at, value):
-        self.cells[self.within(at, 1)] = value & 255 if self.cells.itemsize == 1 else value
+        self.cells[self.within(at, 1)] = value & 255 if self.cells.itemsize == 1 else signed(value)
 
     def within(self, at, count):
         if not 0 <= at <= len(self.cells) - count:
@@ -51,6 +51,7 @@ INTRINSICS = {
     "matches": lambda data, at, byte: int(data.read(at, 64).translate(MATCHING[byte])[::-1], 2),
     "word": lambda data, at: int.from_bytes(data.read(at, 8), "little", signed=True),
     "put_word": put_word,
+    "first_bit": lambda bits: (bits & -bits).bit_length() - 1 if bits else 64,
     "bit_count": lambda bits: (bits & MASK).bit_count(),
 }
 
