@@ -74,8 +74,8 @@ def test_another_file_of_the_same_size_and_time_and_a_time_far_ahead(form, setti
         form.label(settings, log)
     if form.layout != "dnsmasq":  # whose times name no year
         ahead = (4_070_908_800 - FIRST) // STEP
-        log.write_bytes(form.log(20, 21, who=BOB) + form.lines(ahead, ahead + 1).encode())
-        assert outcomes(form.label(settings, log)) == {"labelled": 1, "malformed": 1}
+        log.write_bytes(form.log(ahead, ahead + 1))
+        assert outcomes(form.label(settings, log)) == {"malformed": 1}
     assert numbers(settings) == list(range(20))
 
 

@@ -6,6 +6,7 @@ import shutil
 from collections import Counter
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 
 from aislemap.errors import DiskFullError, StateError
@@ -57,9 +58,12 @@ def test_a_damaged_part_is_named_set_aside_and_restored(settings, tmp_path, capl
     if finder != "label":
         assert log.scan().collect().height == 5 if finder == "scan" else purge(settings)["events"] == 0
         assert (numbers(settings), log.damaged()) == (list(range(30, 35)), [part.path])
+        assert pl.read_parquet(path).is_empty()
     assert FILE.label(settings, *logs).records == 5
     assert str(path) in caplog.text
     assert (numbers(settings), log.damaged()) == ([*range(5), *range(30, 35)], [])
+    purge(settings)
+    assert not path.exists()
 
 
 def test_a_root_that_is_not_mounted_is_no_damage(settings, tmp_path):

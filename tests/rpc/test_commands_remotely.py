@@ -64,7 +64,7 @@ sites remove news.example |
 profile fold --rebuild --engine grpc |
 profile show {ANN} --json | label_id
 profile predict {ANN} |
-privacy grant {ANN} |
+privacy grant {ANN} --since 2026-01-01 |
 profile declare {ANN} analyst --attribute title |
 profile feedback {ANN} '{PHONE}' |
 profile collect actions.tsv |

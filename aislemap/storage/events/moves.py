@@ -8,8 +8,10 @@ from typing import Literal
 
 from aislemap.storage import filesystem
 from aislemap.storage.database import Database
-from aislemap.storage.events.parts import DAMAGED, RETIRED, STAGING, Part, aside
+from aislemap.storage.events.parts import DAMAGED, FORMAT, RETIRED, STAGING, Part, aside
+from aislemap.storage.events.rows import STORED_SCHEMA
 from aislemap.storage.events.state import across_outages
+from aislemap.storage.parquet import write_parquet
 
 Step = Literal["arrive", "retire", "set aside", "delete"]
 _RETIRED_SECONDS = 3600
@@ -51,3 +53,5 @@ class Moves:
                 in_place.unlink(missing_ok=True)
             else:
                 filesystem.move(in_place, retired if step == "retire" else aside(self._root, DAMAGED, path))
+        if step == "set aside":  # Spark keeps its list of files, and would fail on one that is gone
+            write_parquet(in_place, STORED_SCHEMA.to_frame(), FORMAT)

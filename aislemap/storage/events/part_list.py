@@ -131,7 +131,7 @@ class PartList:
     def sweep(self) -> None:
         """Deletes each file that the log does not list. Call it while no other writer is at work."""
         with self.frozen("a purge"):
-            listed = {part.path for part in self.of()}
+            listed = {*(part.path for part in self.of()), *self.damaged()}
             for path in [path for path, _ in self._files() if path not in listed]:
                 (self.root / path).unlink(missing_ok=True)
             for folder in (STAGING, RETIRED, DAMAGED):
