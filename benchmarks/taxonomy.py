@@ -1,9 +1,10 @@
 """Mapping and merging category trees. Times are with the model downloaded; "cold" has no name's vector cached yet.
 
-Held-out branches are those whose answers were in no training set and chose no setting. The settings were chosen on
-other branches, on the 80 SMZDM paths and on earlier samples of the merge. The marketplaces' and JD's best labels are
-model-labelled, before any answer was seen. The glossary was written after the marketplace paths had been read, which
-flatters that row; JD's paths were drawn after it. With AISLEMAP_TAXONOMY_CACHE set, the scored rows reuse its vectors.
+Only held-out branches are scored: their answers were in no training set. The thresholds were set on other branches and
+on the 80 SMZDM paths, and the fallback's two weights once more after a first scoring. The marketplaces' and JD's best
+labels are model-labelled, before any answer was seen. The glossary was written after the marketplace paths had been
+read, which flatters that row; JD's paths were drawn after it. The merge was sampled after its last change. With
+AISLEMAP_TAXONOMY_CACHE set, all but the cold merge reuse that file's vectors.
 """
 
 import os
