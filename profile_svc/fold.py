@@ -49,9 +49,6 @@ class Manifest(msgspec.Struct, frozen=True):
     edition: Edition = Edition()
     days: dict[str, DayRevisions] = {}  # by segment
 
-    def newest_day(self, latest: int) -> int:
-        return max((day for days in self.days.values() for day in days if day <= latest), default=0)
-
 
 class Engine(Protocol):
     @property
@@ -105,6 +102,10 @@ class Fold:
             if not isinstance(self.store, FileStore):
                 FileStore(self._settings).keep_only(Edition())
 
+    def day_revisions(self) -> dict[int, int]:
+        """Of the days that have events, folded or not."""
+        return {day_number(date.fromisoformat(day)): number for day, number in self._log.day_revisions().items()}
+
     def _caught_up(self, rebuild: bool, progress: Progress, engine: str) -> Folded:
         try:
             folded = self._fold(Manifest() if rebuild else self._stored(), progress, engine)
@@ -126,10 +127,10 @@ class Fold:
         if before.recipe != self._recipe:
             before = Manifest()
         revision = self._log.revision()  # first, so that a commit that lands in between is looked at again
-        own = {_day(day): number for day, number in self._log.day_revisions().items()}
+        own = self.day_revisions()
         rows = Counter[int]()
         for part in self._log.parts("events"):
-            rows[_day(part.day)] += part.rows
+            rows[day_number(date.fromisoformat(part.day))] += part.rows
         names = {tuple(days.items()): name for name, days in before.days.items()}
         days_by_segment: dict[str, DayRevisions] = {}
         for group in _segments(sorted(own), rows):
@@ -187,10 +188,6 @@ class Fold:
 
     def _locked(self) -> AbstractContextManager[None]:
         return Locks(self._settings).held("fold", "a fold of profiles")
-
-
-def _day(text: str) -> int:
-    return day_number(date.fromisoformat(text))
 
 
 def _segments(days: list[int], rows: Mapping[int, int]) -> Iterator[list[int]]:

@@ -1,8 +1,9 @@
 """Everyone who has a profile, as of now: it catches up with the log, and hides who withdrew or was erased."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from profile_svc.fold import Fold, Manifest, OpenEngine
 from profile_svc.notes import Notes
 from profile_svc.roster import DIGEST, NOBODY, Roster, digests_of, distinct
 from profile_svc.tree import Labels, Tree
+from profile_svc.visits import as_numbers, facts_of
 
 T = TypeVar("T")
 
@@ -36,6 +38,7 @@ class Moment(NamedTuple):
     tree: Tree
     as_of: int
     fading: Column
+    own_facts: Facts | None = None  # one subscriber's, in place of the manifest's
 
     @property
     def history(self) -> tuple[object, ...]:
@@ -74,15 +77,22 @@ class Population:
         consents = self.ledger.version()
         self.kept("sound ledger", consents, lambda: open_ledger(self.settings))  # it may have been restored
 
-        def at(manifest: Manifest) -> T:
-            counters = read_counters(self.database)
-            today = day_number(datetime.now(UTC).date())
-            # A clock may be a day ahead; a later time is a mistake, which must not age everyone else.
-            as_of = min(max(manifest.newest_day(today + 1), counters.newest_day) or today, today)
-            tree = self.labels.tree(counters)
-            return work(Moment(manifest, counters, consents, tree, as_of, self.fading(as_of)))
+        return self.facts.read(lambda manifest: work(self._moment(manifest, chain(*manifest.days.values()), consents)))
 
-        return self.facts.read(at)
+    def moment_from(self, events: pl.DataFrame) -> Moment:
+        """For `one`, from all of that subscriber's events. It spares a fold of everyone else's."""
+        labels = events.select("label_id", "label", pl.col("taxonomy_version").fill_null(0)).unique()
+        days = self.facts.day_revisions()
+        _, facts = facts_of(as_numbers(events.lazy(), self.labels.add(labels.iter_rows()).codes), np.array(list(days)))
+        moment = self._moment(Manifest(), days, self.ledger.version())
+        return moment._replace(own_facts=facts._replace(member=np.zeros_like(facts.member)))
+
+    def _moment(self, manifest: Manifest, days: Iterable[int], consents: int) -> Moment:
+        counters, today = read_counters(self.database), day_number(datetime.now(UTC).date())
+        # A clock may be a day ahead; a later time is a mistake, which must not age everyone else.
+        newest = max(counters.newest_day, *(day for day in days if day <= today + 1), 0)
+        as_of = min(newest or today, today)
+        return Moment(manifest, counters, consents, self.labels.tree(counters), as_of, self.fading(as_of))
 
     def fading(self, as_of: int, slower: float = 1) -> Column:
         return fading(as_of, self.options.fade_days * slower)
@@ -100,7 +110,7 @@ class Population:
         pseudonyms = [pseudonym, *earlier]
         if self.ledger.suppressed_among(pseudonyms):
             return None
-        history = Facts.joined([self._history(moment, one) for one in pseudonyms])
+        history = moment.own_facts or Facts.joined([self._history(moment, one) for one in pseudonyms])
         noted = [one for one in pseudonyms if self.notes.knows(one)]
         if not noted and not history.rows:
             return None

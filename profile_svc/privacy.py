@@ -60,10 +60,11 @@ class EmbeddedPrivacy(ConsentDesk):
         entry = next(filter(None, map(self._ledger.entry, suppressed or pseudonyms)), None)
         held: dict[str, Any] = {"subscriber": pseudonym, "consent": entry and _described(entry)}
         if not suppressed:
+            events = self._records("events", pseudonyms)
             held |= {
-                "profile": self._profiles.find(pseudonym, earlier),
-                "events": self._records("events", pseudonyms),
-                "waiting": self._records("waiting", pseudonyms),
+                "profile": self._profiles.profile_at(self._population.moment_from(events), pseudonym, earlier),
+                "events": events.drop("subscriber").to_dicts(),
+                "waiting": self._records("waiting", pseudonyms).drop("subscriber").to_dicts(),
                 "recommender": self._others.held_by_models(subscriber),
             }
             for one in pseudonyms:
@@ -106,9 +107,9 @@ class EmbeddedPrivacy(ConsentDesk):
             return iter(())
         return heapq.merge(*(self._audit.entries(since, one) for one in pseudonyms), key=lambda entry: entry.time)
 
-    def _records(self, area: Area, pseudonyms: list[str]) -> list[dict[str, Any]]:
+    def _records(self, area: Area, pseudonyms: list[str]) -> pl.DataFrame:
         rows = EventLog(self._population.settings).scan(area).filter(pl.col("subscriber").is_in(pseudonyms))
-        return rows.drop("subscriber").collect(engine="streaming").sort("start", "store", "item_id").to_dicts()
+        return rows.collect(engine="streaming").sort("start", "store", "item_id")
 
     def _notes(self, pseudonym: str) -> dict[str, list[dict[str, Any]]]:
         noted = [note for page in self._population.notes.pages(pseudonym) for _, note in page]

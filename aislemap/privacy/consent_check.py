@@ -74,12 +74,6 @@ class Consent:
             self._apply_ledger(yes, no, rows["row"].to_numpy(), rows["pseudonym"], at)
         return np.asarray(yes & ~no)
 
-    def may_allow(self, ids: pl.Series) -> Column:
-        """False for those who have no consent at any time, where that is known without their pseudonyms."""
-        if self._index is None or self._has_grants:
-            return np.ones(len(ids), bool)
-        return positions(self._index.yes, self._hasher.hashes(ids)) >= 0
-
     def narrowed(self, first_listing: str, since: int = EARLIEST, until: int = LATEST) -> "Consent":
         """For records from `since` to `until` that were read under another list, which a wider one must not reach."""
         if first_listing in ("", self.terms.listing):

@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import duckdb
+import msgspec
 import polars as pl
 import pytest
 
@@ -223,6 +224,14 @@ def test_a_subscribers_export_has_all_of_theirs_and_nothing_of_others(settings, 
     assert (held["fixed_audiences"], held["exports"][0]["recipient"]) == (["fixed"], "dsp")
     assert (held["consent"]["state"], held["audit"][0]["action"]) == ("granted", "profile declare")
     assert load_pseudonyms(settings).of("s1") not in json.dumps(held)
+
+
+def test_an_export_gives_the_profile_without_folding_everyone(settings, profiles, privacy):
+    commit(settings, [Event("a", days=-40), Event("a", TEA, kind="cart"), Event("b", days=9)])
+    exported = privacy.export_subscriber("a")["profile"]
+    assert not (settings.home / "facts").exists()
+    assert exported == json.loads(msgspec.json.encode(profiles.profile("a")))
+    assert privacy.export_subscriber("stranger")["profile"] is None
 
 
 def test_reads_and_exports_are_audited(settings, profiles, audiences, privacy):
