@@ -5,16 +5,14 @@ The manifest names the segments that are in force. Writing it is a fold's one at
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
-from itertools import groupby
 from typing import Protocol, TypeVar
 
 import msgspec
 import numpy as np
 
-from aislemap.batching import grouped
 from aislemap.errors import StateError
 from aislemap.ports.profile import Folded
 from aislemap.progress import Progress, unwatched
@@ -25,29 +23,16 @@ from aislemap.storage.locks import Locks
 from profile_svc.blocks import FORMAT, LostFactsError
 from profile_svc.database import SCHEMA, read_counters
 from profile_svc.facts import day_number
-from profile_svc.fold_tasks import FoldTask, Segment, open_store, run_task, store_name
-from profile_svc.store import Edition, FileStore, new_name
+from profile_svc.fold_plans import SEGMENT_EVENTS, FoldPlan, Manifest, planned
+from profile_svc.fold_tasks import FoldTask, open_store, run_task, store_name
+from profile_svc.store import Edition, FileStore
 
 T = TypeVar("T")
 
-SEGMENT_EVENTS = 1_000_000
-SEGMENT_DAYS = 64
-"""Small days share a segment, up to this many events and days: a year is few files, and a change costs little."""
 TASK_EVENTS = 7_000_000
 """A fold is split by pseudonym until a task holds no more than this at once, or a single partition."""
 LOCAL = "local"
 _ATTEMPTS = 5
-
-DayRevisions = dict[int, tuple[int, int]]
-"""By day: the revisions of the day before and of the day itself, which are all that its facts depend on."""
-
-
-class Manifest(msgspec.Struct, frozen=True):
-    stamp: str = ""
-    recipe: str = ""  # all else that the facts depend on; under another, they are folded afresh
-    revision: int = -1  # of the event log
-    edition: Edition = Edition()
-    days: dict[str, DayRevisions] = {}  # by segment
 
 
 class Engine(Protocol):
@@ -95,9 +80,19 @@ class Fold:
             return self._caught_up(rebuild, progress, engine)
 
     def purge(self, progress: Progress) -> None:
-        """Leaves nothing of the events that are gone from the log, nor of folds that were killed."""
+        """Leaves nothing of the events that are gone from the log, nor of folds that were killed.
+
+        It folds the changed days again only where the next read would have to wait long for that.
+        """
         with self._locked():
-            self._caught_up(False, progress, LOCAL)
+            plan = self._plan(self._stored())
+            if plan.events > SEGMENT_EVENTS:
+                self._caught_up(False, progress, LOCAL)
+            else:
+                try:
+                    self._carry_out(plan.only_dropping(), progress, LOCAL)
+                except LostFactsError as error:
+                    self._mend(error, progress, LOCAL)
             self.store.keep_only(self._stored().edition)
             if not isinstance(self.store, FileStore):
                 FileStore(self._settings).keep_only(Edition())
@@ -122,50 +117,35 @@ class Fold:
         return self._fold(Manifest(), progress, engine)
 
     def _fold(self, before: Manifest, progress: Progress, engine: str) -> Folded:
-        if self._is_current(before):
-            return Folded()
-        if before.recipe != self._recipe:
-            before = Manifest()
+        return Folded() if self._is_current(before) else self._carry_out(self._plan(before), progress, engine)
+
+    def _plan(self, before: Manifest) -> FoldPlan:
         revision = self._log.revision()  # first, so that a commit that lands in between is looked at again
-        own = self.day_revisions()
-        rows = Counter[int]()
+        days, rows = self.day_revisions(), Counter[int]()
         for part in self._log.parts("events"):
             rows[day_number(date.fromisoformat(part.day))] += part.rows
-        names = {tuple(days.items()): name for name, days in before.days.items()}
-        days_by_segment: dict[str, DayRevisions] = {}
-        for group in _segments(sorted(own), rows):
-            days = {day: (own.get(day - 1, -1), own[day]) for day in group}
-            days_by_segment[names.get(tuple(days.items())) or new_name()] = days
-        new = [Segment(name, list(days)) for name, days in days_by_segment.items() if name not in before.days]
-        edition = before.edition
-        if tuple(days_by_segment) != edition.segments:
-            edition = Edition(new_name(), tuple(days_by_segment))
-            self._run(new, rows, before.edition, edition, progress, engine)
-        manifest = Manifest(new_name(), self._recipe, revision, edition, days_by_segment)
+        return planned(before if before.recipe == self._recipe else Manifest(), self._recipe, revision, days, rows)
+
+    def _carry_out(self, plan: FoldPlan, progress: Progress, engine: str) -> Folded:
+        manifest = plan.manifest
+        if manifest.edition != plan.before.edition:
+            self._run(plan, progress, engine)
         with self._database.transaction():
             self._database.execute("DELETE FROM profile_manifest")
             body = msgspec.json.encode(manifest)
             self._database.execute("INSERT INTO profile_manifest VALUES (?, ?)", manifest.stamp, body)
-        self.store.keep_only(edition)
-        folded = [day for segment in new for day in segment.days]
-        return Folded(len(folded), sum(rows[day] for day in folded))
+        self.store.keep_only(manifest.edition)
+        return Folded(sum(len(segment.days) for segment in plan.new), plan.events)
 
-    def _run(
-        self,
-        new: list[Segment],
-        rows: Mapping[int, int],
-        before: Edition,
-        after: Edition,
-        progress: Progress,
-        engine: str,
-    ) -> None:
-        largest = max((sum(rows[day] for day in segment.days) for segment in new), default=0)
-
+    def _run(self, plan: FoldPlan, progress: Progress, engine: str) -> None:
         def tasks(workers: int) -> list[FoldTask]:
             # Every task reads all the days, so more tasks than workers pay only where a segment is too large to hold.
-            count = min(max(workers, -(-largest // TASK_EVENTS)), self.partitions.count)
+            count = min(max(workers, -(-plan.largest // TASK_EVENTS)), self.partitions.count)
             store, shares = store_name(self.store, self.partitions), np.array_split(range(self.partitions.count), count)
-            return [FoldTask(store, share.tolist(), new, before, after) for share in shares]
+            return [
+                FoldTask(store, share.tolist(), plan.new, plan.before.edition, plan.manifest.edition)
+                for share in shares
+            ]
 
         if engine == LOCAL:  # one at a time, since a task uses every core
             for task in tasks(1):
@@ -188,8 +168,3 @@ class Fold:
 
     def _locked(self) -> AbstractContextManager[None]:
         return Locks(self._settings).held("fold", "a fold of profiles")
-
-
-def _segments(days: list[int], rows: Mapping[int, int]) -> Iterator[list[int]]:
-    for _, near in groupby(days, lambda day: day // SEGMENT_DAYS):
-        yield from grouped(near, rows.__getitem__, SEGMENT_EVENTS)

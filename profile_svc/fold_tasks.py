@@ -22,8 +22,9 @@ from profile_svc.cohort import side_by_side
 from profile_svc.database import SCHEMA
 from profile_svc.evidence import ProfileSettings
 from profile_svc.facts import MICROSECONDS_A_DAY, Partitions, day_of
+from profile_svc.fold_plans import Segment
 from profile_svc.roster import DIGEST
-from profile_svc.store import Edition, FactStore, FileStore, Name
+from profile_svc.store import Edition, FactStore, FileStore
 from profile_svc.tree import Labels
 from profile_svc.visits import READ_COLUMNS, VISIT_GAP_MICROSECONDS, Numbers, as_numbers, facts_of
 
@@ -31,11 +32,6 @@ _BATCH_ROWS = 100_000  # larger batches leave the cache
 _READ_AHEAD_BATCHES = 30  # beside a larger segment, the next would take too much memory
 _Batch = dict[int, Numbers]
 """Events as numbers, by partition."""
-
-
-class Segment(msgspec.Struct, frozen=True):
-    name: Name
-    days: list[int]
 
 
 class FoldTask(msgspec.Struct, frozen=True):

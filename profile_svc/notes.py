@@ -52,14 +52,6 @@ class Note(NamedTuple):
     score: float = 0.0
     page_key: str | None = None  # a keyed digest that tells pages apart
 
-    def is_sensitive(self, tree: Tree, rules: Sensitivity) -> bool:
-        """By today's rules, which may have grown since it was stored."""
-        if self.value and rules.mentions(f"{self.attribute}, {self.value}"):
-            return True
-        if self.store and rules.covers_host(self.store):
-            return True
-        return rules.mentions(self.page or "") if self.label is None else not tree.shown[self.label]
-
 
 def without_sensitive(page: list[tuple[int, Note]], tree: Tree, rules: Sensitivity) -> list[tuple[int, Note]]:
     """By today's rules, which may have grown since the notes were stored."""

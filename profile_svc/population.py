@@ -20,7 +20,8 @@ from profile_svc.cohort import Cohort, Declared, side_by_side
 from profile_svc.database import SCHEMA, Counters, read_counters
 from profile_svc.evidence import ProfileSettings, fading
 from profile_svc.facts import NO_FACTS, Column, Facts, day_number
-from profile_svc.fold import Fold, Manifest, OpenEngine
+from profile_svc.fold import Fold, OpenEngine
+from profile_svc.fold_plans import Manifest
 from profile_svc.notes import Notes
 from profile_svc.roster import DIGEST, NOBODY, Roster, digests_of, distinct
 from profile_svc.tree import Labels, Tree
@@ -60,7 +61,7 @@ class Population:
         self.database = open_database(settings, SCHEMA)
         self.labels = Labels(settings, self.database, self._more_labels)
         self.notes = Notes(self.database, self.ledger)
-        self.facts = self.folder = Fold(settings, open_engine)
+        self.facts = Fold(settings, open_engine)
         self._standard_labels = standard_labels
         self._kept: dict[str, tuple[object, Any]] = {}
 

@@ -69,27 +69,26 @@ class EmbeddedProfiles:
         return list(map(self.find, pseudonyms, map(self._population.earlier, asked)))
 
     def find(self, pseudonym: str, earlier: Sequence[str] = ()) -> Profile | None:
+        return self._population.read(lambda moment: self.profile_at(moment, pseudonym, earlier))
+
+    def profile_at(self, moment: Moment, pseudonym: str, earlier: Sequence[str]) -> Profile | None:
         """For callers that audit the read themselves."""
-
-        def read(moment: Moment) -> Profile | None:
-            own = self._population.one(moment, pseudonym, earlier)
-            if own is None:
-                return None
-            found = own.interests(moment.fading, self._population.options.max_interests, range(1))
-            interests = [
-                Interest(moment.tree.ids[label], moment.tree.names[label], weight, views, dwell,
-                         day_of(day) if day else None, "declared" if declared else "observed")
-                for _, label, weight, views, dwell, day, declared in zip(*map(np.ndarray.tolist, found), strict=True)
-            ]  # fmt: skip
-            noted = FeatureNotes(defaultdict(list), {})
-            for one in (*earlier, pseudonym):
-                for _, notes in self._population.notes.features(one, one):
-                    noted.declared.update(notes.declared)
-                    for feature, seen in notes.evidence.items():
-                        noted.evidence[feature] += seen
-            return Profile(pseudonym, day_of(moment.as_of), interests, self._features(moment, noted))
-
-        return self._population.read(read)
+        own = self._population.one(moment, pseudonym, earlier)
+        if own is None:
+            return None
+        found = own.interests(moment.fading, self._population.options.max_interests, range(1))
+        interests = [
+            Interest(moment.tree.ids[label], moment.tree.names[label], weight, views, dwell,
+                     day_of(day) if day else None, "declared" if declared else "observed")
+            for _, label, weight, views, dwell, day, declared in zip(*map(np.ndarray.tolist, found), strict=True)
+        ]  # fmt: skip
+        noted = FeatureNotes(defaultdict(list), {})
+        for one in (*earlier, pseudonym):
+            for _, notes in self._population.notes.features(one, one):
+                noted.declared.update(notes.declared)
+                for feature, seen in notes.evidence.items():
+                    noted.evidence[feature] += seen
+        return Profile(pseudonym, day_of(moment.as_of), interests, self._features(moment, noted))
 
     def predict(self, subscriber: str, top: int = PREDICTIONS) -> list[Prediction]:
         if not 0 < top <= MAX_PREDICTIONS:

@@ -41,6 +41,7 @@ _YES = ("1", "true", "t", "yes", "y", "granted", "opt_in", "opted_in", "是", "�
 _NO = ("0", "false", "f", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "否", "不同意")
 _TRIMMED = ' "\t,;\ufeff\xa0'
 _FORMATTED_NUMBER = r"^(\d(\.\d+)?[Ee]\+\d+|\d+\.0+|\d{1,3}(([,\xa0\u202f]\d{3}){2,}|(\.\d{3}){4,})|[\uff10-\uff19]+)$"
+_SAMPLE_ROWS = 100
 _CELL = r'[^\t,;|"]+'
 _CHUNK_CHARACTERS = 1 << 20  # larger chunks leave the cache, and take twice as long
 
@@ -59,8 +60,8 @@ def read_answers(source: ConsentSource) -> Iterator[Answers]:
         raise BadInputError(f"a column of a consent table means one of {', '.join(ROLES)}, not {', '.join(unknown)}")
     is_table = source.columns or source.ignored or _is_table(path, source.encoding)
     for answers in _table_answers(path, source) if is_table else _line_answers(path, source.encoding):
-        for ids in (answers.yes["subscriber"], answers.no):
-            if (ids if is_table else ids.head(1000)).str.contains(_FORMATTED_NUMBER).any():
+        for ids in (answers.yes["subscriber"].head(_SAMPLE_ROWS), answers.no):
+            if ids.str.contains(_FORMATTED_NUMBER).any():
                 raise BadInputError(
                     f"{path}: a spreadsheet has formatted the IDs as numbers, as in 4.6E+14; save them as text"
                 )
@@ -78,7 +79,7 @@ def _is_table(path: Path, encoding: str) -> bool:
     if path.suffix.lower() in (".parquet", ".xlsx", ".xlsm", ".xls", ".ods"):
         return True
     with open_text(path, encoding) as text:
-        lines = [line for line in text.read(4096).splitlines() if not line.startswith("#")]
+        lines = [line for line in text.read(4096).splitlines()[:_SAMPLE_ROWS] if not line.startswith("#")]
     rows = [[column_name(cell) for cell in re.findall(_CELL, line) if cell.strip()] for line in lines]
     has_header = any(len(row) > 1 and set(row) & set(ROLES["subscriber"]) for row in rows)
     return has_header or sum(len(row) > 1 for row in rows) * 2 > sum(map(bool, rows))

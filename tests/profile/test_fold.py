@@ -15,8 +15,9 @@ from aislemap.storage.events import EventLog
 from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.profile import embedded_profile
 from aislemap_app.wiring.stored_events import follow_catalog
-from profile_svc.fold import SEGMENT_DAYS
-from profile_svc.fold_tasks import FoldTask, Segment, run_task
+from profile_svc import fold
+from profile_svc.fold_plans import SEGMENT_DAYS, Segment
+from profile_svc.fold_tasks import FoldTask, run_task
 from profile_svc.store import Edition
 from tests.profile.world import KITES, NOON, PHONES, TEA, Event, commit, crowd, files_holding, stock, weights
 
@@ -82,6 +83,19 @@ def test_a_run_costs_the_same_after_a_year(settings, profiles):
     commit(settings, [Event("b")])
     assert 0 < profiles.fold().days <= SEGMENT_DAYS // 4
     assert len(list(settings.home.glob("facts/000/*"))) <= 365 // SEGMENT_DAYS + 3
+
+
+@pytest.mark.parametrize(("small", "left_to_fold"), [(1000, 1), (1, 0)])
+def test_a_purge_leaves_only_a_small_fold_to_the_next_read(
+    settings, profiles, privacy, monkeypatch, small, left_to_fold
+):
+    monkeypatch.setattr(fold, "SEGMENT_EVENTS", small)
+    commit(settings, [Event("a", TEA, -200), Event("a"), Event("b"), Event("c")])
+    before, pseudonym = profiles.profile("a"), profiles.profile("c").subscriber
+    privacy.erase("c")
+    privacy.purge()
+    assert not files_holding(settings.home / "facts", pseudonym)
+    assert (profiles.fold().days, profiles.profile("a")) == (left_to_fold, before)
 
 
 def test_a_damaged_part_stops_neither_profiles_nor_a_purge(settings, profiles, privacy):

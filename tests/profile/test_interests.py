@@ -10,7 +10,7 @@ from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedErr
 from aislemap.ports.profile import Feature, Feedback, Folded
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile, open_profiles
-from profile_svc import fold
+from profile_svc import fold, fold_plans
 from tests.profile.world import CASES, KITES, NOON, PHONES, PILLS, TEA, Event, commit, crowd, interests, weights
 
 MIDNIGHT = 12 * 3600
@@ -100,12 +100,12 @@ def test_late_and_replayed_runs_give_the_same_profiles(tmp_path_factory, runs):
 
     at_once = everyone([[event for run in runs for event in run]])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fold, "SEGMENT_EVENTS", 1)
+        patch.setattr(fold_plans, "SEGMENT_EVENTS", 1)
         assert everyone([*reversed(runs), runs[-1]]) == at_once
 
 
 def test_only_changed_days_are_folded_again(settings, profiles, monkeypatch):
-    monkeypatch.setattr(fold, "SEGMENT_EVENTS", 1)
+    monkeypatch.setattr(fold_plans, "SEGMENT_EVENTS", 1)
     commit(settings, [Event("a", days=day) for day in range(5)])
     assert profiles.fold() == Folded(5, 5)
     assert profiles.fold() == Folded()

@@ -1,0 +1,73 @@
+"""Decides which days share a segment, and which segments a fold keeps, drops and writes."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from aislemap.batching import grouped
+from profile_svc.store import Edition, Name, new_name
+
+SEGMENT_EVENTS = 1_000_000
+SEGMENT_DAYS = 64
+"""Small days share a segment, up to this many events and days: a year is few files, and a change costs little."""
+_BEHIND = -1
+
+DayRevisions = dict[int, tuple[int, int]]
+"""By day: the revisions of the day before and of the day itself, which are all that its facts depend on."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    stamp: str = ""
+    recipe: str = ""  # all else that the facts depend on; under another, they are folded afresh
+    revision: int = _BEHIND  # of the event log
+    edition: Edition = Edition()
+    days: dict[str, DayRevisions] = {}  # by segment
+
+
+class Segment(msgspec.Struct, frozen=True):
+    name: Name
+    days: list[int]
+
+
+class FoldPlan(NamedTuple):
+    before: Manifest
+    manifest: Manifest
+    new: list[Segment]
+    sizes: list[int]  # the events of each new segment
+
+    @property
+    def events(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def largest(self) -> int:
+        return max(self.sizes, default=0)
+
+    def only_dropping(self) -> "FoldPlan":
+        """It leaves the new segments to a later fold."""
+        if not self.new:
+            return self
+        kept = {name: days for name, days in self.manifest.days.items() if name in self.before.days}
+        return FoldPlan(self.before, _following(self.before, self.manifest.recipe, _BEHIND, kept), [], [])
+
+
+def planned(
+    before: Manifest, recipe: str, revision: int, day_revisions: Mapping[int, int], events: Mapping[int, int]
+) -> FoldPlan:
+    names = {tuple(days.items()): name for name, days in before.days.items()}
+    segments: dict[str, DayRevisions] = {}
+    for _, near in groupby(sorted(day_revisions), lambda day: day // SEGMENT_DAYS):
+        for group in grouped(near, events.__getitem__, SEGMENT_EVENTS):
+            days = {day: (day_revisions.get(day - 1, _BEHIND), day_revisions[day]) for day in group}
+            segments[names.get(tuple(days.items())) or new_name()] = days
+    new = [Segment(name, list(days)) for name, days in segments.items() if name not in before.days]
+    sizes = [sum(events[day] for day in segment.days) for segment in new]
+    return FoldPlan(before, _following(before, recipe, revision, segments), new, sizes)
+
+
+def _following(before: Manifest, recipe: str, revision: int, segments: dict[str, DayRevisions]) -> Manifest:
+    is_same = tuple(segments) == before.edition.segments
+    edition = before.edition if is_same else Edition(new_name(), tuple(segments))
+    return Manifest(new_name(), recipe, revision, edition, segments)
