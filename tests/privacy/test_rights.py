@@ -44,6 +44,7 @@ def test_erasure_finds_people_and_outlasts_an_unpacked_backup(settings, caller, 
     for call in (privacy.grant, privacy.withdraw, privacy.erase_many):
         with pytest.raises(BadInputError, match="is a list"):
             call(BOB)
+    privacy.purge()  # makes every table, as no process is restarted below
     shutil.copytree(settings.home, tmp_path / "backup")
     assert privacy.withdraw(["CORP\\ann", "nobody"]) == Consents(changed=2, with_data=1)
     erased = privacy.erase_many(["2001:db8::7", "张三", "no one"])
