@@ -2,6 +2,8 @@
 
 The default method's features were chosen on these same folds, so its accuracy here is a little flattering.
 The peer is TF-IDF with a linear SVM in scikit-learn. It neither detects languages nor stems nor reads frames.
+A starter category is right if it falls under one of the host's root topics in Chrome's Topics. No entry was taken from
+those hosts. The page loads are real lists of embedded hosts, with made-up times.
 """
 
 import gzip
@@ -11,13 +13,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from aislemap.ports.sites import Judging, Page
-from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.sensitive import current_sensitivity
 from aislemap.settings import Settings
 from aislemap_app.wiring.sites import open_sites
-from benchmarks import figures, sites_peer
+from benchmarks import figures, sites_peer, sites_scores
 from benchmarks.figures import Figure, aislemap, beside, duration, timed
 from benchmarks.servers import served
+from extractor_svc.visits import Visits
 
 _Rows = list[dict[str, Any]]
 
@@ -29,7 +34,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield from _speed(rows, scratch)
     yield from _lists(100_000, scratch)
     yield from _lists(1_000_000, scratch)
-    yield _sensitivity(data, scratch)
+    yield from _starter(data, scratch)
 
 
 def _accuracy(source: Path, rows: _Rows, scratch: Path) -> Iterator[Figure]:
@@ -79,7 +84,24 @@ def _lists(size: int, scratch: Path) -> Iterator[Figure]:
     yield Figure(f"Load {size:,} domains for `label --sites`", duration(seconds))
 
 
-def _sensitivity(data: Path, scratch: Path) -> Figure:
-    paths = (data / "taxonomy" / "shopify-zh.txt").read_text(encoding="utf-8").splitlines()
-    seconds = timed(lambda: list(map(Sensitivity(Settings(scratch / "home", {})).is_sensitive, paths)), 3)
-    return Figure(f"Load the sensitive rules and judge {len(paths):,} paths", duration(seconds))
+def _starter(data: Path, scratch: Path) -> Iterator[Figure]:
+    settings = Settings(scratch / "starter", {})
+    sites = open_sites(settings)
+    hosts = sites_scores.categorised_hosts(sites, data)
+    shops, named = hosts.filter("shop"), hosts.filter(source="name")
+    share, right = shops.select((pl.col("category") != "").mean(), pl.col("right").mean()).row(0)
+    yield Figure(
+        f"Of {shops.height:,} shopping hosts that Google labelled", f"{share:.1%} get a category, {right:.1%} right"
+    )
+    yield Figure(f"Of {named.height:,} hosts that their own words decide", f"{named['right'].mean():.1%} right")
+
+    visits = Visits(sites, current_sensitivity(settings))
+    for own_connection, condition in ((True, "with"), (False, "without")):
+        judged = sites_scores.judged_page_loads(visits, data, own_connection)
+        wrong = judged.filter(fate="visit", own=False)["load"].n_unique() / judged["load"].n_unique()
+        yield Figure(f"Page loads that label another site, {condition} the visited host's connection", f"{wrong:.2%}")
+        if own_connection:
+            lost = judged.filter("own").group_by("load").agg((pl.col("fate") == "background").all())["fate"].mean()
+            yield Figure("Visits taken for background, whether or not the site has a category", f"{lost:.2%}")
+    seconds = timed(lambda: Visits(open_sites(settings), current_sensitivity(settings)).judge(judged.head()), 3)
+    yield Figure("Load the starter labels and judge the first records", duration(seconds))

@@ -23,6 +23,7 @@ _FRONT_WINDOW_MS, _LOAD_WINDOW_MS = 1_000, 5_000
 _MIN_BEATS, _MIN_BEATING, _BEAT_JITTER = 6, timedelta(hours=1), 0.1
 _ASSET_SUFFIX = "m?js|css|json|xml|txt|ico|png|jpe?g|gif|webp|avif|svg|woff2?|ttf|mp[34]|m3u8|ts|cr[lt]"
 _ASSET = rf"(?i)^[^?]*/[^?]*\.(?:{_ASSET_SUFFIX})(?:\?|$)"
+_REMEMBERED_HOSTS = 500_000
 _ADDRESS = r"^[^.]*$|^[\d.]+$|^\[|\.(?:arpa|local|lan|internal)$"
 
 _Mask = NDArray[np.bool_]
@@ -32,6 +33,7 @@ class Visits:
     def __init__(self, sites: SiteLabels, sensitivity: Sensitivity) -> None:
         own, starter_labels = sites.site_labels(), sites.starter_labels()
         self._directory = Directory(own, starter_labels, sensitivity)
+        self._known = self._resolved(pl.Series("host", [""]))
         self.fingerprint = hashlib.sha256(own.select("domain", "category").hash_rows().to_numpy().data).hexdigest()[:16]
 
     def judge(self, records: pl.DataFrame) -> pl.DataFrame:
@@ -59,14 +61,18 @@ class Visits:
 
     def _described(self, urls: pl.Series) -> pl.DataFrame:
         of_url = hosts_of(urls).fill_null("").to_frame("host").with_columns(asset=urls.str.contains(_ASSET))
-        hosts = of_url["host"].unique()
+        known = self._known if self._known.height < _REMEMBERED_HOSTS else self._known.clear()
+        if len(new := of_url.select("host").unique().join(known, "host", "anti")["host"]):
+            self._known = known = pl.concat([known, self._resolved(new)], rechunk=True)
+        described = of_url.join(known, "host", "left", maintain_order="left")
+        return described.with_columns(fires_itself=pl.col("never") | pl.col("asset"))
+
+    def _resolved(self, hosts: pl.Series) -> pl.DataFrame:
         known = self._directory.resolve(hosts).with_columns(host=hosts)
         known = known.hstack(host_names().roles(hosts, known["domain"]))
         is_service = pl.col("third_party") | pl.col("domain").str.contains("cdn|static")
         is_no_site = (is_service & pl.col("category").is_null()) | pl.col("category").eq_missing(NONE)
-        known = known.with_columns(never=is_no_site | pl.col("machinery") | pl.col("host").str.contains(_ADDRESS))
-        described = of_url.join(known, "host", "left", maintain_order="left")
-        return described.with_columns(fires_itself=pl.col("never") | pl.col("asset"))
+        return known.with_columns(never=is_no_site | pl.col("machinery") | pl.col("host").str.contains(_ADDRESS))
 
 
 def _is_embedded(records: pl.DataFrame, found: pl.DataFrame) -> _Mask:
@@ -75,7 +81,7 @@ def _is_embedded(records: pl.DataFrame, found: pl.DataFrame) -> _Mask:
     Pages seldom load from a shop's front door, and apps chatter all day, so that takes the strongest signs.
     """
     rows = found.with_columns(who=records["subscriber"].hash(), time=records["start"].dt.epoch("ms").fill_null(0))
-    rows = rows.with_row_index("row").sort("who", "time", "row")
+    rows = rows.with_row_index("row").sort("who", "time", maintain_order=True)
     fires_itself, third_party, front = (rows[name].to_numpy() for name in ("fires_itself", "third_party", "front"))
     who, site, at = rows["who"].to_numpy(), rows["site"].to_numpy(), np.arange(rows.height)
 

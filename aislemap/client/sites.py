@@ -5,8 +5,9 @@ from itertools import chain
 
 import polars as pl
 
+from aislemap.formats.arguments import many
 from aislemap.ports.sites import (
-    CATEGORY_SCHEMA,
+    JUDGED_SCHEMA,
     SITE_SCHEMA,
     UNKNOWN_HOSTS_SHOWN,
     Evaluation,
@@ -61,7 +62,10 @@ class SitesClient(ServiceClient[SiteServiceStub]):
         return from_message(self._stub.ImportSites(requests, timeout=_LONG_CALL_SECONDS), Imported)
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
-        responses = (self._stub.LookUpSites(pb.LookUpSitesRequest(hosts=each)) for each in batches(hosts, len, 1 << 16))
+        responses = (
+            self._stub.LookUpSites(pb.LookUpSitesRequest(hosts=each))
+            for each in batches(many(hosts, "hosts"), len, 1 << 16)
+        )
         return from_messages(chain.from_iterable(response.sites for response in responses), Site)
 
     def site_labels(self) -> pl.DataFrame:
@@ -69,7 +73,7 @@ class SitesClient(ServiceClient[SiteServiceStub]):
 
     def starter_labels(self) -> pl.DataFrame:
         response = self._stub.AddStarterCategories(pb.AddStarterCategoriesRequest(), timeout=_LONG_CALL_SECONDS)
-        return joined([response.rows], CATEGORY_SCHEMA)
+        return joined([response.rows], JUDGED_SCHEMA)
 
     def note_unknown(self, tallies: Sequence[HostTally]) -> None:
         hosts = [UnknownHost(each.host, each.records, each.subscribers) for each in tallies]
@@ -79,7 +83,9 @@ class SitesClient(ServiceClient[SiteServiceStub]):
         return from_messages(self._stub.ListUnknownHosts(pb.ListUnknownHostsRequest(limit=limit)).hosts, UnknownHost)
 
     def remove(self, domains: Sequence[str] = (), category: str = "") -> int:
-        return self._stub.RemoveSites(pb.RemoveSitesRequest(domains=domains, category=category)).removed
+        return self._stub.RemoveSites(
+            pb.RemoveSitesRequest(domains=many(domains, "domains"), category=category)
+        ).removed
 
 
 def _batches(pages: Iterable[Page]) -> Iterator[list[Page]]:

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-_MAX_LABELS = 8  # counted from the right; no listed domain has more
 _SITE = r"(?:^|\.)([^.]+\.(?:(?:com?|org|net|ac|edu|gov|gob|go|or|ne|biz)\.[a-z]{2}|[^.]+))$"
 
 
@@ -11,20 +10,22 @@ class Lineages:
 
     def __init__(self, hosts: pl.Series) -> None:
         self._count = len(hosts)
-        trimmed = hosts.fill_null("").str.extract(rf"((?:[^.]*\.){{0,{_MAX_LABELS - 1}}}[^.]*)$")
-        levels = [trimmed.alias("domain").to_frame().with_row_index("host")]
+        levels = [hosts.to_frame("domain").with_row_index("host").drop_nulls()]
         while levels[-1].height:
             levels.append(levels[-1].with_columns(domain=pl.col("domain").str.splitn(".", 2).struct[1]).drop_nulls())
         self._rows = pl.concat(levels)
+        self._distinct = self._rows["domain"].unique()
 
     def longest_among(self, domains: pl.Series) -> pl.Series:
         """For each host, the position of the longest of these sorted domains that it is or lies under, or null."""
         positions = pl.repeat(None, self._count, dtype=pl.UInt32, eager=True)
         if domains.is_empty():
             return positions
-        nearest = domains.search_sorted(self._rows["domain"], "left").clip(upper_bound=len(domains) - 1)
-        found = self._rows.with_columns(position=nearest).filter(domains.gather(nearest) == self._rows["domain"])
-        longest = found.unique("host", keep="first")
+        nearest = domains.search_sorted(self._distinct, "left").clip(upper_bound=len(domains) - 1)
+        listed = pl.DataFrame({"domain": self._distinct, "position": nearest}).filter(
+            domains.gather(nearest) == self._distinct
+        )
+        longest = self._rows.join(listed, "domain", maintain_order="left").unique("host", keep="first")
         return positions.scatter(longest["host"], longest["position"])
 
 

@@ -19,7 +19,10 @@ LIST_SCHEMA = pl.Schema({"domain": pl.String(), "category": pl.String()})
 CATEGORY_SCHEMA = pl.Schema(
     {"category": pl.String(), "label_id": pl.String(), "label": pl.String(), "taxonomy_version": pl.Int32()}
 )
-SITE_SCHEMA = pl.Schema({"domain": pl.String(), **CATEGORY_SCHEMA})
+JUDGED_SCHEMA = pl.Schema({**CATEGORY_SCHEMA, "sensitive": pl.String()})
+"""`sensitive` is the topic of the category or of its label, or ""."""
+
+SITE_SCHEMA = pl.Schema({"domain": pl.String(), **JUDGED_SCHEMA})
 UNKNOWN_HOSTS_SHOWN = 100
 
 Method = Literal["phrases", "published"]
@@ -125,12 +128,11 @@ class SiteLabels(Protocol):
     def site_labels(self) -> pl.DataFrame:
         """SITE_SCHEMA for each of the user's domains, in order. A domain covers its subdomains.
 
-        `category` is the site's own; a site is sensitive if that or its `label` is. Nothing harmless is listed
-        under a sensitive domain.
+        Nothing harmless is listed under a sensitive domain.
         """
 
     def starter_labels(self) -> pl.DataFrame:
-        """CATEGORY_SCHEMA for each starter category. The first call adds them to the standard tree."""
+        """JUDGED_SCHEMA for each starter category. The first call adds them to the standard tree."""
 
 
 class Sites(SiteLabels, Protocol):

@@ -1,269 +1,223 @@
-"""Which categories and hosts are never tied to a person. The rules are data: sensitive.toml, and the home's own."""
+"""Which paths, titles, search terms and hosts are never tied to a person."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import NamedTuple
+import os
+import threading
+import tomllib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.categories import split_path
-from aislemap.formats.text import normalise
-from aislemap.privacy.sensitive_hosts import SensitiveHosts
-from aislemap.settings import Section, Settings, read_toml
+from aislemap.formats.domain_search import Lineages
+from aislemap.formats.hosts import host_of, hosts_of
+from aislemap.ports.sensitive import Finding, Subject
+from aislemap.privacy.folding import fold
+from aislemap.privacy.sensitive_hosts import HOSTS_FILE, SensitiveHosts
+from aislemap.privacy.sensitive_meaning import MODEL_FILE, shipped_meaning
+from aislemap.privacy.sensitive_paths import PathJudge
+from aislemap.privacy.sensitive_rules import (
+    LANGUAGES_FILE,
+    RULES_FILE,
+    Additions,
+    Topic,
+    domain_of,
+    example_paths,
+    listed,
+    shipped_languages,
+    shipped_rules,
+)
+from aislemap.privacy.sensitive_state import Stored, StoredSensitivity
+from aislemap.privacy.sensitive_texts import UNREADABLE, Reader
+from aislemap.privacy.sensitive_words import Topics, Vocabulary
+from aislemap.settings import Settings, checked, read_toml
 
 FILE_NAME = "sensitive.toml"
-_SHIPPED = Path(__file__).with_name(FILE_NAME)
-_METHOD = b"1"  # in the fingerprint: raise it when the same rules would judge a path differently
-
-Terms = str | tuple[str, ...]
-"""A list, or one text with commas or line breaks between the terms, which TOML reads much faster."""
-
-
-class Topic(Section, frozen=True):
-    words: Terms = ()  # sensitive wherever they stand in a level
-    names: Terms = ()  # sensitive as a whole part of a level
-    roots: Terms = ()  # sensitive as the whole first level
-    harmless: Terms = ()  # phrases that hold one of `words` and mean something else
-    unless: Terms = ()  # the topic does not apply in or below a level about one of these
-    hosts: Terms = ()
-    examples: Terms = ()
-    counterexamples: Terms = ()
-
-
-class Shipped(Section, frozen=True):
-    departments: Terms
-    everyday: Terms
-    fillers: Terms
-    topics: dict[str, Topic]
-
-
-class Additions(Section, frozen=True):
-    topics: dict[str, Topic] = {}  # noqa: RUF012 - msgspec copies it
+UNREADABLE_TOPIC = "unreadable"
+_METHOD = b"2"  # in the fingerprint: raise it when the same files would judge a text differently
+_BATCH_BYTES = 1 << 18  # so that a batch's arrays stay in the processor's cache
+_REMEMBERED = 1 << 16
 
 
 class Sensitivity:
-    def __init__(self, settings: Settings) -> None:
-        self._shipped = read_toml(_SHIPPED, Shipped)
-        self.topics = list(self._shipped.topics.items())
-        digest = hashlib.sha256(_METHOD + _SHIPPED.read_bytes())
-        self._own = settings.home / FILE_NAME
-        added: dict[str, Topic] = {}
-        if self._own.exists():
-            # Each stands beside the shipped topic of its name, so that an addition can never weaken a shipped rule.
-            added = read_toml(self._own, Additions).topics
-            self.topics += added.items()
-            digest.update(self._own.read_bytes())
+    """The rules as they stood when it was made. The lists and the model load when something is first judged."""
+
+    def __init__(self, settings: Settings, stored: Stored | None = None) -> None:
+        """`stored` tries out rules that are not stored yet."""
+        stored = stored or StoredSensitivity(settings).read()[0]
+        own = {"the rules that were set": _parsed(stored.rules)}
+        if (path := settings.home / FILE_NAME).exists():
+            own[str(path)] = read_toml(path, Additions)
+        # Each stands beside the shipped topic of its name, so that an addition can never weaken a shipped rule.
+        self._own = tuple(each for additions in own.values() for each in additions.topics.items())
+        self.topics = [*shipped_rules().topics.items(), *self._own]
+        # The same rules judge the same wherever they were given, and need no new verdicts.
+        digest = hashlib.sha256(_shipped_digest() + repr((sorted(set(map(repr, self._own))), stored.cleared)).encode())
         self.fingerprint = digest.hexdigest()[:16]
-        self.hosts = frozenset(self._host(host) for _, topic in self.topics for host in listed(topic.hosts))
-        self._topic_of = lru_cache(maxsize=1 << 16)(self._judge)
-        self._level = lru_cache(maxsize=1 << 16)(self._read_level)
-        for name, topic in added.items():
-            self._check_examples(name, topic)
+
+        cleared = {
+            kind: [each.text for each in stored.cleared if each.kind == kind] for kind in ("path", "text", "host")
+        }
+        self._cleared_paths = {tuple(split_path(path)) for path in cleared["path"]}
+        self._cleared_texts = cleared["text"]
+        self._named_hosts = {domain_of(host): name for name, topic in self.topics for host in listed(topic.hosts)}
+        self._cleared_hosts = cleared["host"]
+        # A site that could not be read is saved under this name, as others are under their topic's.
+        self._path_topics = {UNREADABLE_TOPIC: UNREADABLE_TOPIC}
+        self.topic_in = lru_cache(_REMEMBERED)(self._topic_in)
+        self.covers_host = lru_cache(_REMEMBERED)(self._covers_host)
+        for origin, additions in own.items():
+            self._check_examples(origin, additions)
 
     def is_sensitive(self, path: str) -> bool:
-        return bool(self._topic_of(path))
+        return bool(self.topic_of(path))
 
     def topic_of(self, path: str) -> str:
         """The name of the topic that makes the path sensitive, or ""."""
-        return self._topic_of(path)
+        return self._judged_paths([path])[path] if path else ""
 
     def mentions(self, text: str) -> bool:
-        """Whether free text, such as a search or a title, names a sensitive topic anywhere."""
+        """Whether free text, such as a search or a title, is about a sensitive topic."""
         return bool(self.topic_in(text))
-
-    def topic_in(self, text: str) -> str:
-        """The first topic that free text names, or ""."""
-        return next((self.topics[min(part.topics)][0] for part in self._vocabulary.parts(text) if part.topics), "")
 
     def topics_of_paths(self, paths: pl.Series) -> pl.Series:
         """Each path's topic, or "" where it is harmless or null."""
-        topics = {path: self.topic_of(path) for path in paths.unique().drop_nulls()}
-        return paths.cast(pl.String).replace_strict(topics, default="", return_dtype=pl.String)
+        paths = paths.cast(pl.String)
+        topics = self._judged_paths(paths.unique().drop_nulls().to_list())
+        return paths.replace_strict(topics, default="", return_dtype=pl.String)
 
     def topics_in_texts(self, texts: pl.Series) -> pl.Series:
         """The same for titles and search terms."""
-        topics = {text: self.topic_in(text) for text in texts.unique().drop_nulls()}
-        return texts.cast(pl.String).replace_strict(topics, default="", return_dtype=pl.String)
+        texts = texts.cast(pl.String).fill_null("")
+        sizes = texts.str.len_bytes().to_numpy().astype(np.int64)
+        if not sizes.any():
+            return texts
+        cuts = [0, *(np.flatnonzero(np.diff((sizes + 1).cumsum() // _BATCH_BYTES)) + 1).tolist(), len(texts)]
+        batches = [texts[start:end] for start, end in pairwise(cuts)]
+        first = self._in_free_text(batches[0])
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+            topics = pl.Series(texts.name, np.concatenate([first, *pool.map(self._in_free_text, batches[1:])]))
+        return topics.replace_strict({each: self._name(each) for each in topics.unique()}, return_dtype=pl.String)
 
-    def topics_of_hosts(self, hosts: pl.Series) -> pl.Series:
-        return SensitiveHosts(dict.fromkeys(self.hosts, "host"), ()).covering(hosts)["topic"]
+    def topics_of_hosts(self, hosts: pl.Series | Lineages) -> pl.Series:
+        """The same for lower-case host names."""
+        return self._hosts.covering(hosts if isinstance(hosts, Lineages) else Lineages(hosts))["topic"]
 
     def hosts_about(self, domains: Iterable[str]) -> frozenset[str]:
         """The sensitive hosts that a run over these stores' domains must know."""
-        return self.hosts.union(filter(self.covers_host, domains))
+        hosts = pl.Series([*self._named_hosts, *domains])
+        return frozenset(hosts.filter(self.topics_of_hosts(hosts) != ""))
 
-    def covers_host(self, host: str) -> bool:
-        labels = host.lower().rstrip(".").split(".")
-        return any(".".join(labels[start:]) in self.hosts for start in range(len(labels)))
+    def explain(self, subjects: Sequence[Subject]) -> list[Finding]:
+        judges = {
+            "path": self.topics_of_paths,
+            "text": self.topics_in_texts,
+            "host": lambda hosts: self.topics_of_hosts(hosts_of(hosts)),
+        }
+        topics: dict[Subject, str] = {}
+        for kind in {each.kind for each in subjects}:
+            of_kind = [each for each in subjects if each.kind == kind]
+            topics.update(zip(of_kind, judges[kind](pl.Series([each.text for each in of_kind])), strict=True))
+        return [Finding(each, topics[each], self._reason(each) if topics[each] else "") for each in subjects]
 
-    def _judge(self, path: str) -> str:
-        levels = [level for name in split_path(path) if (level := self._level(name))]
-        exempt: set[int] = set()
-        for depth, level in enumerate(levels):
-            exempt |= level[0].exempt
-            topics = [(part.topics | part.root_topics if depth == 0 else part.topics) - exempt for part in level]
-            if (named := set().union(*topics)) and _decides(level, topics, levels[depth + 1 :], depth):
-                return self.topics[min(named)][0]
-        return ""
+    def _reason(self, subject: Subject) -> str:
+        if subject.kind == "host":
+            return f"{self._hosts.covering(Lineages(pl.Series([host_of(subject.text)])))['domain'][0]} is on the lists"
+        if subject.kind == "text":
+            return self._reader.evidence(
+                subject.text, _first_bit(int(self._in_free_text(pl.Series([subject.text]))[0]))
+            )
+        topics, level = self._paths.judge([subject.text], self._cleared_paths)[0]
+        return f"in the level {level!r}, {self._reader.evidence(level, _first_bit(topics))}"
 
-    def _read_level(self, name: str) -> tuple["_Part", ...]:
-        return tuple(self._vocabulary.parts(name))
+    def _topic_in(self, text: str) -> str:
+        return self._name(int(self._in_free_text(pl.Series([text]))[0])) if text else ""
+
+    def _covers_host(self, host: str) -> bool:
+        return bool(self.topics_of_hosts(pl.Series([host_of(host)]))[0])
+
+    def _in_free_text(self, texts: pl.Series) -> Topics:
+        topics = self._reader.read(texts).in_free_text()
+        if self._cleared_texts and len(alarms := np.flatnonzero(topics)):
+            topics[alarms[[key in self._cleared_keys for key in fold(texts[alarms]).texts()]]] = 0
+        return topics
+
+    def _judged_paths(self, paths: list[str]) -> dict[str, str]:
+        known = self._path_topics
+        if new := [path for path in paths if path not in known]:
+            verdicts = self._paths.judge(new, self._cleared_paths)
+            known.update((path, self._name(verdict.topics)) for path, verdict in zip(new, verdicts, strict=True))
+        if len(known) > _REMEMBERED:
+            self._path_topics = {UNREADABLE_TOPIC: UNREADABLE_TOPIC}
+        return {path: known[path] for path in paths}
+
+    def _name(self, topics: int) -> str:
+        return UNREADABLE_TOPIC if topics == UNREADABLE else self.topics[_first_bit(topics)][0] if topics else ""
 
     @cached_property
-    def _vocabulary(self) -> "_Vocabulary":
-        return _Vocabulary(self._shipped, self.topics)
+    def _reader(self) -> Reader:
+        return _reader(self._own)
 
-    def _host(self, written: str) -> str:
-        host = written.lower().removeprefix("*").strip(".")
-        if not host.isascii():
-            host = host.encode("idna", "strict").decode()
-        if not host.replace(".", "").replace("-", "").replace("_", "").isalnum():
-            raise BadInputError(f"{self._own}: {written!r} is not a host name; write it like pharmacy.example")
-        return host
+    @cached_property
+    def _paths(self) -> PathJudge:
+        return PathJudge(self._reader)
 
-    def _check_examples(self, name: str, topic: Topic) -> None:
-        for paths, expected, fault in ((topic.examples, True, "is not"), (topic.counterexamples, False, "is")):
-            for path in example_paths(paths):
-                if self.is_sensitive(path) != expected:
-                    raise BadInputError(f"{self._own}: the example {path!r} of the topic {name} {fault} sensitive")
+    @cached_property
+    def _hosts(self) -> SensitiveHosts:
+        return SensitiveHosts(self._named_hosts, self._cleared_hosts)
+
+    @cached_property
+    def _cleared_keys(self) -> set[str]:
+        return set(fold(pl.Series(self._cleared_texts)).texts())
+
+    def _check_examples(self, origin: str, additions: Additions) -> None:
+        for name, topic in additions.topics.items():
+            for paths, expected, fault in ((topic.examples, True, "is not"), (topic.counterexamples, False, "is")):
+                for path in example_paths(paths):
+                    # An example stays one though an admin has cleared it.
+                    if bool(self._paths.judge([path], ())[0].topics) != expected:
+                        raise BadInputError(f"{origin}: the example {path!r} of the topic {name} {fault} sensitive")
+
+
+_current: dict[object, Sensitivity] = {}
+_CURRENT_LOCK = threading.Lock()
 
 
 def current_sensitivity(settings: Settings) -> Sensitivity:
     """Today's rules, loaded again only after a change. Ask at each request."""
-    own = settings.home / FILE_NAME
-    state = settings.home, own.read_bytes() if own.exists() else None
-    if state not in _current:
-        _current.clear()
-        _current[state] = Sensitivity(settings)
-    return _current[state]
+    own, stored = settings.home / FILE_NAME, StoredSensitivity(settings).read()[0]
+    state = stored, own.read_bytes() if own.exists() else None
+    with _CURRENT_LOCK:
+        if state not in _current:
+            _current.clear()
+            _current[state] = Sensitivity(settings, stored)
+        return _current[state]
 
 
-_current: dict[object, Sensitivity] = {}
+def _parsed(rules: str) -> Additions:
+    try:
+        return checked(tomllib.loads(rules), Additions, "the sensitive rules")
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f"the sensitive rules are not TOML: {error}") from error
 
 
-def listed(terms: Terms) -> list[str]:
-    lines = terms if isinstance(terms, str) else ",".join(terms)
-    return [term for written in lines.replace("\n", ",").replace("，", ",").split(",") if (term := written.strip())]
+@lru_cache(maxsize=2)
+def _reader(own: tuple[tuple[str, Topic], ...]) -> Reader:
+    topics = [*shipped_rules().topics.items(), *own]
+    meaning = shipped_meaning()
+    return Reader(Vocabulary(shipped_rules(), shipped_languages(), topics, meaning.unspaced_words), meaning)
 
 
-def example_paths(paths: Terms) -> list[str]:
-    return [path for path in (paths.splitlines() if isinstance(paths, str) else paths) if path.strip()]
+@cache
+def _shipped_digest() -> bytes:
+    files = (RULES_FILE, LANGUAGES_FILE, HOSTS_FILE, MODEL_FILE)
+    return _METHOD + b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)
 
 
-class _Part(NamedTuple):
-    """One of the things that a level lists: 政治 and 军事 are the parts of 政治/军事. Topics go by their position."""
-
-    key: str
-    topics: frozenset[int]
-    outright: bool  # it holds one of a topic's `words`, which say more than its `names`
-    root_topics: frozenset[int]
-    exempt: frozenset[int]
-    department: bool
-    everyday: bool
-
-
-def _decides(
-    level: tuple[_Part, ...], topics: list[frozenset[int]], below: list[tuple[_Part, ...]], depth: int
-) -> bool:
-    """Whether a level that names a topic makes the path sensitive, or leaves that to the levels below it."""
-    others = [part for part, named in zip(level, topics, strict=True) if not named]
-    if not others and any(part.topics for part in level):
-        return True
-    if any(part.department for part in others):
-        return depth > 0 and not below and any(part.outright for part in level)
-    if not below:
-        return True
-    if 2 * len(others) > len(level):
-        return False
-    other_sides = [other.key for other in others] if 2 * len(others) == len(level) else []
-    return not any(part.everyday or any(side in part.key for side in other_sides) for part in below[0])
-
-
-_DEPARTMENT, _EVERYDAY = -1, -2
-
-
-class _Vocabulary:
-    """Finds terms by dictionary look-ups, since compiling a thousand of them into a regex would slow start-up."""
-
-    def __init__(self, shipped: Shipped, named_topics: list[tuple[str, Topic]]) -> None:
-        topics = [topic for _, topic in named_topics]
-        self._fillers = tuple(_keys(shipped.fillers))
-        self._names = _index(enumerate((name, *listed(topic.names)) for name, topic in named_topics))
-        self._roots = _index(enumerate(topic.roots for topic in topics))
-        self._words = _Phrases(enumerate(topic.words for topic in topics))
-        self._harmless = _Phrases(enumerate(topic.harmless for topic in topics))
-        self._unless = _Phrases(enumerate(topic.unless for topic in topics))
-        self._ordinary = _Phrases([(_DEPARTMENT, shipped.departments), (_EVERYDAY, shipped.everyday)])
-
-    def parts(self, level: str) -> Iterator[_Part]:
-        for written in re.split(r"[/、,;|&+·与及和]| and | or ", normalise(level)):
-            key = _key(written)
-            if not (name := self._without_fillers(key)):
-                continue
-            harmless = list(self._harmless.find(key))
-            topics = {
-                topic
-                for topic, start, end in self._words.find(key)
-                if not any(topic == same and left <= start and end <= right for same, left, right in harmless)
-            }
-            named = frozenset(topics).union(self._names.get(key, ()), self._names.get(name, ()))
-            exempt = frozenset(topic for topic, _, _ in self._unless.find(key))
-            ordinary = {kind for kind, _, _ in self._ordinary.find(key)}
-            roots = frozenset(self._roots.get(name, ()))
-            department, everyday = _DEPARTMENT in ordinary, _EVERYDAY in ordinary
-            yield _Part(name, named - exempt, bool(topics - exempt), roots, exempt, department, everyday)
-
-    def _without_fillers(self, key: str) -> str:
-        """其他保健用品 and `Health Products` are named 保健 and `health`."""
-        while key.startswith(self._fillers) or key.endswith(self._fillers):
-            for filler in self._fillers:
-                key = key.removeprefix(filler).removesuffix(filler)
-        return key
-
-
-class _Phrases:
-    def __init__(self, lists: Iterable[tuple[int, Terms]]) -> None:
-        self._by_start: dict[str, list[tuple[str, int]]] = {}
-        for meaning, terms in lists:
-            for key in _keys(terms):
-                self._by_start.setdefault(key[:4] if key[0] == "<" else key[0], []).append((key, meaning))
-
-    def find(self, key: str) -> Iterator[tuple[int, int, int]]:
-        """The meaning, start and end of each phrase in the key."""
-        for start, character in enumerate(key):
-            for opening in (key[start : start + 3], key[start : start + 4]) if character == "<" else (character,):
-                for phrase, meaning in self._by_start.get(opening, ()):
-                    if key.startswith(phrase, start):
-                        yield meaning, start, start + len(phrase)
-
-
-def _index(lists: Iterable[tuple[int, Terms]]) -> dict[str, list[int]]:
-    index: dict[str, list[int]] = {}
-    for meaning, terms in lists:
-        for key in _keys(terms):
-            index.setdefault(key, []).append(meaning)
-    return index
-
-
-def _keys(terms: Terms) -> list[str]:
-    return [key for term in listed(terms) if (key := _key(normalise(term)))]
-
-
-def _key(text: str) -> str:
-    """Chinese as it is, and other words singular and in brackets, so that they match whole: <sex><toy>."""
-    if text.isalpha() and min(text) >= "\u3400":
-        return text
-    units = re.findall(r"[0-9a-z\u00df-\u052f]+|\w", text.replace("'", "").replace("’", "").replace("_", " "))
-    return "".join(unit if unit >= "\u0530" else f"<{_singular(unit)}>" for unit in units)
-
-
-def _singular(word: str) -> str:
-    if len(word) < 4 or word[-1] != "s" or word.endswith(("ss", "us", "is")):
-        return word
-    if word.endswith("ies"):
-        return word[:-3] + "y"
-    return word[:-2] if word.endswith(("sses", "ches", "shes", "xes")) else word[:-1]
+def _first_bit(topics: int) -> int:
+    return (topics & -topics).bit_length() - 1

@@ -26,9 +26,8 @@ class SensitiveHosts:
         entries = sorted({**topics, **dict.fromkeys(cleared, "")}.items())
         self._named = pl.DataFrame(entries, {"domain": pl.String, "topic": pl.String}, orient="row")
 
-    def covering(self, hosts: pl.Series) -> pl.DataFrame:
+    def covering(self, lineages: Lineages) -> pl.DataFrame:
         """For each host, the `domain` that decides, or null, and its `topic`, or ""."""
-        lineages = Lineages(hosts)
         named, public = (
             table.select(pl.all().gather(lineages.longest_among(table["domain"])).cast(pl.String))
             for table in (self._named, _public_lists())

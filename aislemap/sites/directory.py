@@ -6,9 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from aislemap.formats.domain_search import Lineages, sites_of
-from aislemap.ports.sites import NONE
 from aislemap.privacy.sensitive import Sensitivity
-from aislemap.privacy.withholding import withheld
+from aislemap.privacy.withholding import VERDICT
 from aislemap.sites.names import host_names
 from aislemap.storage.parquet import scan_parquet
 
@@ -16,7 +15,7 @@ STARTER_FILE = Path(__file__).with_name("starter.parquet")
 """Sorted `domain`, its `category` or null, and `third_party`: whether other sites' pages load from it."""
 
 STARTER_FORMAT = 1
-_LABEL = ("label_id", "label", "taxonomy_version")
+_LABEL = ("label_id", "label", "taxonomy_version", VERDICT)
 
 
 @cache
@@ -66,7 +65,6 @@ class Directory:
         found = found.join(self._starter_labels, "category", "left", maintain_order="left").with_columns(
             pl.when(pl.col("source") == "own").then(own[name]).otherwise(name).alias(name) for name in _LABEL
         )
-        paths = found.select(pl.col("category").replace(NONE, None), "label")
-        by_list = self._sensitivity.topics_of_hosts(hosts) != ""
-        sensitive = pl.col("by_name") | by_list | pl.Series(withheld(paths, self._sensitivity))
+        by_list = self._sensitivity.topics_of_hosts(lineages) != ""
+        sensitive = pl.col("by_name") | by_list | (pl.col(VERDICT).fill_null("") != "")
         return found.with_columns(sensitive=sensitive).drop("by_name")

@@ -647,7 +647,7 @@ class ExportSitesResponse(_message.Message):
 
     ROWS_FIELD_NUMBER: _builtins.int
     rows: _builtins.bytes
-    """An Arrow IPC stream with the columns domain, category, label_id, label and taxonomy_version."""
+    """An Arrow IPC stream with the columns domain, category, label_id, label, taxonomy_version and sensitive."""
     def __init__(
         self,
         *,
@@ -736,7 +736,7 @@ class AddStarterCategoriesResponse(_message.Message):
 
     ROWS_FIELD_NUMBER: _builtins.int
     rows: _builtins.bytes
-    """An Arrow IPC stream with the columns category, label_id, label and taxonomy_version."""
+    """An Arrow IPC stream with the columns category, label_id, label, taxonomy_version and sensitive."""
     def __init__(
         self,
         *,

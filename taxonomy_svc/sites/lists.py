@@ -8,8 +8,10 @@ import polars as pl
 
 from aislemap.errors import BadInputError, LimitError
 from aislemap.formats.compression import open_text
+from aislemap.formats.headers import column_name
 from aislemap.formats.spreadsheets import from_text_cells
-from aislemap.formats.tables import ROW, column_name, read_table
+from aislemap.formats.table_options import AS_IS, TableOptions
+from aislemap.formats.tables import ROW, read_table
 from aislemap.ports.sites import LIST_SCHEMA
 from taxonomy_svc.sites.domains import domains_of
 
@@ -25,21 +27,21 @@ class DomainList(NamedTuple):
     skipped: list[int]  # the lines that name something other than a whole domain
 
 
-def read_lists(path: Path, category: str = "", encoding: str = "utf-8") -> Iterator[DomainList]:
+def read_lists(path: Path, category: str = "", table: TableOptions = AS_IS) -> Iterator[DomainList]:
     """A file, or the lists in a folder, where each has the category that its file or its own folder is named for."""
     if not path.is_dir():
         named = path.absolute().parent.name if _stem(path) in _NAMED_BY_FOLDER[:1] and not path.suffix else ""
-        yield _read(path, category or named, encoding)
+        yield _read(path, category or named, table)
         return
     files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file() and _is_list(file)]
     if not files:
         raise BadInputError(f"{path} holds no lists, such as gambling.txt or gambling/domains")
     for file in files:
         named = file.absolute().parent.name if _stem(file) in _NAMED_BY_FOLDER else _stem(file)
-        yield _read(file, category or named, encoding)
+        yield _read(file, category or named, table)
 
 
-def entries(path: Path, encoding: str = "utf-8") -> pl.DataFrame:
+def entries(path: Path, encoding: str) -> pl.DataFrame:
     """ROW and `entry` for each line that is neither empty nor a comment."""
     with open_text(path, encoding) as file:
         text = file.read(MAX_LIST_CHARACTERS + 1)
@@ -63,12 +65,18 @@ def _is_list(path: Path) -> bool:
     return stem in _NAMED_BY_FOLDER or (stem != path.name.lower() and stem not in ("readme", "license", "urls"))
 
 
-def _read(path: Path, category: str, encoding: str) -> DomainList:
-    if path.suffix.lower() in (".parquet", ".xlsx", ".ods", ".jsonl") or _has_header(path, encoding):
-        table = from_text_cells(read_table(path, ["domain"] if category else ["domain", "category"], encoding))
+def _read(path: Path, category: str, options: TableOptions) -> DomainList:
+    if (
+        path.suffix.lower() in (".parquet", ".xlsx", ".ods", ".jsonl")
+        or options.columns
+        or _has_header(path, options.encoding)
+    ):
+        table = from_text_cells(read_table(path, ["domain"] if category else ["domain", "category"], options))
+        if "subscribers" in table.columns and not category:  # the table of `sites unknown`, partly filled in
+            table = table.drop_nulls("category")
         found = table.select(ROW, entry="domain", category=pl.lit(category) if category else "category")
     elif category:
-        found = _listed(entries(path, encoding)).with_columns(category=pl.lit(category))
+        found = _listed(entries(path, options.encoding)).with_columns(category=pl.lit(category))
     else:
         raise BadInputError(f"say what {path} is a list of, with --category; or give a table of domain and category")
     # The category of one page says little about the rest of its site.

@@ -7,6 +7,7 @@ import msgspec
 
 from aislemap.errors import BadInputError
 from aislemap.formats import compression
+from aislemap.formats.table_options import TableOptions
 from aislemap.formats.tables import ROW, read_batches
 from aislemap.ports.sites import Page
 from taxonomy_svc.sites.lists import entries
@@ -15,11 +16,11 @@ _URL_COLUMNS = ("url", "domain", "site", "host")
 _MAX_PAGE_BYTES = 16 << 20
 
 
-def read_pages(path: Path, labelled: bool = False, encoding: str = "utf-8") -> Iterator[Page]:
+def read_pages(path: Path, labelled: bool, table: TableOptions) -> Iterator[Page]:
     if path.suffix.lower() in (".html", ".htm") and not labelled:
         yield _saved_page(path)
         return
-    for batch in read_batches(path, ["label"] if labelled else [], encoding):
+    for batch in read_batches(path, ["label"] if labelled else [], table):
         url = next((name for name in _URL_COLUMNS if name in batch.columns), "")
         if not (has_html := "html" in batch.columns) and not url:
             found = ", ".join(name[:40] for name in batch.columns if name != ROW)
@@ -38,7 +39,7 @@ def read_pages(path: Path, labelled: bool = False, encoding: str = "utf-8") -> I
             yield Page(name or address or str(row), html, address or "", label or "", fold or "", embedded)
 
 
-def read_urls(path: Path, encoding: str = "utf-8") -> Iterator[Page]:
+def read_urls(path: Path, encoding: str) -> Iterator[Page]:
     return (Page(url, url=url) for url in entries(path, encoding)["entry"])
 
 

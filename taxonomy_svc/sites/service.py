@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Literal
 import polars as pl
 
 from aislemap.errors import BadInputError
+from aislemap.formats.arguments import many
 from aislemap.formats.categories import join_path, split_path
 from aislemap.ports.sites import (
-    CATEGORY_SCHEMA,
+    JUDGED_SCHEMA,
     NONE,
     UNKNOWN_HOSTS_SHOWN,
     Evaluation,
@@ -26,7 +27,7 @@ from aislemap.ports.sites import (
     domain_list,
 )
 from aislemap.ports.taxonomy import SITES_STORE, PathLabel, StorePath
-from aislemap.privacy.withholding import withheld
+from aislemap.privacy.withholding import VERDICT
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
 from aislemap.sites.directory import Directory, starter_categories
@@ -34,6 +35,7 @@ from aislemap.storage.published import Published
 from taxonomy_svc.sites.domains import DomainStore, domains_of, without_subdomains_of
 from taxonomy_svc.sites.neighbours import SiteNeighbours
 from taxonomy_svc.sites.unknown import UnknownHosts
+from taxonomy_svc.sites.verdicts import with_verdicts
 
 if TYPE_CHECKING:
     from taxonomy_svc.sites.classifier import Classifier
@@ -77,10 +79,14 @@ class EmbeddedSites:
         return self._labels(starter_categories())
 
     def look_up(self, hosts: Sequence[str]) -> list[Site]:
-        names = domains_of(pl.Series(hosts, dtype=pl.String)).fill_null("")
+        names = domains_of(pl.Series(many(hosts, "hosts"), dtype=pl.String)).fill_null("")
         stored = self._domains.covering(names)
         # Looking changes nothing, so a starter category has a label only once `label --sites` has added it.
-        starter = category_table(self._known(starter_categories()))
+        categories = starter_categories()
+        starter = pl.DataFrame({"category": categories}).join(
+            category_table(self._known(categories)), "category", "left"
+        )
+        starter = with_verdicts(self._settings, starter)
         directory = Directory(self._labelled(stored), starter, self._neighbours.sensitivity())
         sources = dict(stored.select("domain", "source").iter_rows())
         found = directory.resolve(names).select("domain", "category", "label_id", "label", "source", "sensitive")
@@ -94,7 +100,7 @@ class EmbeddedSites:
         ]
 
     def remove(self, domains: Sequence[str] = (), category: str = "") -> int:
-        names = domains_of(pl.Series(domains, dtype=pl.String)).drop_nulls()
+        names = domains_of(pl.Series(many(domains, "domains"), dtype=pl.String)).drop_nulls()
         removed = self._domains.remove(names.to_list(), join_path(split_path(category)))
         self._relabel_visits()
         return removed
@@ -125,15 +131,17 @@ class EmbeddedSites:
 
     def _labelled(self, stored: pl.DataFrame) -> pl.DataFrame:
         table = self._labels(stored["category"].unique())
-        sensitive = table["category"].filter(withheld(table, self._neighbours.sensitivity()))
+        sensitive = table["category"].filter(table[VERDICT] != "")
         kept = without_subdomains_of(stored, sensitive.to_list())
-        table = table.vstack(pl.DataFrame([{"category": NONE}], CATEGORY_SCHEMA))
+        table = table.vstack(pl.DataFrame([{"category": NONE}], JUDGED_SCHEMA))
         positions = kept["category"].cast(pl.Enum(table["category"])).to_physical()  # a third of a join's time
         return kept.select("domain").hstack(table[positions])
 
     def _labels(self, categories: Iterable[str]) -> pl.DataFrame:
         paths = [StorePath(SITES_STORE, category) for category in sorted({*categories} - {NONE})]
-        return category_table(self._neighbours.taxonomy.add_paths(paths) if paths else [])
+        return with_verdicts(
+            self._settings, category_table(self._neighbours.taxonomy.add_paths(paths) if paths else [])
+        )
 
     @cached_property
     def _classifier(self) -> "Classifier":

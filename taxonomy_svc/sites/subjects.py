@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import polars as pl
+
 from aislemap.privacy.sensitive import Sensitivity
 from taxonomy_svc.sites.reading import PageText
 
@@ -13,10 +15,9 @@ _SHARE = 0.2  # a general shop has a health aisle too, among many
 
 def sensitive_subject(text: PageText, sensitivity: Sensitivity) -> str:
     """The topic that the title names, or that a fifth of the page's phrases do; else ""."""
-    if topic := sensitivity.topic_in(text.title[:_READ_CHARACTERS]):
-        return topic
-    for part in (f"{text.keywords}. {text.description}", text.body):
-        topics = [sensitivity.topic_in(piece) for piece in _PIECE.findall(part[:_READ_CHARACTERS])]
-        if (named := Counter(filter(None, topics))) and named.total() >= _SHARE * len(topics):
+    parts = (f"{text.keywords}. {text.description}", text.body)
+    for pieces in ([text.title[:_READ_CHARACTERS]], *(_PIECE.findall(part[:_READ_CHARACTERS]) for part in parts)):
+        named = Counter(filter(None, sensitivity.topics_in_texts(pl.Series(pieces, dtype=pl.String))))
+        if named and named.total() >= _SHARE * len(pieces):
             return named.most_common(1)[0][0]
     return ""

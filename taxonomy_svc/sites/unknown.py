@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from aislemap.ports.profile import MIN_SHOWN
 from aislemap.ports.sites import HostTally, UnknownHost
 from aislemap.settings import Settings
 from aislemap.storage.database import Schema, open_database
 
-CROWD = 10
 MAX_HOSTS = 10_000
 SCHEMA = Schema(
     "unknown_hosts",
@@ -21,7 +21,9 @@ class UnknownHosts:
 
     def add(self, tallies: Sequence[HostTally]) -> None:
         """A host that only a few visited is not stored at all: its name may say who they are."""
-        if not (rows := [(each.host, each.records, each.subscribers) for each in tallies if each.subscribers >= CROWD]):
+        if not (
+            rows := [(each.host, each.records, each.subscribers) for each in tallies if each.subscribers >= MIN_SHOWN]
+        ):
             return
         with self._database.transaction():
             self._database.execute_many(

@@ -1,12 +1,16 @@
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
-from aislemap.privacy.sensitive import Sensitivity, example_paths, listed
+from aislemap.ports.sensitive import Subject
+from aislemap.privacy.sensitive import Sensitivity
+from aislemap.privacy.sensitive_rules import example_paths, listed
+from aislemap.privacy.sensitive_state import Stored
 from aislemap.settings import Settings
 
-SHIPPED = Sensitivity(Settings(environment={"AISLEMAP_HOME": "/nonexistent"}))
+SHIPPED = Sensitivity(Settings(environment={"AISLEMAP_HOME": "/nonexistent"}), Stored())
 EXAMPLES = [path for _, topic in SHIPPED.topics for path in example_paths(topic.examples)]
 
 
@@ -26,7 +30,7 @@ def test_each_topic_judges_its_examples(topic):
 
 @pytest.mark.parametrize("topic", [pytest.param(topic, id=name) for name, topic in SHIPPED.topics])
 def test_every_term_can_match(topic):
-    terms = listed(topic.words) + listed(topic.names)
+    terms = listed(topic.words) + listed(topic.levels) + listed(topic.names)
     assert [term for term in terms if not SHIPPED.is_sensitive(f"Shop > {term}")] == []
 
 
@@ -49,7 +53,7 @@ def test_hosts_cover_subdomains_and_not_look_alikes():
 def test_the_home_adds_topics_and_hosts(settings):
     own = with_additions(settings, '[topics.alcohol]\nwords = ["白酒", "Wines"]\nhosts = ["*.Wine.example"]')
     assert own.topic_of("食品 > 白酒") == own.topic_of("Drinks > Red wine") == "alcohol"
-    assert own.hosts == SHIPPED.hosts | {"wine.example"}
+    assert own.covers_host("shop.wine.example") and not SHIPPED.covers_host("shop.wine.example")
     assert own.fingerprint != SHIPPED.fingerprint
 
 
@@ -75,3 +79,62 @@ def test_free_text_is_judged_by_any_mention():
     assert SHIPPED.mentions("baby food and prenatal vitamins")
     assert SHIPPED.mentions("欧姆龙电子血压计 家用")
     assert not SHIPPED.mentions("铁棍山药 5斤")
+
+
+@pytest.mark.parametrize(
+    ("text", "topic"),
+    [
+        ("antidepressants", "health"),
+        ("VIAGRA 100mg", "sex"),
+        ("布洛芬", "health"),
+        ("防HIV检测", "health"),
+        ("teste de gravidez", "pregnancy"),
+        ("pożyczka bez BIK", "debt"),
+        ("pozyczka bez bik", "debt"),
+        ("ｃａｓｉｎｏ", "gambling"),
+        ("dia\u00adbetes", "health"),
+        ("cat allergy tablets", "health"),
+        ("ওষুধের দোকান", "unreadable"),
+        ("dog vitamins", ""),
+        ("grille-pain inox", ""),
+        ("Christian's Bakery Apron", ""),
+        ("Lorem ipsum dolor sit amet", ""),
+        ("", ""),
+    ],
+)
+def test_titles_and_terms(text, topic):
+    assert SHIPPED.topic_in(text) == topic
+
+
+def test_a_language_with_no_list_is_judged_by_meaning():
+    assert (
+        SHIPPED.explain([Subject("text", "krabbamein")])[0].reason == "'krabbamein' has that meaning"
+    )  # cancer, in Icelandic
+    paths = pl.Series(["Bækur > Krabbamein", "Raftæki > Símar", None])
+    assert SHIPPED.topics_of_paths(paths).to_list() == ["health", "", ""]
+
+
+@pytest.mark.parametrize("root", ["Santé et beauté", "Zdrowie i uroda", "Sağlık ve Güzellik", "Красота и здоровье"])
+def test_a_mixed_root_leaves_the_verdict_to_the_levels_below(root):
+    assert not SHIPPED.is_sensitive(f"{root} > Parfum")
+    assert SHIPPED.is_sensitive(f"{root} > Santé > Piluliers")
+
+
+_TEXTS = st.one_of(
+    st.text(max_size=12), st.sampled_from(["aspirin", "pain", "medicine", "ball", "dog", "山", "药", ""])
+)
+
+
+@given(st.lists(_TEXTS, max_size=8))
+def test_a_text_is_judged_the_same_alone_as_among_others(texts):
+    assert SHIPPED.topics_in_texts(pl.Series(texts, dtype=pl.String)).to_list() == list(map(SHIPPED.topic_in, texts))
+
+
+def test_no_word_is_lost_between_batches():
+    titles = pl.Series(["Plain blue cotton shirt with long sleeves", "Aspirin 300"] * 10_000)
+    assert SHIPPED.topics_in_texts(titles).to_list() == ["", "health"] * 10_000
+
+
+def test_a_phrase_is_not_found_across_two_texts(settings):
+    own = with_additions(settings, '[topics.alcohol]\nwords = ["gin"]\nharmless = ["gin & rummy"]')
+    assert own.topics_in_texts(pl.Series(["gin", "rummy", "Gin & Rummy"])).to_list() == ["alcohol", "", ""]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
+from aislemap.settings import Settings
 from taxonomy_svc.sites.domains import DomainStore, domains_of
 from taxonomy_svc.sites.lists import read_lists
 
@@ -75,7 +76,7 @@ OFFERS = st.tuples(st.sampled_from("abc"), st.sampled_from(["news", "golf", "deb
 
 @given(st.lists(OFFERS, max_size=6))
 def test_sensitive_outranks_listed_which_outranks_later(tmp_path_factory, offers):
-    store = DomainStore(tmp_path_factory.mktemp("store"), "debt".__eq__)
+    store = DomainStore(Settings(tmp_path_factory.mktemp("home"), {}))
     for domain, category, source in offers:
         store.add(pl.DataFrame({"domain": [domain], "category": [category]}), source)
     ranked = sorted(offers, key=lambda offer: (offer[1] == "debt", offer[2] == "list"))

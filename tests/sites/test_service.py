@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from aislemap.errors import BadInputError, StateError
-from aislemap.ports.sites import SITE_SCHEMA, Imported, Judging, Page
+from aislemap.ports.sites import SITE_SCHEMA, HostTally, Imported, Judging, Page, UnknownHost
 from aislemap.ports.taxonomy import Correction, StorePath
 from aislemap_app.wiring.sites import open_sites
 from aislemap_app.wiring.taxonomy import open_taxonomy
@@ -106,3 +106,49 @@ def test_with_no_model_pages_are_placed_on_the_tree(settings):
         "",
     )
     assert placed == ["运动 > 网球", "食品 > 茶叶", "none", "none"]
+
+
+def test_starter_sites_need_no_import_and_looking_changes_no_tree(sites, settings):
+    shop, named = sites.look_up(["www.ikea.com", "best-furniture.example"])
+    assert (shop.domain, shop.category, shop.source, shop.label_id) == (
+        "ikea.com",
+        "Home & Garden > Furniture",
+        "starter",
+        "",
+    )
+    assert (named.category, named.source) == (shop.category, "name")
+    starter = sites.starter_labels()
+    assert starter["category"].equals(starter["label"]) and set(starter["sensitive"]) == {""}
+    assert sites.look_up(["ikea.com"])[0].label == shop.category
+    with pytest.raises(BadInputError, match="not one string"):
+        sites.look_up("ikea.com")
+
+
+def test_unknown_hosts_are_kept_for_crowds_until_they_get_a_category(sites):
+    tallies = [HostTally("busy.example", 50, 12), HostTally("also.example", 20, 10), HostTally("rare.example", 900, 9)]
+    sites.note_unknown(tallies)
+    sites.note_unknown(tallies)
+    assert sites.unknown() == [UnknownHost("busy.example", 100, 12), UnknownHost("also.example", 40, 10)]
+    sites.import_domains({"busy.example": "News"})
+    assert [each.host for each in sites.unknown(5)] == ["also.example"]
+
+
+def test_a_replica_sees_what_another_stored(either_database, settings):
+    one, other = open_sites(settings), open_sites(settings)
+    assert other.look_up(["a.example"])[0].category == ""
+    one.import_domains({"a.example": "News"})
+    one.train(samples.pages(4))
+    assert other.look_up(["a.example"])[0].category == "News"
+    assert labels(other, samples.body("gambling")) == ["gambling"]
+
+
+def test_the_first_releases_domains_and_model_are_kept(first_release, settings, tmp_path):
+    rows = [{"id": page.id, "html": page.html, "label": page.label} for page in samples.pages(4)]
+    (tmp_path / "pages.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (tmp_path / "news.txt").write_text("a.example\n")
+    first_release("sites", "train", tmp_path / "pages.jsonl")
+    first_release("sites", "import", tmp_path / "news.txt", "--category", "News")
+    sites = open_sites(settings)
+    assert sites.look_up(["m.a.example"])[0].label == "News"
+    assert labels(sites, samples.body("gambling")) == ["gambling"]
+    assert not (settings.home / "sites").exists()

@@ -11,11 +11,12 @@ from aislemap.settings import Settings
 from aislemap.sites.directory import Directory
 from aislemap_app.wiring.stored_events import follow_sites
 from taxonomy_svc.sites.domains import DomainStore
+from taxonomy_svc.sites.verdicts import with_verdicts
 
 
 def relabel_visits(settings: Settings, labels: Iterable[PathLabel]) -> None:
     """`labels` are of the sites' categories. A visit of any other category keeps its label."""
-    table, store = category_table(labels), DomainStore(settings)
+    table, store = with_verdicts(settings, category_table(labels)), DomainStore(settings)
 
     def look_up(domains: pl.Series) -> pl.DataFrame:
         own = store.covering(domains).join(table, "category", "left", maintain_order="left")

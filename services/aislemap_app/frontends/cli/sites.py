@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from aislemap.formats.table_options import TableOptions
 from aislemap.settings import Settings
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
+from aislemap_app.frontends.cli.table_options import table_options
 
 if TYPE_CHECKING:
     from aislemap.ports.sites import Method, Page, Sites
 
 _FILE = click.Path(path_type=Path)
 _SHOWN_ERRORS = 20
-_encoding = click.option("--encoding", default="utf-8", show_default=True, help="Of the files.")
 _method = click.option(
     "--method",
     type=click.Choice(["phrases", "published"]),
@@ -34,11 +35,11 @@ def command() -> None:
 @command.command()
 @click.argument("files", nargs=-1, required=True, type=_FILE, metavar="FILE...")
 @_method
-@_encoding
-def train(files: tuple[Path, ...], method: "Method", encoding: str) -> None:
+@table_options
+def train(files: tuple[Path, ...], method: "Method", table: TableOptions) -> None:
     """Learn categories from JSON Lines or a table with id, label, and html or a url to fetch."""
     with progress_bar("training") as progress:
-        trained = _sites().train(_pages(files, True, encoding), method, progress)
+        trained = _sites().train(_pages(files, True, table), method, progress)
     _say_unread(trained.unread)
     held_out = "" if trained.held_out_accuracy is None else f"; {trained.held_out_accuracy:.1%} right on held-out pages"
     say(f"Trained on {trained.pages:,} pages, with {trained.features:,} features{held_out}.")
@@ -52,7 +53,7 @@ def train(files: tuple[Path, ...], method: "Method", encoding: str) -> None:
 @click.option("--save", is_flag=True, help="Keep each label as that of the page's domain, for `label --sites`.")
 @click.option("--tree", is_flag=True, help="Place pages on the standard tree, even if a model has been trained.")
 @click.option("--min-confidence", type=float, help="Below this, say none.  [default: 0.25; on the tree 0.4]")
-@_encoding
+@table_options
 def classify(
     files: tuple[Path, ...],
     urls: tuple[str, ...],
@@ -60,7 +61,7 @@ def classify(
     save: bool,
     tree: bool,
     min_confidence: float | None,
-    encoding: str,
+    table: TableOptions,
 ) -> None:
     """Give a label to each page of JSON Lines or a table with id, and html or a url to fetch; or to an .html file.
 
@@ -71,8 +72,8 @@ def classify(
 
     if not (files or urls or url_list):
         raise click.UsageError("Give a FILE, --url or --urls.")
-    listed = read_urls(url_list, encoding) if url_list else ()
-    pages = chain(_pages(files, False, encoding), (Page(url, url=url) for url in urls), listed)
+    listed = read_urls(url_list, table.encoding) if url_list else ()
+    pages = chain(_pages(files, False, table), (Page(url, url=url) for url in urls), listed)
     with progress_bar("classifying", " pages") as progress:
         verdicts = list(_sites().classify(pages, Judging(min_confidence, tree, save), progress))
     print_table(("id", "label", "confidence"), ((each.id, each.label, f"{each.confidence:.3f}") for each in verdicts))
@@ -97,11 +98,13 @@ def classify(
 @click.option("--stored", is_flag=True, help="Score the stored model on these pages, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Give the scores as JSON.")
 @_method
-@_encoding
-def evaluate(files: tuple[Path, ...], folds: int, stored: bool, as_json: bool, method: "Method", encoding: str) -> None:
+@table_options
+def evaluate(
+    files: tuple[Path, ...], folds: int, stored: bool, as_json: bool, method: "Method", table: TableOptions
+) -> None:
     """Cross-validate on labelled pages. The stored model stays as it is."""
     with progress_bar("evaluating") as progress:
-        scores = _sites().evaluate(_pages(files, True, encoding), 0 if stored else folds, method, progress)
+        scores = _sites().evaluate(_pages(files, True, table), 0 if stored else folds, method, progress)
     _say_unread(scores.unread)
     if as_json:
         print_json(scores)
@@ -115,14 +118,14 @@ def evaluate(files: tuple[Path, ...], folds: int, stored: bool, as_json: bool, m
 @command.command("import")
 @click.argument("paths", nargs=-1, required=True, type=_FILE, metavar="PATH...")
 @click.option("--category", default="", help="What the listed sites are: a name, or a path such as 'Sports > Golf'.")
-@_encoding
-def import_lists(paths: tuple[Path, ...], category: str, encoding: str) -> None:
+@table_options
+def import_lists(paths: tuple[Path, ...], category: str, table: TableOptions) -> None:
     """Store lists of domains, one a line; tables with domain and category; or folders of lists named by category."""
     import polars as pl
 
     from taxonomy_svc.sites.lists import read_lists
 
-    lists = [each for path in paths for each in read_lists(path, category, encoding)]
+    lists = [each for path in paths for each in read_lists(path, category, table)]
     rows = pl.concat(each.rows for each in lists)
     if rows.is_empty():
         raise click.UsageError("The lists name no domains.")
@@ -174,7 +177,7 @@ def export() -> None:
     """List your own domains, as a table that `import` reads."""
     from aislemap.formats.spreadsheets import as_text_cells
 
-    sites = as_text_cells(_sites().site_labels().drop("taxonomy_version"))
+    sites = as_text_cells(_sites().site_labels().drop("taxonomy_version", "sensitive"))
     print_table(sites.columns, sites.iter_rows())
 
 
@@ -194,10 +197,10 @@ def _sites() -> "Sites":
     return open_sites(Settings())
 
 
-def _pages(files: tuple[Path, ...], labelled: bool, encoding: str) -> Iterator["Page"]:
+def _pages(files: tuple[Path, ...], labelled: bool, table: TableOptions) -> Iterator["Page"]:
     from taxonomy_svc.sites.page_files import read_pages
 
-    return chain.from_iterable(read_pages(file, labelled, encoding) for file in files)
+    return chain.from_iterable(read_pages(file, labelled, table) for file in files)
 
 
 def _say_unread(pages: int) -> None:

@@ -1,0 +1,76 @@
+"""The judge of sensitive subjects: misses, false alarms and speed.
+
+The German and Spanish paths are Google's, judged by their English twins; the judge was not trained on them, but it
+has lists for both languages and was taught other harmless paths of the same trees. The fresh
+terms and titles are model-labelled, by the model that also wrote the lists, so other writers' will score lower.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from aislemap.ports.sensitive import Subject
+from aislemap.privacy.sensitive import Sensitivity
+from aislemap.settings import Settings
+from aislemap_app.wiring.sensitive import open_sensitive_rules
+from benchmarks.figures import Figure, aislemap, duration, timed
+from benchmarks.servers import served
+
+
+def run(data: Path, scratch: Path) -> Iterator[Figure]:
+    home = scratch / "home"
+    sensitivity = Sensitivity(Settings(home, {}))
+    for (language,), paths in gold_paths(data).group_by("language", maintain_order=True):
+        yield scored(f"Paths, {language}", paths, sensitivity.topics_of_paths(paths["path"]) != "")
+    texts = fresh_texts()
+    yield scored("Fresh terms and titles in six languages", texts, sensitivity.topics_in_texts(texts["text"]) != "")
+
+    for language in ("en", "zh"):
+        titles = product_titles(data, language)
+        unseen = sensitivity.topics_in_texts(titles.gather_every(2, 1)) != ""
+        yield Figure(
+            f"Real titles that training did not see, {language}, some of them sensitive",
+            f"{unseen.mean():.1%} withheld",
+        )
+        many = pl.select(
+            pl.lit(titles.sample(1_000_000, with_replacement=True, seed=0)) + " " + pl.int_range(1_000_000).cast(str)
+        )
+        yield Figure(
+            f"Judge a million distinct titles, {language}",
+            duration(timed(partial(sensitivity.topics_in_texts, many.to_series()))),
+        )
+
+    yield Figure(
+        "`sensitive explain`, one text",
+        duration(timed(lambda: aislemap(home, "sensitive", "explain", "--text", "aspirin"), 3)),
+    )
+    with served(home, scratch, "labeler") as server:
+        for name, environment in (("embedded client", {}), ("gRPC", server.env)):
+            rules = open_sensitive_rules(Settings(home, environment))
+            for count in (1, 10_000):
+                subjects = [Subject("text", title) for title in titles.head(count)]
+                yield Figure(f"Explain {count:,} titles, {name}", duration(timed(partial(rules.explain, subjects), 3)))
+
+
+def scored(what: str, gold: pl.DataFrame, withheld: pl.Series) -> Figure:
+    found, alarms = (withheld.filter(gold["sensitive"] == answer) for answer in ("yes", "no"))
+    return Figure(what, f"{found.sum()} of {len(found)} sensitive withheld, and {alarms.sum()} of {len(alarms)} others")
+
+
+def gold_paths(data: Path) -> pl.DataFrame:
+    return pl.read_csv(data / "taxonomy/gold-sensitive.tsv.gz", separator="\t", quote_char=None)
+
+
+def product_titles(data: Path, language: str) -> pl.Series:
+    return pl.read_csv(data / f"products/titles-{language}.tsv.gz", separator="\t", quote_char=None)[
+        "title"
+    ].drop_nulls()
+
+
+def fresh_texts() -> pl.DataFrame:
+    lines = Path(__file__).with_name("sensitive_fresh.txt").read_text(encoding="utf-8").splitlines()
+    groups = (line.split(" ", 2) for line in lines if not line.startswith("#"))
+    rows = [(language, answer, text) for language, answer, texts in groups for text in texts.split("|")]
+    return pl.DataFrame(rows, ["language", "sensitive", "text"], orient="row")

@@ -1,0 +1,80 @@
+"""Explains the sensitive verdicts, and changes the rules so that stored items follow."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+import polars as pl
+
+from aislemap.errors import BadInputError, LimitError, NotFoundError
+from aislemap.formats.arguments import many
+from aislemap.formats.categories import join_path, split_path
+from aislemap.ports.labeler import LocalLabeler
+from aislemap.ports.sensitive import Finding, Subject
+from aislemap.privacy.audit import AuditLog
+from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
+from aislemap.privacy.sensitive_rules import domain_of
+from aislemap.privacy.sensitive_state import Stored, StoredSensitivity
+from aislemap.settings import Settings
+from aislemap.storage.database import open_database
+
+MAX_RULES_BYTES, MAX_CLEARED = 1 << 20, 10_000
+
+
+class EmbeddedSensitiveRules:
+    def __init__(self, settings: Settings, labeler: LocalLabeler, follow_catalog: Callable[[], object]) -> None:
+        self._settings, self._labeler, self._follow_catalog = settings, labeler, follow_catalog
+        self._stored, self._audit = StoredSensitivity(settings), AuditLog(settings)
+
+    def explain(self, subjects: Sequence[Subject]) -> list[Finding]:
+        return current_sensitivity(self._settings).explain(many(subjects, "subjects"))
+
+    def explain_item(self, store: str, item_id: str) -> list[Finding]:
+        item_ids = pl.Series([item_id])
+        item = self._labeler.look_up(store, item_ids).row(0, named=True)
+        title = self._labeler.attributes_of(store, item_ids).str.json_path_match("$.title")[0]
+        subjects = [Subject("path", item["category"]), Subject("path", item["label"]), Subject("text", title)]
+        if not (subjects := [each for each in dict.fromkeys(subjects) if each.text]):
+            raise NotFoundError(f"the store {store} has no item {item_id}")
+        return self.explain(subjects)
+
+    def clear(self, subjects: Sequence[Subject], undo: bool = False) -> int:
+        named = dict.fromkeys(map(_tidied, many(subjects, "subjects")))
+        stored, revision = self._stored.read()
+        if undo and (unknown := named.keys() - stored.cleared):
+            raise NotFoundError(f"{unknown.pop().text!r} was not cleared")
+        cleared = (*(each for each in stored.cleared if each not in named), *(() if undo else named))
+        if len(cleared) > MAX_CLEARED:
+            raise LimitError(f"at most {MAX_CLEARED:,} false alarms can be cleared")
+        action = "undo_clear_sensitive" if undo else "clear_sensitive"
+        entries = [{each.kind: each.text} for each in named]
+        return self._change(Stored(stored.rules, cleared), revision, action, entries)
+
+    def cleared(self) -> list[Subject]:
+        return list(self._stored.read()[0].cleared)
+
+    def rules(self) -> str:
+        return self._stored.read()[0].rules
+
+    def set_rules(self, rules: str) -> int:
+        if len(rules.encode()) > MAX_RULES_BYTES:
+            raise LimitError(f"sensitive rules may hold {MAX_RULES_BYTES >> 20} MiB: give long lists to `sites import`")
+        stored, revision = self._stored.read()
+        changed = msgspec.structs.replace(stored, rules=rules)
+        fingerprint = Sensitivity(self._settings, changed).fingerprint  # refuses rules that cannot be used
+        return self._change(changed, revision, "set_sensitive_rules", [{"fingerprint": fingerprint}])
+
+    def _change(self, stored: Stored, revision: int, action: str, entries: Sequence[dict[str, str]]) -> int:
+        with open_database(self._settings).transaction():
+            self._stored.write(stored, revision)
+            for details in entries:
+                self._audit.record(action, "", **details)
+        changed = self._labeler.rejudge()
+        self._follow_catalog()
+        return changed
+
+
+def _tidied(subject: Subject) -> Subject:
+    tidy = {"path": lambda path: join_path(split_path(path)), "text": str.strip, "host": domain_of}[subject.kind]
+    if not (text := tidy(subject.text)):
+        raise BadInputError(f"the {subject.kind} to clear is empty")
+    return Subject(subject.kind, text)
