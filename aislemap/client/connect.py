@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from aislemap.client.privacy import PrivacyClient
     from aislemap.client.profile import AudienceClient, ProfileClient
     from aislemap.client.recommender import RecommenderClient
+    from aislemap.client.sensitive import SensitiveClient
     from aislemap.client.sites import SitesClient
     from aislemap.client.status import StatusClient
     from aislemap.client.stores import StoresClient
@@ -69,6 +70,12 @@ class Client:
         from aislemap.client.labeler import LabelerClient
 
         return LabelerClient(self._settings)
+
+    @cached_property
+    def sensitive(self) -> "SensitiveClient":
+        from aislemap.client.sensitive import SensitiveClient
+
+        return SensitiveClient(self._settings)
 
     @cached_property
     def taxonomy(self) -> "TaxonomyClient":

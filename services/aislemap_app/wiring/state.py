@@ -22,6 +22,7 @@ from aislemap.storage.events import EventLog
 from aislemap.storage.hbase import HBaseSettings
 from aislemap.storage.locks import Locks
 from aislemap_app.wiring.labeler import embedded_labeler
+from aislemap_app.wiring.sensitive import embedded_sensitive_rules
 from aislemap_app.workflows.transfer import Copied, Stores, transfer
 from extractor_svc.rules import EmbeddedStoreRules, read_store
 
@@ -93,6 +94,9 @@ def move(settings: Settings, home: Path, old_root: str, replace: bool) -> Copied
     with _scratch_home(settings, _stores_of(settings)) as replica:  # which has no rule files
         for path in sorted(home.glob("stores/*.toml")):
             EmbeddedStoreRules(replica).put(read_store(path))
+        if (path := home / "sensitive.toml").exists():
+            rules = embedded_sensitive_rules(replica)
+            rules.set_rules(f"{rules.rules()}\n{path.read_text(encoding='utf-8-sig')}")
     return copied
 
 
