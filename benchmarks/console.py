@@ -97,7 +97,7 @@ def _exports(settings: Settings, subscribers: int) -> Iterator[Figure]:
         return timed(lambda: aislemap(home, *command))
 
     yield beside("export everyone, joined to as many e-mail addresses, CLI", export("everyone"), peer)
-    if not pl.read_csv(output).to_series().equals(expected):
+    if not pl.read_csv(output).to_series().sort().equals(expected):
         raise RuntimeError("the export differs from DuckDB's")
     open_privacy(settings).withdraw(ids.gather_every(100).to_list(), count_data=False)
     yield Figure("the changes after 1% withdrew, CLI", duration(export("everyone", "--changes")))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
+from typing import NamedTuple
 
 import polars as pl
 
@@ -24,7 +25,7 @@ from aislemap.storage.locks import Locks
 from profile_svc import crowds
 from profile_svc.audience_lists import Lists
 from profile_svc.audience_schema import SCHEMA
-from profile_svc.deliveries import OperatorsIds, OwnPseudonyms
+from profile_svc.deliveries import OperatorsIds, OwnPseudonyms, names_a_crowd
 from profile_svc.export_records import ExportRecords, Feed
 from profile_svc.exports import ExportFile
 from profile_svc.membership import Memberships
@@ -33,6 +34,13 @@ from profile_svc.rules import fingerprint
 from profile_svc.saved_audiences import SavedAudiences
 
 _NOBODY = pl.Series("subscriber", [], pl.String)
+
+
+class _Going(NamedTuple):
+    rows: pl.DataFrame  # the subscriber, and any IDs from the operator's table
+    members: int = 0
+    without_id: int = 0
+    ended: str = ""  # why no one goes
 
 
 class EmbeddedAudiences:
@@ -118,18 +126,18 @@ class EmbeddedAudiences:
             file = ExportFile(name, segment, file_format, options)
             file.check(naming.columns)
             try:
-                members, without_id, ended = self._exported(feed, naming, may_end=bool(standing))
+                rows, members, without_id, ended = self._exported(feed, naming, may_end=bool(standing))
             except RefusedError:
                 self._audit.record("audience export refused", audience=name, recipient=recipient)
                 raise
-            delivery = naming.delivery(members, self._records.held(feed) if options.changes else None)
-            about: dict[str, object] = {"format": file_format, "members": in_tens(len(members))}
+            delivery = naming.delivery(rows, self._records.held(feed) if options.changes else None)
+            about: dict[str, object] = {"format": file_format, "members": in_tens(members)}
             about |= {"ids": feed.ids} if feed.ids else {}
             about |= {"changes": "yes"} if options.changes else {}
             self._audit.record("audience export", "", audience=name, recipient=recipient, **about)
             token = self._records.add(feed, segment, "" if ended else self._definition(name), delivery.sent)
-        rows = delivery.additions.height, delivery.removals.height
-        summary = ExportSummary(self._who.as_of(), *rows, without_id, delivery.unnamed, ended, naming.platform)
+        counts = delivery.additions.height, delivery.removals.height
+        summary = ExportSummary(self._who.as_of(), *counts, without_id, delivery.unnamed, ended, naming.platform)
         return Export(summary, token, file.chunks(delivery, summary), self.confirm_delivery)
 
     def confirm_delivery(self, delivery: str) -> None:
@@ -148,11 +156,8 @@ class EmbeddedAudiences:
             self._lists.sweep(self._saved.lists_in_use() | {record.list for record in self._records.all()})
         return removed
 
-    def _exported(self, feed: Feed, naming: OwnPseudonyms | OperatorsIds, may_end: bool) -> tuple[pl.Series, int, str]:
-        """The members who go out, how many lack an ID, and why none go, if so.
-
-        Changes to an audience that may no longer be exported remove everyone, or those who withdrew would stay.
-        """
+    def _exported(self, feed: Feed, naming: OwnPseudonyms | OperatorsIds, may_end: bool) -> _Going:
+        """Changes to an audience that may no longer be exported remove all, or those who withdrew would stay."""
         try:
             everyone = self._members(feed.audience)
             if len(everyone) < MIN_EXPORTED:
@@ -162,19 +167,20 @@ class EmbeddedAudiences:
         except (RefusedError, NotFoundError) as error:
             if not may_end:
                 raise
-            return _NOBODY, 0, str(error)
-        members = naming.reachable(everyone)
-        if not naming.names_a_crowd(members):
+            return _Going(naming.rows_of(_NOBODY), ended=str(error))
+        rows = naming.rows_of(everyone)
+        if not names_a_crowd(rows):
             raise RefusedError(
                 f"the table has IDs for fewer than {MIN_EXPORTED} members of {feed.audience!r}, so it is not exported"
             )
+        members = rows["subscriber"].unique()
         for other, others in self._sent_before(feed, naming):
             if crowds.singles_out(members, others):
                 raise RefusedError(
                     f"set against the export of {other!r} that {feed.recipient!r} has, the audience {feed.audience!r} "
                     f"would single out fewer than {MIN_SHOWN} subscribers: change its rule"
                 )
-        return members, len(everyone) - len(members), ""
+        return _Going(rows, len(members), len(everyone) - len(members))
 
     def _sent_before(self, feed: Feed, naming: OwnPseudonyms | OperatorsIds) -> Iterator[tuple[str, pl.Series]]:
         """The recipient's other audiences.
@@ -192,7 +198,7 @@ class EmbeddedAudiences:
         for name, sent in sorted({(record.audience, record.definition) for record in others}):
             with suppress(RefusedError, NotFoundError):
                 if self._definition(name) == sent:
-                    yield name, naming.reachable(self._members(name))
+                    yield name, naming.rows_of(self._members(name))["subscriber"].unique()
 
     def _members(self, name: str) -> pl.Series:
         return self._who.pseudonyms(self._who.term(Rule(audience=name)))

@@ -9,13 +9,14 @@ from aislemap.ports.profile import MIN_EXPORTED
 from aislemap.privacy.identifiers import canonical_ids
 from aislemap.privacy.pseudonyms import Pseudonyms
 from profile_svc import partner_ids
+from profile_svc.cohort import side_by_side
 from profile_svc.export_records import SENT_SCHEMA, Held
 
 _ENTRY_DIGITS = 20
 
 
 class Delivery(NamedTuple):
-    additions: pl.DataFrame  # of the ID columns
+    additions: pl.DataFrame  # of the ID columns, in an order that links them to nothing
     removals: pl.DataFrame
     sent: pl.DataFrame  # of SENT_SCHEMA: all that the recipient holds afterwards
     unnamed: int = 0
@@ -29,18 +30,15 @@ class OwnPseudonyms:
     def __init__(self, key: Pseudonyms) -> None:
         self._key = key
 
-    def reachable(self, members: pl.Series) -> pl.Series:
-        return members
+    def rows_of(self, members: pl.Series) -> pl.DataFrame:
+        return members.to_frame("subscriber")
 
-    def names_a_crowd(self, members: pl.Series) -> bool:
-        return len(members) >= MIN_EXPORTED
-
-    def delivery(self, members: pl.Series, held: Held | None) -> Delivery:
-        ids = self._key.of_column(members)
-        sent = members.to_frame("subscriber").with_columns(entry=pl.lit(None, pl.String))
+    def delivery(self, current: pl.DataFrame, held: Held | None) -> Delivery:
+        ids = self._key.of_column(current["subscriber"]).alias("partner_id")
         additions = _without(ids, held.surely) if held else ids
-        removals = _without(held.perhaps["entry"], ids) if held else ids.clear()
-        return Delivery(additions.to_frame("partner_id"), removals.to_frame("partner_id"), sent)
+        removals = _without(held.perhaps["entry"], ids).unique().alias("partner_id") if held else ids.clear()
+        sent = current.with_columns(entry=pl.lit(None, pl.String))
+        return Delivery(additions.sort().to_frame(), removals.sort().to_frame(), sent)
 
 
 class OperatorsIds:
@@ -64,30 +62,26 @@ class OperatorsIds:
             ]
         )
 
-    def reachable(self, members: pl.Series) -> pl.Series:
-        return members.filter(members.is_in(self._table["subscriber"].implode()))
+    def rows_of(self, members: pl.Series) -> pl.DataFrame:
+        return self._table.join(members.to_frame("subscriber"), on="subscriber", how="semi")
 
-    def names_a_crowd(self, members: pl.Series) -> bool:
-        """Many members under a few IDs are a few people to the recipient."""
-        ids = self._table.lazy().filter(pl.col("subscriber").is_in(members.implode())).select(self.columns)
-        return min(len(members), ids.unique().head(MIN_EXPORTED).collect().height) >= MIN_EXPORTED
-
-    def delivery(self, members: pl.Series, held: Held | None) -> Delivery:
-        is_member = self._table["subscriber"].is_in(members.implode())
-        current = self._with_entries(self._table.filter(is_member)).unique("entry")
+    def delivery(self, current: pl.DataFrame, held: Held | None) -> Delivery:
         if not held:
-            return Delivery(self._ids(current), self._ids(current.clear()), current)
-        gone = held.perhaps.join(current, on="entry", how="anti")
-        others = self._table.filter(~is_member)
-        if not gone["subscriber"].has_nulls():
-            others = others.join(gone, on="subscriber", how="semi")
+            additions, sent = side_by_side(lambda step: step(current), [self._ids, self._with_entries])
+            return Delivery(additions, additions.clear(), sent)
+        current = self._with_entries(current)
+        gone = held.perhaps.join(current, on="entry", how="anti").unique("entry")
+        # A purge leaves no pseudonym of those who have gone, so any row that is not a member's may be theirs.
+        is_purged = gone["subscriber"].has_nulls()
+        others = self._table.join(current if is_purged else gone, on="subscriber", how="anti" if is_purged else "semi")
         named = self._with_entries(others).join(gone, on="entry", how="semi")
         unnamed = gone.join(named, on="entry", how="anti")
         # An ID that a member shares, as a household does its address, stays.
+        shared = {name: current[name].filter(current[name].is_in(named[name].implode())) for name in self.columns}
         leaving = named.select(
-            pl.when(~pl.col(name).is_in(current[name].drop_nulls().implode())).then(name) for name in self.columns
+            pl.when(~pl.col(name).is_in(shared[name].implode())).then(name) for name in self.columns
         ).filter(pl.any_horizontal(pl.all().is_not_null()))
-        joining = current.filter(~pl.col("entry").is_in(held.surely.implode()))
+        joining = current.join(held.surely.to_frame("entry"), on="entry", how="anti")
         sent = pl.concat([current.select(SENT_SCHEMA.names()), unnamed])
         return Delivery(self._ids(joining), self._ids(leaving), sent, unnamed.height)
 
@@ -96,11 +90,30 @@ class OperatorsIds:
         return rows.with_columns(entry=self._key.of_column(texts.to_series()).str.head(_ENTRY_DIGITS))
 
     def _ids(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.select(self.columns).unique()
-        return rows.with_columns(
-            partner_ids.hashed(rows[name]) for name in self.columns if name in partner_ids.HASHED_COLUMNS
+        ids = rows.select(self.columns)
+        hashes = (partner_ids.hashed(ids[name]) for name in self.columns if name in partner_ids.HASHED_COLUMNS)
+        return _distinct(ids.with_columns(hashes))
+
+
+def names_a_crowd(rows: pl.DataFrame) -> bool:
+    """Whether the rows are of enough members, under enough IDs: many under a few are a few people to the recipient."""
+    return any(
+        all(
+            part.n_unique() >= MIN_EXPORTED
+            for part in (some.select("subscriber"), some.drop("subscriber"))
+            if part.width
         )
+        for some in (rows.head(100 * MIN_EXPORTED), rows)
+    )
+
+
+def _distinct(ids: pl.DataFrame) -> pl.DataFrame:
+    """In an order that only the IDs decide, which is ten times as fast as sorting them."""
+    keys = ids.hash_rows()
+    order = keys.arg_sort()
+    keys = keys.gather(order)
+    return ids[order.filter(keys.ne_missing(keys.shift()))]
 
 
 def _without(ids: pl.Series, others: pl.Series) -> pl.Series:
-    return ids.filter(~ids.is_in(others.implode()))
+    return ids.to_frame().join(others.to_frame(ids.name), on=ids.name, how="anti").to_series()

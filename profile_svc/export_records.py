@@ -48,7 +48,7 @@ class Held(NamedTuple):
     """What a recipient holds. The two differ after an export that may not have arrived."""
 
     surely: pl.Series  # entries
-    perhaps: pl.DataFrame  # of SENT_SCHEMA
+    perhaps: pl.DataFrame  # of SENT_SCHEMA; a row may repeat
 
 
 class ExportRecords:
@@ -77,12 +77,12 @@ class ExportRecords:
                 f"the last export of {feed.audience!r} to {feed.recipient!r} is past retention, so the changes since "
                 "are unknown: export the whole audience, and have the recipient replace its list"
             )
-        sent = pl.concat([SENT_SCHEMA.to_frame(), *(self._with_entries(self._rows(one), one) for one in records)])
-        surely = sent["entry"] if records and records[0].is_delivered else sent["entry"].clear()
-        if len(records) < 2:
-            return Held(surely, sent)
-        in_all = surely.value_counts().filter(count=len(records)).to_series()
-        return Held(in_all, sent.unique("entry"))
+        lists = [self._with_entries(self._rows(record), record) for record in records]
+        sent = pl.concat([SENT_SCHEMA.to_frame(), *lists])
+        surely = lists[0].select("entry") if records and records[0].is_delivered else sent.select("entry").clear()
+        for later in lists[1:]:
+            surely = surely.join(later, on="entry", how="semi")
+        return Held(surely.to_series(), sent)
 
     def add(self, feed: Feed, segment: str, definition: str, sent: pl.DataFrame) -> str:
         """Gives the token that confirms its delivery."""

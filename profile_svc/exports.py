@@ -54,11 +54,9 @@ class ExportFile(NamedTuple):
             yield _csv(batch) if self.file_format == "csv" else _openrtb(batch, data)
 
     def _rows(self, delivery: Delivery, summary: ExportSummary) -> pl.DataFrame:
-        """Sorted by the recipient's IDs, so that their order links them to nothing."""
         parts = {"remove": delivery.removals, "add": delivery.additions}
         rows = pl.concat(
-            ids.sort(ids.columns).with_columns(segment=pl.lit(self.name), change=pl.lit(change))
-            for change, ids in parts.items()
+            ids.with_columns(segment=pl.lit(self.name), change=pl.lit(change)) for change, ids in parts.items()
         )
         # A platform's upload takes only the columns that it knows.
         unwanted = {"change": not self.options.changes, "segment": summary.platform in ("google", "meta")}
@@ -74,7 +72,7 @@ class ExportFile(NamedTuple):
 
 
 def _csv(rows: pl.DataFrame) -> bytes:
-    cells = as_text_cells(rows)
+    cells = rows.with_columns(as_text_cells(rows.select(name for name in ("id", "segment") if name in rows.columns)))
     if "id" in rows.columns:
         cells = cells.with_columns(rows["id"].zip_with(rows["id"].str.contains(_TOKEN), cells["id"]))
     return cells.write_csv(include_header=False).encode()

@@ -5,12 +5,14 @@ Meta's Conversions API.
 """
 
 import re
+from contextlib import suppress
 
 import polars as pl
 import stringzilla
 
 from aislemap.errors import BadInputError
 from aislemap.ports.exports import Platform
+from aislemap.privacy.pseudonyms import hex_column
 
 HASHED_COLUMNS = ("email", "phone")
 _PLATFORM_WORDS: dict[str, Platform] = {"google": "google", "meta": "meta", "facebook": "meta"}
@@ -42,11 +44,11 @@ def normalised(table: pl.DataFrame, platform: Platform, country: str) -> pl.Data
 def hashed(ids: pl.Series) -> pl.Series:
     """Hexadecimal SHA-256."""
     plain = (~ids.str.contains(_DIGEST)).arg_true()
-    texts, digests = ids.gather(plain).to_list(), []
+    texts, digests = ids.gather(plain).cast(pl.Binary).to_list(), bytearray()
     for first in range(0, len(texts), _HASHED_AT_ONCE):
         batch = texts[first : first + _HASHED_AT_ONCE]
-        digests += stringzilla.Sha256s(len(batch)).update(batch).digest()
-    column = pl.Series(ids.name, digests, pl.Binary).bin.encode("hex")
+        digests += b"".join(stringzilla.Sha256s(len(batch)).update(batch).digest())
+    column = hex_column(digests).alias(ids.name)
     return column if len(plain) == len(ids) else ids.clone().scatter(plain, column)
 
 
@@ -77,23 +79,28 @@ def _phones(texts: pl.Series, platform: Platform, country: str) -> pl.Series:
 
 
 def _with_country_code(digits: pl.Series, country: str) -> pl.Series:
-    """By libphonenumber's numbering plans. Its own parser would take a minute for a million numbers."""
-    from phonenumbers import PhoneMetadata
+    """By libphonenumber's numbering plans. Its parser would take a minute for a million, so it gets only odd ones."""
+    import phonenumbers
 
-    plan = PhoneMetadata.metadata_for_region(country.strip().upper())
+    plan = phonenumbers.PhoneMetadata.metadata_for_region(country.strip().upper())
     if not plan:
         raise BadInputError(f"{country!r} is not a country's two-letter code, such as DE")
     code, trunk = str(plan.country_code), plan.national_prefix or ""
     mobile, fixed = (kind and kind.national_number_pattern for kind in (plan.mobile, plan.fixed_line))
-    possible = plan.general_desc and plan.general_desc.national_number_pattern
     readings = [
         code + pl.first().str.extract(f"^{prefix}({pattern})$")
-        for pattern in filter(None, (mobile, fixed, possible))
+        for pattern in filter(None, (mobile, fixed))
         for prefix in (trunk, code, "")
     ]
-    abroad = pl.first().str.extract(f"^(?:{plan.international_prefix})([1-9][0-9]+)$")
-    return (
-        digits.to_frame()
-        .select(pl.coalesce(*readings, abroad, pl.first().str.extract(_STATES_ITS_COUNTRY)))
-        .to_series()
+    numbers = digits.to_frame().select(pl.coalesce(readings)).to_series()
+
+    def parsed(number: str) -> str | None:
+        with suppress(phonenumbers.NumberParseException):
+            if phonenumbers.is_valid_number(found := phonenumbers.parse(number, plan.id)):
+                return phonenumbers.format_number(found, phonenumbers.PhoneNumberFormat.E164)[1:]
+        return number if re.match(_STATES_ITS_COUNTRY, number) else None
+
+    others = digits.filter(numbers.is_null()).drop_nulls().unique()
+    return numbers.fill_null(
+        digits.replace_strict(others, pl.Series(map(parsed, others), dtype=pl.String), default=None)
     )

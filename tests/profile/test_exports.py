@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from phonenumbers import SUPPORTED_REGIONS, PhoneNumberFormat, PhoneNumberType, example_number_for_type, format_number
 
@@ -68,6 +68,7 @@ def test_hashes_are_those_of_the_specifications(platform, column, given, digest)
     assert partner_ids.hashed(table[column]).to_list() == [digest, None]
 
 
+@example("AR")
 @given(st.sampled_from(sorted(SUPPORTED_REGIONS)))
 def test_a_mobile_number_is_read_as_libphonenumber_writes_it(country):
     if number := example_number_for_type(country, PhoneNumberType.MOBILE):
