@@ -110,13 +110,20 @@ def _of_server(formats: list[str]) -> Layout:
     templates = {text: log_formats.parse(text) for text in formats}
     usable = [text for text, template in templates.items() if template.time_format] or formats
     usable.sort(key=lambda text: -len(templates[text].fields))  # a short format also fits a longer one's lines
-    is_proxy = templates[usable[0]].dialect == "squid"
-    return Layout(log_format=usable, timezone="UTC" if templates[usable[0]].in_utc else "local", own_site=not is_proxy)
+    template = templates[usable[0]]
+    usual, _ = _read("squid" if template.dialect == "squid" else "combined")
+    is_local = "%" in template.time_format and "%z" not in template.time_format and not template.in_utc
+    return Layout(
+        log_format=usable, timezone="local" if is_local else "UTC", escapes=usual.escapes, own_site=usual.own_site,
+        other_files=usual.other_files,
+    )  # fmt: skip
 
 
 def _with_subscriber(layout: Layout, subscriber: str, origin: str) -> Layout:
     column: int | str | None = int(subscriber) if subscriber.isdecimal() else subscriber
     if subscriber == USER:
+        if not layout.columns.user and isinstance(layout.columns.subscriber, int):
+            raise BadInputError(f"{origin} has no user column: give --user a position")
         column = layout.columns.user or USER
     elif layout.log_formats:
         column = log_formats.variable_name(subscriber)
@@ -172,4 +179,7 @@ def _problems(layout: Layout) -> dict[str, object]:
 def _local_zone() -> str:
     import tzlocal
 
-    return tzlocal.get_localzone_name() or "UTC"
+    try:
+        return tzlocal.get_localzone_name() or "UTC"
+    except (LookupError, ValueError) as error:
+        raise BadInputError(f"cannot tell this machine's time zone, so give --timezone: {error}") from error

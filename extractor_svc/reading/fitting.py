@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +21,7 @@ from extractor_svc.reading.plans import Format, Step, fields_needed
 from extractor_svc.reading.positional import header_names, positional_fits
 
 _ZEEK_REQUEST_LOGS = ("http", "ssl", "quic", "dns")
+_EARLIEST_WRITTEN = 946_684_800  # the year 2000
 _LISTS = ("http_x_forwarded_for", "proxy_add_x_forwarded_for", "upstream_")  # nginx writes `a, b` in these
 
 
@@ -58,6 +60,8 @@ def placed(fit: Fit, head: Head) -> Fit:
     """The same way of reading, for this file."""
     lacks_year = "%" in fit.time_format and not re.search("%[YyGFDcs+]", fit.time_format)
     written = int(head.path.stat().st_mtime) if lacks_year else 0
+    if lacks_year and written < _EARLIEST_WRITTEN:  # some archives reset their files' times
+        written = int(time.time())
     skipped = head.zeros + head.bytes_of(fit.skipped_lines)
     return replace(fit, skipped_bytes=skipped, splittable=head.splittable, zeros=head.zeros, written=written)
 

@@ -4,6 +4,7 @@ import io
 import re
 from contextlib import suppress
 from functools import cache
+from itertools import repeat
 
 import polars as pl
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from extractor_svc.reading.sieve import Sieve
 
 __all__ = ["Inspector", "OtherLogError"]
 _GLANCE_BYTES = 1 << 13
+_MOST_HINTS = 5  # each tries every preset
 _WIDE_SAMPLE_BYTES = 16 << 20  # for a log in which requests may be few among other lines
 _CLASSES = bytes.maketrans(
     b"0123456789" + bytes(range(65, 91)) + bytes(range(97, 123)) + bytes(range(128, 256)), b"0" * 10 + b"a" * 180
@@ -36,6 +38,7 @@ class Inspector:
         self._sieve = Sieve(_no_hosts(), m.KEEP_EVERY_RECORD)
         self._last: Fit | None = None
         self._passed: set[object] = set()
+        self._hints = repeat(True, _MOST_HINTS)
 
     def fitted(self, name: str) -> Fit | None:
         """None if the file has no record yet. It raises unless the columns hold what the layout says."""
@@ -50,10 +53,10 @@ class Inspector:
         try:
             if not (found := _inspected(head, layout)):
                 return None
-        except (OtherLogError, trials.NoHostError):
-            raise
         except BadInputError as error:
-            raise BadInputError(naming(name, error) + _fitting_preset(head, layout)) from error
+            is_read = isinstance(error, trials.NoHostError | OtherLogError) and not layout.other_lines
+            hint = _fitting_preset(head, layout) if not is_read and next(self._hints, False) else ""
+            raise type(error)(naming(name, error) + hint) from error
         if not found.parquet and (look := self._look(found, head)):
             self._last = found
             self._passed.add(look)
@@ -85,7 +88,7 @@ def _inspected(head: Head, layout: Layout) -> Fit | None:
         head = read_head(head.path, layout, _WIDE_SAMPLE_BYTES)
         best = _best([trials.tried(fit, head, layout, _no_hosts()) for fit in fits])
         if best.records.is_empty():
-            raise BadInputError(f"{head.path} does not fit the layout: no line of it is a request; are they logged?")
+            raise OtherLogError(f"no line of {head.path} is a request in this layout")
     trials.check(best, head, layout)
     return best.fit if best.report.records else None
 
@@ -96,7 +99,8 @@ def _best(tried: list[trials.Trial]) -> trials.Trial:
     for trial in others:
         urls, best_urls = trial.sound_urls(), best.sound_urls()
         has_quotes = any(step.flags & m.QUOTES for step in trial.fit.form.steps)
-        if len(urls) > len(best_urls) or (urls == best_urls and has_quotes):
+        is_better = (len(urls), -trial.report.malformed) > (len(best_urls), -best.report.malformed)
+        if is_better or (urls == best_urls and has_quotes):
             best = trial
     return best
 

@@ -19,10 +19,11 @@ class Found(NamedTuple):
 def layout_format(layout: Layout, syntax: int, found: Found, **options: Any) -> Format:
     """A format with all that follows from the layout alone."""
     is_zeek = layout.syntax == "zeek"
-    usual = {"escapes": int(is_zeek or "backslash" in layout.escapes), "spelling": m.DECODED if is_zeek else m.AS_SENT}
+    options.setdefault("escapes", int(is_zeek or "backslash" in layout.escapes))
+    options.setdefault("spelling", m.DECODED if is_zeek else m.AS_SENT)
     return Format(
         syntax, found.columns, request_line=found.request_line, other_lines=layout.other_lines,
-        default_host=layout.default_host, **usual | options,
+        default_host=layout.default_host, **options,
     )  # fmt: skip
 
 

@@ -27,7 +27,7 @@ def parquet_fit(path: Path, layout: Layout) -> Fit:
         url, times = found.columns[m.URL], found.columns[m.START] or found.columns[m.END]
         is_complete = found.columns[m.SUBSCRIBER] and times and (url or any(found.columns[m.HOST :]))
         # As in JSON itself, a table need not have the keys of every type of record.
-        if not is_complete or (found.missing and not layout.record_types):
+        if not is_complete or (found.missing and not layout.columns.server_name):
             lacking, present = ", ".join(found.missing) or "a host or a URL", table.collect_schema().names()
             raise BadInputError(f"{path} has no column {lacking}; its columns are {', '.join(present[:50])}")
         is_typed = [_column(table, part)[1].base_type() for part in times] == [pl.Datetime]
@@ -103,4 +103,4 @@ def _text(table: pl.LazyFrame, part: int | Key, timezone: str) -> pl.Expr:
     if isinstance(kind, pl.Datetime):
         column = (column if kind.time_zone else in_zone(column, timezone)).dt.epoch("us")
     text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if kind.is_float() else text  # a table with gaps holds whole numbers so
+    return text.str.strip_suffix(".0") if kind.is_float() else text  # a table with gaps holds IDs and sizes so

@@ -7,7 +7,7 @@ from extractor_svc.reading.plans import Format
 
 LEAST_USABLE_SHARE = 0.2
 TIME_AHEAD = "a time over a day ahead of the clock"
-_ENOUGH_TO_JUDGE = 20
+ENOUGH_TO_JUDGE = 20
 
 
 class Fit(msgspec.Struct, frozen=True):
@@ -55,7 +55,7 @@ class PieceReport(msgspec.Struct):
 def check_usable(piece: Piece, report: PieceReport, records: int) -> None:
     """A file of which hardly anything can be read has another layout, and must not pass as a quiet zero."""
     usable = records - report.malformed
-    if records >= _ENOUGH_TO_JUDGE:
+    if records >= ENOUGH_TO_JUDGE:
         is_unfit = usable < records * LEAST_USABLE_SHARE
     else:  # a few records from the future were still read as the layout says
         is_unfit = not usable and any(reason != TIME_AHEAD for _, reason in report.rejects)

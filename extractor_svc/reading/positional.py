@@ -88,8 +88,10 @@ def _header(head: Head, layout: Layout, rows: Rows, header: int) -> tuple[int, F
     for number, row in enumerate(rows[:HEADER_SEARCH_LINES], 1):
         if not (found := names.in_header(layout, row)).missing:
             return number, found
-    lacking = ", ".join(min((names.in_header(layout, row).missing for row in rows), key=len))
-    raise BadInputError(f"{head.path} has no header line that names {lacking}{_separator_hint(head, layout)}")
+    lacking = min((names.in_header(layout, row).missing for row in rows), key=len)
+    raise BadInputError(
+        f"{head.path} has no header line that names {', '.join(lacking)}{_separator_hint(head, layout)}"
+    )
 
 
 def _is_header(row: list[str], found: Found) -> bool:

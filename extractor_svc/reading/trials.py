@@ -14,19 +14,20 @@ from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import EXACT_TIME_FORMATS, Layout
 from extractor_svc.reading.files import Head
-from extractor_svc.reading.pieces import Fit, Piece, PieceReport, check_usable
+from extractor_svc.reading.pieces import ENOUGH_TO_JUDGE, Fit, Piece, PieceReport, check_usable
 from extractor_svc.reading.plans import Format
 from extractor_svc.reading.reader import is_request
 from extractor_svc.reading.scanner import Scanner
-from extractor_svc.reading.values import times
+from extractor_svc.reading.values import statuses, times
 
 _SAMPLE_ROWS = 200
+_NO_REQUEST = [400, 408]
 # A name with a top-level domain or an IP address, then a path or nothing.
 HAS_HOST = r"^(?:(?:[^/ ]+\.)+[a-z~][a-z0-9~-]+|localhost|\d+\.\d+\.\d+\.\d+|\[?[0-9a-f]*:[0-9a-f:.]+\]?)(?:/|$)"
-# A URL column's value, perhaps after a method. Squid writes `error:` for a connection that sent no request.
+# A URL column's value, perhaps after a method.
 IS_URL = (
     r"(?i)^(?:[a-z]+ )?"
-    r"(?:https?(?::|%3A)|/|[\w.-]+\.[a-z]\w+(?:[/?: ]|$)|[\d.]+:\d+(?: |$)|\d+(?:\.\d+){3}/|\w+(?:/\w+)*\?|error:|\*)"
+    r"(?:https?(?::|%3A)|/|[\w.-]+\.[a-z]\w+(?:[/?: ]|$)|[\d.]+:\d+(?: |$)|\d+(?:\.\d+){3}/|\w+(?:/\w+)*\?|\*)"
 )
 
 
@@ -79,33 +80,42 @@ def check(trial: Trial, head: Head, layout: Layout) -> None:
     """Raises unless the columns hold what the layout says."""
     fit, columns, records = trial.fit, layout.columns, trial.records
 
-    def require(usable: pl.Series, problem: str) -> None:
-        if len(usable) and not usable.any():
-            raise BadInputError(f"{head.path} does not fit the layout: {problem}")
-
     check_usable(Piece(str(head.path), fit, 0, None, 0), trial.report, trial.report.records)
     if layout.record_types and "" not in layout.record_types and "record_type" in records:
-        require(records["record_type"] != "", f"its records have no {columns.parts('record_type')[0]}")
+        _require(records["record_type"] != "", head, f"its records have no {columns.parts('record_type')[0]}")
     records = records.filter(is_request(records, layout))
     if columns.subscriber != columns.user:  # most visitors may not have signed in
-        require(records["subscriber"].bin.size() > 0, f"the subscriber column ({columns.subscriber}) is empty")
+        _require(records["subscriber"].bin.size() > 0, head, f"the subscriber column ({columns.subscriber}) is empty")
     if records["time"].has_nulls():
         fitting = fitting_formats(records["start" if "start" in records else "end"].tail(10))
         place = f"in column {columns.start or columns.end} " if columns.start or columns.end else ""
         wanted = layout.time_format or (fit.time_format if layout.log_formats else "ISO 8601 or Unix times")
         advice = f"; they fit {fitting[0]}" if fitting else ""
-        require(records["time"].is_not_null(), f"the times {place}are not {wanted}{advice}")
+        _require(records["time"].is_not_null(), head, f"the times {place}are not {wanted}{advice}")
+    _check_urls(records, fit, head, layout)
+
+
+def _check_urls(records: pl.DataFrame, fit: Fit, head: Head, layout: Layout) -> None:
+    # A connection that sent no request has no URL: Squid writes `error:` for it, and web servers its first bytes.
+    columns, records = layout.columns, records.filter(~pl.col("agent").str.starts_with("error:"))
+    if "status" in records and records.height < ENOUGH_TO_JUDGE:
+        records = records.filter(~statuses(records["status"]).is_in(_NO_REQUEST).fill_null(False))
     written = records["agent"].filter(records["agent"] != "")
     url_column = "its request" if layout.log_formats else f"the url column ({columns.request or columns.url})"
-    if not written.str.contains(IS_URL).any():
-        require(written == "", f"{url_column} holds no URLs{_where_urls_are(head, fit)}")
-    has_host, is_path = records["url"].str.contains(HAS_HOST), records["url"].str.starts_with("/")
+    _require(written.str.contains(IS_URL), head, f"{url_column} holds no URLs{_where_urls_are(head, fit)}")
+    is_path = records["url"].str.contains("^[^./]*/" if layout.own_site else "^/")  # a default server is named `_`
+    has_host = records["url"].str.contains(HAS_HOST) & ~is_path
     # Scanners that ask a site for other sites' URLs leave a few hosts in any web server's log.
     if is_path.sum() > has_host.sum() * (100 if any(fit.form.columns[m.HOST :]) else 1):
         raise NoHostError(f"the URLs in {head.path} name no host: give the site's with --host")
-    if not layout.record_types:  # among several types, the first records may all be of one that shows no host
+    if not (layout.record_types and columns.server_name):  # a network's first connections may all show no name
         named = " and ".join(f"{name} ({column})" for name in ("host", "url") if (column := getattr(columns, name)))
-        require(has_host, f"the {named} columns hold no hosts and URLs")
+        _require(has_host, head, f"the {named} columns hold no hosts and URLs")
+
+
+def _require(usable: pl.Series, head: Head, problem: str) -> None:
+    if len(usable) and not usable.any():
+        raise BadInputError(f"{head.path} does not fit the layout: {problem}")
 
 
 def _where_urls_are(head: Head, fit: Fit) -> str:

@@ -8,16 +8,13 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.times import parse_times, parse_yearless_times
-from extractor_svc import log_formats
 from extractor_svc.layouts import Layout
 from extractor_svc.reading.batch import PROTOCOL, RECORD_SCHEMA, TIME
 from extractor_svc.reading.files import text_encoding
 from extractor_svc.reading.pieces import Fit
 
 _IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
-_IPV6 = r"[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7}"
-_ADDRESS = rf"^(?:{_IPV4}|{_IPV6}(?:\.[0-9.]+)?(?:%[0-9a-zA-Z]+)?)$"
-_MAC_ADDRESS = "^[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}$"
+_IPV6 = r"(?:[0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]{1,4}|[0-9a-fA-F:]*::[0-9a-fA-F:.]*(?:%[0-9a-zA-Z]+)?"
 _LONGEST_ELAPSED_MS = 1 << 32
 _PROTOCOLS = pl.Series(PROTOCOL.categories, dtype=PROTOCOL)
 _TUNNELS = ["CONNECT", "unknown"]  # Blue Coat's methods for what it does not decrypt; it logs `/` as their path
@@ -36,7 +33,7 @@ def typed(records: pl.DataFrame, layout: Layout, fit: Fit) -> dict[str, pl.Serie
     columns["method"] = text["method"] if "method" in text else absent("method", "")
     columns["agent"] = _agents(text["agent"], layout) if "agent" in text else absent("agent", "")
     columns["bytes"] = text["bytes"].cast(pl.Int64, strict=False) if "bytes" in text else absent("bytes", None)
-    columns["status"] = _statuses(text["status"]) if "status" in text else absent("status", None)
+    columns["status"] = statuses(text["status"]) if "status" in text else absent("status", None)
     columns["denied"] = _denials(text["result"], layout) if "result" in text else absent("denied", False)
     if layout.syntax == "w3c" and (is_tunnel := columns["method"].is_in(_TUNNELS)).any():
         columns["url"] = columns["url"].str.strip_suffix("/").zip_with(is_tunnel, columns["url"])
@@ -71,8 +68,7 @@ def _encoding(layout: Layout, fit: Fit) -> str:
 
 def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, pl.Series]:
     """Each ID as text, and whether it is an address."""
-    encoding = _encoding(layout, fit)
-    is_escaped = "percent" in layout.escapes or any(log_formats.parse(f).dialect == "squid" for f in layout.log_formats)
+    encoding, is_escaped = _encoding(layout, fit), "percent" in layout.escapes
 
     def decoded(subscriber: bytes) -> str:
         return (unquote_to_bytes(subscriber) if is_escaped else subscriber).decode(encoding, "backslashreplace")
@@ -89,10 +85,10 @@ def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, p
     if len(others := subscribers.str.contains("[:,]").arg_true()):
         # A forwarded-for list starts with the client. Without brackets, only the layout can tell IPv6 from its port.
         bare_ipv6 = f"|({_IPV6}):[0-9]+" if layout.client_port else ""
-        with_more = rf"^(?:({_IPV4})(?::[0-9]+)?|\[({_IPV6}[0-9.]*)\](?::[0-9]+)?{bare_ipv6}|({_IPV6}))(?:,.*)?$"
+        with_more = rf"^(?:({_IPV4})(?::[0-9]+)?|\[({_IPV6})\](?::[0-9]+)?{bare_ipv6}|({_IPV6}))(?:,.*)?$"
         cleaned = subscribers.gather(others).str.replace(with_more, "${1}${2}${3}${4}")
         subscribers = subscribers.scatter(others, cleaned)
-        is_address = is_address.scatter(others, cleaned.str.contains(_ADDRESS) & ~cleaned.str.contains(_MAC_ADDRESS))
+        is_address = is_address.scatter(others, cleaned.str.contains(f"^(?:{_IPV4}|{_IPV6})$"))
     return subscribers, is_address
 
 
@@ -112,6 +108,9 @@ def _denials(results: pl.Series, layout: Layout) -> pl.Series:
         raise BadInputError(f"the layout's `denied` is not a usable pattern: {error}") from error
 
 
-def _statuses(statuses: pl.Series) -> pl.Series:
-    """Squid writes its result before the status, as in TCP_MISS/200."""
-    return statuses.str.tail(3).cast(pl.UInt16, strict=False)
+def statuses(written: pl.Series) -> pl.Series:
+    """Squid writes its result before the status, as in TCP_MISS/200, and a table with gaps may hold 200.0."""
+    numbers = written.cast(pl.Float32, strict=False)
+    if numbers.has_nulls():
+        numbers = numbers.fill_null(written.str.tail(3).cast(pl.Float32, strict=False))
+    return numbers.cast(pl.UInt16, strict=False)

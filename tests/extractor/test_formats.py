@@ -329,3 +329,32 @@ def test_a_dry_run_shows_each_first_record_or_its_problem(tmp_path):
         (3, None, "too few fields"),
         (4, 0, "a time over a day ahead of the clock"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("squid", f"{SECONDS}.000 0 {IP} NONE_NONE/000 0 - error:transaction-end-before-headers - HIER_NONE/- -"),
+        ("combined", f'{IP} - - [13/Dec/2026:11:00:01 +0100] "\\x16\\x03\\x01" 400 0 "-" "-"'),
+        (
+            "cloudflare",
+            json.dumps(CLOUDFLARE | {"EdgeStartTimestamp": SECONDS, "ClientRequestSource": "edgeWorkerFetch"}),
+        ),
+    ],
+)
+def test_a_quiet_hours_log_with_no_visit_still_fits(tmp_path, source, line):
+    records, report = read(saved(tmp_path, [line]), layout_of(tmp_path, source))
+    assert (records.height, report.passed_over) == (0, 1)
+
+
+def test_a_status_that_a_spreadsheet_saved_is_still_a_failure(tmp_path):
+    layout = layout_of(tmp_path, 'separator = ","\n[columns]\nsubscriber = 1\nstart = 2\nhost = 3\nstatus = 4')
+    lines = [f"12:30:45,{SECONDS},{HOST},{status}" for status in ("404.0", "4.04E+02", "-")]
+    records, _ = read(saved(tmp_path, lines), layout)
+    assert records.select("status", "is_address").rows() == [(404, False), (404, False), (None, False)]
+
+
+@pytest.mark.parametrize("name", ["_", "localhost:80"])
+def test_a_default_servers_name_is_no_host(tmp_path, name):
+    with pytest.raises(BadInputError, match="--host"):
+        read(saved(tmp_path, [f"{name} {COMBINED}"]), layout_of(tmp_path, "combined"))
