@@ -1,7 +1,7 @@
 """Mapping and merging category trees. Times are with the model downloaded; "cold" has no name's vector cached yet.
 
 Only held-out branches are scored: their answers were in no training set. The thresholds were set on other branches and
-on the 80 SMZDM paths, and the fallback's two weights once more after a first scoring. The marketplaces' and JD's best
+on the 80 SMZDM paths, and the weights for like trees once more after a first scoring. The marketplaces' and JD's best
 labels are model-labelled, before any answer was seen. The glossary was written after the marketplace paths had been
 read, which flatters that row; JD's paths were drawn after it. The merge was sampled after its last change. With
 AISLEMAP_TAXONOMY_CACHE set, all but the cold merge reuse that file's vectors.

@@ -89,4 +89,4 @@ class Merger:
         source = {path: titles for path, titles in {**known, **draft.paths}.items() if path[:-1] in parents}
         source.update((node, draft.paths.get(node, ())) for node in unsettled)
         draft.options = self._judge().options(source, self.tree.titles(), progress)
-        self._sensitivity.learn([*unsettled, *(each.target for node in unsettled for each in draft.options[node][:2])])
+        self._sensitivity.learn([*unsettled, *self.tree.live().values()])

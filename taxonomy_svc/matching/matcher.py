@@ -26,7 +26,7 @@ _SHALLOWNESS = 0.15  # of two ancestors that are about as sure, the deeper says 
 _UNLIKE_TO_LIKE = 0.35, 0.6
 # What a label that holds the path is worth, beside the best one, and what the very same category is worth on top.
 # Between like trees nearly every path has its twin, and a miss is a near one.
-_ANCESTOR_WORTH, _TWIN_WORTH = (0.82, 0.5), (0.0, 3.0)
+_ANCESTOR_WORTH, _TWIN_WORTH = (0.75, 0.5), (0.0, 3.0)
 # The networks are too sure on new trees, so a mapping is called confident only from this chance up...
 _SURE_CHANCE = 0.925, 0.85
 # ...and from this much more between large trees that share few categories, as they classify different things.

@@ -27,6 +27,7 @@ def add_as_they_are(draft: Draft) -> None:
 
 def place_the_rest(draft: Draft) -> None:
     placer = _Placer(draft)
+    placer.learn_likely_labels(draft.open(draft.nodes))
     for path in sorted(draft.paths):
         placer.settle(path)
 
@@ -36,6 +37,7 @@ class _Placer:
         self._draft = draft
         self._below: defaultdict[Levels, list[Levels]] = defaultdict(list)
         self._open_children: defaultdict[Levels, list[Levels]] = defaultdict(list)
+        self._learned: set[Levels] = set()
         self._branch_newness: dict[tuple[Levels, Levels], float] = {}
         for node in draft.nodes:
             if node in draft.options and not is_left_out(node):
@@ -43,6 +45,18 @@ class _Placer:
                     self._below[node[:end]].append(node)
                 if not draft.known(node):
                     self._open_children[node[:-1]].append(node)
+
+    def learn_likely_labels(self, nodes: list[Levels]) -> None:
+        """Has the sensitivity of the labels that these nodes may become judged in one batch."""
+        draft, labels = self._draft, []
+        for node in nodes:
+            parents = [
+                option.target for option in draft.options[node] if option.holds >= _HOLDS and len(option.target) > 1
+            ]
+            if above := draft.known(node[:-1]):
+                parents.append(draft.tree.levels(above.label_id))
+            labels += [(*parent, node[-1]) for parent in parents]
+        draft.learn_sensitivity(labels)
 
     def settle(self, node: Levels) -> Assignment:
         """A new inner node is added only once a path needs it."""
@@ -101,6 +115,9 @@ class _Placer:
         is_on_top = len(node) == 1 or (essence(node) == node[-1:] and not is_left_out(node))
         above = None if is_on_top else self.settle(node[:-1])
         inherited = draft.tree.levels(above.label_id) if above else ()
+        if node[:-1] not in self._learned:
+            self._learned.add(node[:-1])
+            self.learn_likely_labels(self._open_children[node[:-1]])
         holders = [
             option
             for option in draft.options[node]

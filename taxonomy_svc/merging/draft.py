@@ -46,7 +46,7 @@ class Draft:
         self.tree, self.store, self.paths, self.nodes = tree, store, paths, with_ancestors(paths)
         self.options: dict[Levels, list[Option]] = {}
         self.held = {each.label_id: each for each in tree.stores[store].values() if each.decision != "nearest"}
-        self.keeps_status = sensitivity.agree
+        self.keeps_status, self.learn_sensitivity = sensitivity.agree, sensitivity.learn
         self._owners = owners
 
     def known(self, node: Levels) -> Assignment | None:

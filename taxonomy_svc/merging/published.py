@@ -14,6 +14,7 @@ def merge_by_distance(draft: Draft, judge: Judge) -> None:
         standard = [label for label in labels if (label in inner) == is_inner] or labels
         options = judge.published_merge(incoming, standard, draft.tree.state.fixed)
         draft.options.update(zip(incoming, options, strict=True))
+        draft.learn_sensitivity([*incoming, *standard])
         for path, (option, *_) in zip(incoming, options, strict=True):
             if draft.known(path):
                 continue
