@@ -30,7 +30,7 @@ class Draft:
         self._codes = {_identity(row): code for code, row in enumerate(start.labels)}
         self._judged_by = start.judged_by if start.segments else sensitivity.fingerprint
         self._now = start
-        self._links = start.links
+        self.links = start.links
         self.changes: list[Segment] = []  # all that differs from the start, oldest first
 
     def upsert(self, items: pl.DataFrame) -> Upserted:
@@ -57,7 +57,7 @@ class Draft:
         return len(ids)
 
     def link(self, links: pl.DataFrame) -> None:
-        self._links = self._links.with_keys(links)
+        self.links = self.links.with_keys(links)
 
     def item_ids(self) -> Iterator[pl.Series]:
         return (as_texts(rows.ids[rows.codes != ABSENT]) for rows in merged(self._now.segments))
@@ -90,10 +90,10 @@ class Draft:
 
     @property
     def changes_items(self) -> bool:
-        return bool(self.changes) or self._links is not self._start.links
+        return bool(self.changes) or self.links is not self._start.links
 
     def finished(self, revision: str) -> Snapshot:
-        links = self._links
+        links = self.links
         if links is not self._start.links:
             is_live = self._now.codes_of(links.ids) != ABSENT
             links = Links(links.hashes[is_live], links.ids[is_live])

@@ -94,6 +94,17 @@ class EmbeddedLabeler:
         with self.editing() as drafts:
             return sum(drafts.of(store).rejudge() for store in self._unjudged())
 
+    def take_over(self, source: "EmbeddedLabeler") -> None:
+        """Makes this catalogue the same as one in another storage, links and all."""
+        with self.editing() as drafts:
+            for store in self.stores():
+                for item_ids in drafts.of(store).item_ids():
+                    drafts.of(store).remove(item_ids.filter(source.look_up(store, item_ids)["label"].is_null()))
+            for store in source.stores():
+                for items in source.items(store):
+                    drafts.of(store).upsert(items)
+                drafts.of(store).links = source._storage.files.read(store, lambda snapshot: snapshot.links)
+
     def _unjudged(self) -> list[str]:
         """The stores that have no snapshot of their present items under today's rules."""
         fingerprint = current_sensitivity(self._settings).fingerprint

@@ -18,7 +18,10 @@ from aislemap.ports.labeler import ITEM_SCHEMA
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.settings import Settings
 from aislemap.storage.hbase import CHUNK_ROWS, HBase, open_hbase
-from labeler_svc.hbase import HBaseLabeler, table_of
+from aislemap_app.wiring.catalog import copy_catalog
+from aislemap_app.wiring.labeler import embedded_labeler
+from labeler_svc.embedded import EmbeddedLabeler
+from labeler_svc.hbase import HBaseStorage, table_of
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 from tests.infra.servers.storage import free_ports
 
@@ -32,9 +35,16 @@ def hbase(hbase_environment):  # noqa: F811
 
 
 @pytest.fixture
-def labeler_with(hbase, tmp_path):
-    """Each labeler has its own pool and cache, as a replica does."""
-    return lambda **changes: HBaseLabeler(HBase(msgspec.structs.replace(hbase.settings, **changes)), tmp_path / "lock")
+def labeler_with(hbase):
+    """Each labeler has its own pool and open files, as a replica does."""
+
+    def labeler(**changes):
+        settings = Settings()
+        return EmbeddedLabeler(
+            settings, HBaseStorage(settings, HBase(msgspec.structs.replace(hbase.settings, **changes)))
+        )
+
+    return labeler
 
 
 class Thrift:
@@ -79,14 +89,37 @@ def test_look_ups_and_scans_span_chunks(labeler_with):
     assert pl.concat(labeler.items("jd"))["item_id"].to_list() == sorted(map(str, range(0, 2 * count, 2)))
 
 
-def test_the_cache_answers_repeats_and_stays_bounded(hbase, labeler_with):
-    labeler = labeler_with(cache_items=10)
+def test_the_snapshot_answers_only_for_its_revision(hbase, labeler_with):
+    labeler = labeler_with()
     labeler.upsert("jd", items(range(20)))
-    labels(labeler, 0)
-    hbase.delete(table_of("jd"), [b"0"])  # behind the labeler's back, so that only its cache knows the item
-    assert labels(labeler, 0) == ["电脑 > 笔记本"]
-    labels(labeler, *range(1, 11))
-    assert labels(labeler, 0) == [None]
+    hbase.delete(table_of("jd"), [b"0"])  # behind the labeler's back, so that only the snapshot knows the item
+    assert (labels(labeler, 0), labels(labeler_with(cache_items=10), 0)) == (["电脑 > 笔记本"], [None])
+    hbase.put("stores", [(b"jd", {b"state:token": b"another"})])
+    assert labels(labeler, 0, 1) == [None, "电脑 > 笔记本"]
+    labeler.rejudge()  # as at the start of a run, which makes the snapshot anew
+    hbase.delete(table_of("jd"), [b"1"])
+    assert labels(labeler, 0, 1) == [None, "电脑 > 笔记本"]
+
+
+def test_a_first_release_catalogue_is_judged(first_release, labeler_with, tmp_path):
+    rows = ["store,item_id,category,title", "jd,100001,Deals,Early pregnancy test", "jd,100002,Deals,Kettle"]
+    (tmp_path / "items.csv").write_text("\n".join(rows))
+    first_release("catalog", "import", tmp_path / "items.csv")
+    for labeler in (labeler_with(), labeler_with(cache_items=0)):
+        assert [bool(topic) for topic in labeler.look_up("jd", ["100001", "100002"])["sensitive"]] == [True, False]
+
+
+def test_a_catalogue_is_copied_into_hbase_with_its_links(labeler_with, tmp_path):
+    source = Settings(tmp_path / "source", {})
+    with embedded_labeler(source).editing() as edits:
+        edits.of("shop").upsert(items([1]))
+        edits.of("shop").link(pl.DataFrame({"key": ["/mug"], "item_id": "1"}))
+    labeler_with().upsert("jd", items([2]))
+    copy_catalog(source, Settings())
+    assert labeler_with().stores() == ["shop"]
+    assert labeler_with(cache_items=0).look_up_links("shop", ["/mug"])["item_id", "label"].rows() == [
+        ("1", "电脑 > 笔记本")
+    ]
 
 
 def test_no_replica_serves_a_label_after_it_changed(labeler_with):

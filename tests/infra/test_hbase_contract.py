@@ -2,7 +2,6 @@ import pytest
 
 from aislemap.settings import Settings
 from aislemap_app.wiring.labeler import open_labeler
-from labeler_svc.hbase import HBaseLabeler
 from tests.infra import workload
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 from tests.labeler.contract import LabelerContract
@@ -11,11 +10,11 @@ pytestmark = pytest.mark.hbase
 
 
 class TestHBaseLabeler(LabelerContract):
-    @pytest.fixture
-    def labeler(self, hbase_environment):  # noqa: F811
-        labeler = open_labeler(Settings())
-        assert isinstance(labeler, HBaseLabeler)
-        return labeler
+    @pytest.fixture(params=["snapshot", "tables"])
+    def labeler(self, request, hbase_environment, monkeypatch):  # noqa: F811
+        if request.param == "tables":
+            monkeypatch.setenv("AISLEMAP_HBASE_CACHE_ITEMS", "0")
+        return open_labeler(Settings())
 
 
 def test_labelling_on_hbase_gives_the_embedded_events(embedded_run, hbase_environment, cli, home):  # noqa: F811

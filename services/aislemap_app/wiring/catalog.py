@@ -61,6 +61,10 @@ def _import_here(
     return ingest(ports, batches, options, progress)
 
 
+def copy_catalog(source: Settings, target: Settings) -> None:
+    embedded_labeler(target).take_over(embedded_labeler(source))
+
+
 def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
     from aislemap.rpc.roots import Roots
     from labeler_svc.server import LabelerServer, Workflows

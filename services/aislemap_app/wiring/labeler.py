@@ -1,14 +1,18 @@
 """Builds the labeler: in this process, on files or HBase, or as a client."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from aislemap.ports.labeler import Labeler, LocalLabeler
+from aislemap.ports.labeler import Labeler
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.settings import Settings
 from aislemap.storage.hbase import open_hbase
 
+if TYPE_CHECKING:
+    from labeler_svc.embedded import EmbeddedLabeler
 
-def embedded_labeler(settings: Settings) -> LocalLabeler:
+
+def embedded_labeler(settings: Settings) -> "EmbeddedLabeler":
     from labeler_svc.embedded import EmbeddedLabeler
     from labeler_svc.storage import FileStorage
 
@@ -36,9 +40,3 @@ def relabel(settings: Settings, labels: Sequence[PathLabel]) -> int:
     if not settings.endpoint("labeler"):
         follow_catalog(settings, labeler)
     return changed
-
-
-def servicers(settings, jobs):  # type: ignore[no-untyped-def]
-    from aislemap_app.wiring import catalog
-
-    return catalog.servicers(settings, jobs)
