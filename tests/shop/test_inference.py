@@ -29,14 +29,14 @@ def test_a_sure_label_a_safe_ancestor_or_none():
     assert infer(KNOWN, titles) == ["Clothing > Tops > Hoodies", "Clothing > Tops", None, "Clothing > Tops > Hoodies"]
 
 
-def test_nothing_is_guessed_where_the_examples_own_guesses_fail():
+def test_no_leaf_is_guessed_where_the_examples_own_guesses_fail():
     labels = [label for _, label in KNOWN[:40] * 5]
     random.Random(1).shuffle(labels)
     examples = [
         (f"{title} {number}", label)
         for number, ((title, _), label) in enumerate(zip(KNOWN[:40] * 5, labels, strict=True))
     ]
-    assert set(infer(examples, [title for title, _ in KNOWN][:20])) == {None}
+    assert not set(infer(examples, [title for title, _ in KNOWN])) & set(KINDS)
 
 
 def test_a_large_catalogue_gives_the_examples_that_bear_on_the_titles(monkeypatch):
