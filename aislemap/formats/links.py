@@ -36,6 +36,7 @@ _NO_ITEM_PARAMETER = re.compile(
     rf"|size|option.*|lang.*|locale|currency|country|{_ROUTE}"
 )
 _MAX_VARIANTS = 100  # more links than this on one path are not one item's
+_SLICE = 50_000
 _SAMPLE_LINKS = 1000
 _PLAIN = {f"%{code:02x}": chr(code) for code in range(32, 127) if chr(code) not in "/?#&=%"}
 
@@ -79,20 +80,35 @@ def link_items(store: Store, links: pl.DataFrame) -> tuple[Store, pl.DataFrame]:
     A link is a URL or a path. Of items that share a page, as variants do, the first stands for all.
     """
     links = links.drop_nulls("link")
-    urls = _as_rules_read_them(links["link"])
-    store = _with_domains(store, urls.str.splitn("/", 2).struct[0].unique())
-    paths = paths_of(urls)
-    keys, names = paths.clone(), set(store.link_parameters)
-    for name, rows in _naming_parameters(urls, paths).items():
+    parts = [_taken_apart(part["link"]) for part in links.iter_slices(_SLICE)]
+    urls = pl.concat(parts) if parts else _taken_apart(links["link"])
+    store = _with_domains(store, urls["authority"].unique())
+    keys, names = urls["path"], set(store.link_parameters)
+    queried = urls.with_row_index("row").drop_nulls("with_query")
+    for name, rows in _naming_parameters(queried["with_query"], queried["path"]).items():
         names.add(name)
-        keys.scatter(rows, parameter_keys(urls.gather(rows), name))
-    pages = pl.DataFrame({"key": keys, "item_id": links["item_id"]}).filter(pl.col("key") != "")
-    pages = pages.unique("key", keep="first", maintain_order=True)
-    by_path = pages.filter(~pl.col("key").str.contains("?", literal=True))
-    slugs = by_path.with_columns(key=slug_keys(by_path["key"])).drop_nulls().unique()
-    slugs = slugs.filter(pl.col("key").is_unique()).join(pages, on="key", how="anti")
-    keyed = pl.concat([pages, slugs]).filter(pl.col("key").str.len_bytes() <= MAX_KEY_BYTES)
+        keys = keys.scatter(queried["row"].gather(rows), parameter_keys(queried["with_query"].gather(rows), name))
+    pages = pl.DataFrame({"key": keys, "item_id": links["item_id"], "slug": urls["slug"]})
+    pages = pages.filter(pl.col("key") != "", pl.col("key").hash().is_first_distinct())
+    by_path = pages.filter(pl.col("slug").is_not_null(), ~pl.col("key").str.contains("?", literal=True))
+    slugs = by_path.select(key="slug", item_id="item_id").filter(pl.struct(pl.all()).hash().is_first_distinct())
+    slug = pl.col("key").hash()
+    slugs = slugs.filter(slug.is_unique(), ~slug.is_in(pages["key"].hash().implode()))
+    keyed = pl.concat([pages.drop("slug"), slugs]).filter(pl.col("key").str.len_bytes() <= MAX_KEY_BYTES)
     return msgspec.structs.replace(store, link_parameters=sorted(names)), keyed
+
+
+def _taken_apart(links: pl.Series) -> pl.DataFrame:
+    """The slug is null where it is the path itself, and the URL where it has no query. Adding "" frees the rest."""
+    urls = _as_rules_read_them(links)
+    paths = paths_of(urls)
+    parts = pl.DataFrame({"url": urls, "path": paths, "slug": slug_keys(paths)})
+    return parts.select(
+        "path",
+        authority=pl.col("url").str.extract("^([^/]*)").cast(pl.Categorical),
+        with_query=pl.when(pl.col("url").str.contains("?", literal=True)).then("url") + "",
+        slug=pl.when(pl.col("slug") != pl.col("path")).then("slug") + "",
+    )
 
 
 def _as_rules_read_them(links: pl.Series) -> pl.Series:

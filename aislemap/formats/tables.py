@@ -17,8 +17,7 @@ import polars as pl
 from aislemap.errors import BadInputError, LimitError
 from aislemap.formats import compression, delimited
 from aislemap.formats.delimited import BATCH_CHARACTERS, BATCH_ROWS, Cells
-from aislemap.formats.headers import Wanted
-from aislemap.formats.headers import column_name as column_name
+from aislemap.formats.headers import Wanted, column_name
 from aislemap.formats.table_options import AS_IS, TableOptions
 
 ROW = "_row"
@@ -26,6 +25,7 @@ ROW = "_row"
 
 HEADER_SEARCH_LINES = 30
 MAX_FIELDS = 2000
+_BATCH_RECORDS = 50_000
 _JSON_OBJECT = msgspec.json.Decoder(dict[str, Any], float_hook=str)
 
 
@@ -44,15 +44,14 @@ class Record(NamedTuple):
     size: int  # roughly, in the file
 
 
-def read_table(path: Path, columns: Columns | Sequence[str] = (), options: TableOptions | str = AS_IS) -> pl.DataFrame:
+def read_table(path: Path, columns: Columns | Sequence[str] = (), options: TableOptions = AS_IS) -> pl.DataFrame:
     return pl.concat(read_batches(path, columns, options), how="diagonal")
 
 
 def read_batches(
-    path: Path, columns: Columns | Sequence[str] = (), options: TableOptions | str = AS_IS
+    path: Path, columns: Columns | Sequence[str] = (), options: TableOptions = AS_IS
 ) -> Iterator[pl.DataFrame]:
     """At least one batch, each with ROW and the required columns. Empty rows and repeated headers are dropped."""
-    options = TableOptions(options) if isinstance(options, str) else options
     columns = columns if isinstance(columns, Columns) else Columns(columns)
     return named_batches(path, partial(_raw_batches, path, options.encoding), columns, options)
 
@@ -168,13 +167,15 @@ def record_batches(records: Iterable[Record]) -> Iterator[Cells]:
             name = spellings.setdefault(column_name(key), key)
             if len(spellings) > MAX_FIELDS:
                 raise LimitError(f"by line {numbers[-1]}, the records have over {MAX_FIELDS:,} fields between them")
-            values = pl.Series([_json_text(row.get(key)) for row in rows], dtype=pl.String)
+            cells = [row.get(key) for row in rows]
+            is_text = {str, type(None)}.issuperset(map(type, cells))
+            values = pl.Series(cells if is_text else map(_json_text, cells), dtype=pl.String)
             columns[name] = columns[name].fill_null(values) if name in columns else values
         absent = pl.Series(dtype=pl.String).clear(len(rows))
         return Cells(list(spellings.values()), [columns.get(name, absent) for name in spellings.values()], numbers)
 
     for record in records:
-        if len(rows) == BATCH_ROWS or size > BATCH_CHARACTERS:
+        if len(rows) == _BATCH_RECORDS or size > BATCH_CHARACTERS:
             yield batch()
             rows, numbers, size = [], [], 0
         rows.append(record.fields)

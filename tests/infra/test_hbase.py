@@ -190,7 +190,7 @@ def test_a_lost_table_is_an_error(hbase, labeler_with):
     labeler_with().upsert("jd", items([1]))
     hbase.call(lambda connection: connection.delete_table(table_of("jd"), disable=True))
     with pytest.raises((StateError, UnavailableError)):
-        labels(labeler_with(), 1)
+        labels(labeler_with(cache_items=0), 1)
 
 
 def test_a_newer_format_is_refused(hbase, labeler_with):

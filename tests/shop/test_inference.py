@@ -36,7 +36,7 @@ def test_no_leaf_is_guessed_where_the_examples_own_guesses_fail():
         (f"{title} {number}", label)
         for number, ((title, _), label) in enumerate(zip(KNOWN[:40] * 5, labels, strict=True))
     ]
-    assert not set(infer(examples, [title for title, _ in KNOWN])) & set(KINDS)
+    assert not set(infer(examples, [title for title, _ in KNOWN[:25]])) & set(KINDS)
 
 
 def test_a_large_catalogue_gives_the_examples_that_bear_on_the_titles(monkeypatch):

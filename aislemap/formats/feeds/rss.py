@@ -15,6 +15,7 @@ MAX_ITEM_BYTES = 8 << 20
 _CHUNK_BYTES = 1 << 16
 _GOOGLE = ("{http://base.google.com/ns/1.0}", "{https://base.google.com/ns/1.0}")
 _ROOTS = ("{*}rss", "{*}feed", "{*}RDF")
+_TYPE, _PAGE = "product_type", "alternate"
 _RENAMED = {"summary": "description"}
 
 
@@ -28,7 +29,7 @@ def items(path: Path, encoding: str) -> Iterator[Record]:
 
     try:
         parser = etree.XMLPullParser(
-            ("start", "end"),
+            ("end",),
             tag=("{*}item", "{*}entry", *_ROOTS),
             encoding=None if encoding == AS_IS.encoding else encoding,  # None: as the file declares
             resolve_entities=False,
@@ -50,15 +51,15 @@ def _parsed(path: Path, parser: Any) -> Iterator[Record]:
             parser.feed(chunk)
             if (size := size + len(chunk)) > MAX_ITEM_BYTES:
                 raise LimitError(f"{path} has over {MAX_ITEM_BYTES >> 20} MiB without the end of an item or entry")
-            for event, element in parser.read_events():
+            for _, element in parser.read_events():
                 if not has_begun:
                     _refuse_entities(path, element)
                     has_begun = True
-                if event == "end" and (parent := element.getparent()) is not None:
+                if element.getparent() is not None:
                     yield Record(element.sourceline, _fields(element), size)
-                    element.clear()
-                    del parent[: parent.index(element)]
-                    size = 0
+                    latest, size = element, 0
+            if not size:
+                del latest.getparent()[: latest.getparent().index(latest)]
             chunk = file.read(_CHUNK_BYTES)
     parser.close()
     if not has_begun:
@@ -72,29 +73,33 @@ def _refuse_entities(path: Path, element: Any) -> None:
 
 
 def _fields(item: Any) -> dict[str, Any]:
-    """Google's elements outrank the format's own. Of one that is repeated the first counts, but every product type."""
-    google: dict[str, Any] = {}
-    plain: dict[str, Any] = {}
-    types = []
-    for child in item:
-        is_google, name = _name(child.tag)
-        text = child.text
-        if len(child):  # Google's nest fields, such as a price of shipping; Atom's nest markup
-            text = None if is_google else "".join(child.itertext())
-        elif not text and child.get("rel", "alternate") == "alternate":
-            text = child.get("href")
-        if text and not text.isspace():
-            (google if is_google else plain).setdefault(name, text)
-            if name == "product_type":
-                types.append([text])
-    if len(types) > 1:
-        google["product_type"] = types
-    if "product_type" in google:
-        plain.pop("category", None)
-    return plain | google
+    """Of an element that is repeated the first counts, but every product type does."""
+    texts = {child.tag: child.text or _inner_text(child) for child in reversed(item)}
+    fields = {name: texts[tag] for tag, name in _names(tuple(texts))}
+    if len(texts) < len(item):
+        links = (child.get("href") for child in item.iterchildren("{*}link") if child.get("rel", _PAGE) == _PAGE)
+        fields["link"] = next(filter(None, links), fields.get("link"))
+        if len(types := [[child.text] for child in item.iterchildren(f"{{*}}{_TYPE}") if child.text]) > 1:
+            fields[_TYPE] = types
+    return fields
+
+
+def _inner_text(element: Any) -> str | None:
+    """Google's elements nest fields, such as the price of shipping; Atom's nest markup, or hold a link."""
+    if len(element):
+        return None if element.tag.startswith(_GOOGLE) else "".join(element.itertext())
+    link: str | None = element.get("href")
+    return link if element.get("rel", _PAGE) == _PAGE else None
 
 
 @lru_cache(maxsize=1024)
-def _name(tag: object) -> tuple[bool, str]:
-    name = str(tag).rpartition("}")[2]
-    return str(tag).startswith(_GOOGLE), _RENAMED.get(name, name)
+def _names(tags: tuple[object, ...]) -> list[tuple[object, str]]:
+    """The tags that count, with their columns. Google's outrank the format's own."""
+    chosen = {}
+    for tag in sorted(tags, key=lambda tag: str(tag).startswith(_GOOGLE)):
+        if isinstance(tag, str):  # not an entity
+            name = tag.rpartition("}")[2]
+            chosen[_RENAMED.get(name, name)] = tag
+    if _TYPE in chosen:
+        chosen.pop("category", None)
+    return [(tag, name) for name, tag in chosen.items()]

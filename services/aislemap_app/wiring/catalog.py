@@ -53,7 +53,7 @@ def _import_here(
         labeler=labeler,
         taxonomy=taxonomy,
         stores=embedded_stores(settings),
-        is_sensitive=current_sensitivity(settings).is_sensitive,
+        sensitivity=current_sensitivity(settings),
         guess=guess,
         follow=partial(follow_catalog, settings, labeler),
         scratch=settings.folder("scratch"),
@@ -67,7 +67,9 @@ def copy_catalog(source: Settings, target: Settings) -> None:
 
 def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
     from aislemap.rpc.roots import Roots
+    from aislemap_app.wiring import sensitive
     from labeler_svc.server import LabelerServer, Workflows
 
     workflows = Workflows(partial(import_items, settings), partial(relabel, settings))
-    return [LabelerServer(embedded_labeler(settings), workflows, jobs, Roots(settings), settings.folder("scratch"))]
+    server = LabelerServer(embedded_labeler(settings), workflows, jobs, Roots(settings), settings.folder("scratch"))
+    return [server, sensitive.servicer(settings)]

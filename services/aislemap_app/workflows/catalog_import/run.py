@@ -26,6 +26,7 @@ from aislemap.ports.labeler import (
 )
 from aislemap.ports.stores import Store, StoreRules
 from aislemap.ports.taxonomy import StorePath, Taxonomy
+from aislemap.privacy.sensitive import Sensitivity
 from aislemap.progress import Progress
 from aislemap_app.workflows.catalog_import import uncategorised
 from aislemap_app.workflows.catalog_import.rows import LINKS, OWN_COLUMNS, SLUGS, TITLES, Shaper, listed
@@ -38,7 +39,7 @@ class Ports(NamedTuple):
     labeler: LocalLabeler
     taxonomy: Taxonomy
     stores: StoreRules
-    is_sensitive: Callable[[str], bool]
+    sensitivity: Sensitivity
     guess: uncategorised.Guess
     follow: Callable[[str], int]  # counts new events; it is told the revision since which items were only added
     scratch: Path
@@ -107,9 +108,11 @@ class _Import:
     def _chosen_paths(self, cells: list[str]) -> Iterator[tuple[str, str]]:
         """Of several categories a sensitive one wins, so that a harmless one cannot hide it."""
         reader = CategoryCells(cells, self._options.levels, self._options.several)
-        for cell in cells:
-            if paths := reader.paths(cell):
-                yield cell, next(filter(self._ports.is_sensitive, paths), paths[0]) if paths[1:] else paths[0]
+        choices = {cell: paths for cell in cells if (paths := reader.paths(cell))}
+        rivals = pl.Series([path for paths in choices.values() if paths[1:] for path in paths], dtype=pl.String)
+        sensitive = set(rivals.filter(self._ports.sensitivity.topics_of_paths(rivals) != ""))
+        for cell, paths in choices.items():
+            yield cell, next(filter(sensitive.__contains__, paths), paths[0])
         if reader.doubtful:
             self._notes.append(
                 f"The comma in {reader.doubtful[0][:100]!r} was kept as part of a name. "
@@ -154,7 +157,7 @@ class _Import:
 
     def _link_keys(self, store: Store, rows: pl.DataFrame) -> pl.DataFrame | None:
         """The store also learns its hosts from the links."""
-        rows = rows.sort("in_stock", descending=True, maintain_order=True)  # a page is of its first variant on sale
+        rows = pl.concat([rows.filter("in_stock"), rows.remove("in_stock")])  # a page is of its first variant on sale
         links = rows.select("item_id", link=pl.coalesce("link", PRODUCTS + pl.col("item_id")))
         further = rows.select("item_id", link=pl.col(OTHER_LINKS).str.split(" ")).drop_nulls().explode("link")
         try:
