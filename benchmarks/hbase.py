@@ -1,6 +1,7 @@
 """The labeler on a real single-process HBase 2.6 and its Thrift server, which share the machine's cores with aislemap.
-The catalogue has a million items. Look-ups are of distinct items in random order, with aislemap's cache off; their peer
-is the published design, one get a record. The peer of `label` reads its catalogue from a Parquet file, not from HBase.
+The catalogue has a million items. Look-ups are of distinct items in random order; their peer is the published design,
+one get a record. `label` starts with nothing in memory, and reads the snapshot that the import left in the file store,
+once HBase has confirmed its revision. Its peer reads the catalogue from a Parquet file.
 """
 
 import os
@@ -15,7 +16,7 @@ import polars as pl
 from aislemap.settings import Settings
 from aislemap.storage.hbase import open_hbase
 from aislemap_app.wiring.labeler import open_labeler
-from benchmarks.figures import Figure, aislemap, duration, timed
+from benchmarks.figures import Figure, duration, timed
 from benchmarks.label import Bench
 from labeler_svc.hbase import STANDARD, table_of
 
@@ -27,7 +28,7 @@ SINGLE_GETS = 5_000
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     bench = Bench(scratch)
     with real_hbase():
-        imported = timed(lambda: aislemap(bench.base, "catalog", "import", bench.work / "catalog.tsv"))
+        imported = bench.import_catalog()
         yield Figure("`catalog import`, 1 million items", duration(imported))
         item_ids = pl.read_parquet(bench.catalog).filter(store="jd")["item_id"].shuffle(1)
         yield from look_ups(bench.base, item_ids)
@@ -47,7 +48,11 @@ def look_ups(home: Path, item_ids: pl.Series) -> Iterator[Figure]:
             assert table.row(item_id.encode(), [STANDARD])
 
     peer = SINGLE_GETS / timed(lambda: hbase.call(one_get_a_record), 4)
-    for what, labeler, count in (("", uncached, 10_000), ("", uncached, 100_000), (", cached", cached, 100_000)):
+    for what, labeler, count in (
+        (" in HBase", uncached, 10_000),
+        (" in HBase", uncached, 100_000),
+        (" in the snapshot", cached, 100_000),
+    ):
         ours = count / timed(lambda: labeler.look_up("jd", item_ids[:count]), 4)  # noqa: B023
         yield Figure(f"{count:,} look-ups{what}", f"{ours:,.0f}/s", f"one get a record {peer:,.0f}/s", ours / peer)
 

@@ -1,14 +1,14 @@
 """Search, association rules, the next step and interest matching.
 
-The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title; bm25s runs on its
-default NumPy backend. Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the
+The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title. Speed compares BM25
+with BM25, on one thread: bm25s runs on the faster of its NumPy and Numba back ends, once compiled. The default ranking
+does more work, and has no peer. Its weights were chosen with these collections in view.
+Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the
 frequent items) and end with its list of itemsets. Whole commands include start-up, reading and printing.
 """
 
 import gzip
 import json
-import os
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -21,12 +21,13 @@ import numpy as np
 import polars as pl
 
 from aislemap.formats.tables import read_table
-from aislemap.ports.recommender import MatchOptions, NextOptions, Recommender, RuleOptions, SearchOptions
+from aislemap.ports.recommender import ItemFilter, MatchOptions, NextOptions, Recommender, RuleOptions, SearchOptions
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile
 from aislemap_app.wiring.recommender import open_recommender
-from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
+from benchmarks.figures import Figure, aislemap, beside, duration, timed
 from benchmarks.figures import run as run_program
+from benchmarks.servers import served
 from recommender_svc.measures import rank_scores, set_scores
 from tests.crawler.tables import HiddenTable
 from tests.crawler.web import Web
@@ -50,13 +51,8 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
 
 @contextmanager
 def _served(home: Path) -> Iterator[Recommender]:
-    command, environment = [AISLEMAP, "serve", "recommender", "--port", "0"], {**os.environ, "AISLEMAP_HOME": str(home)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as server:
-        try:
-            endpoint = json.loads(server.stdout.readline())["grpc"]
-            yield open_recommender(Settings(home, {"AISLEMAP_ENDPOINTS_RECOMMENDER": endpoint}))
-        finally:
-            server.terminate()
+    with served(home, home, "recommender") as server:
+        yield open_recommender(Settings(home, {"AISLEMAP_ENDPOINTS_RECOMMENDER": server.endpoint}))
 
 
 def _latency(what: str, calls: Sequence[Callable[[], object]]) -> Figure:
@@ -65,12 +61,12 @@ def _latency(what: str, calls: Sequence[Callable[[], object]]) -> Figure:
     return Figure(what, f"median {duration(median)}, p99 {duration(slowest)}")
 
 
-def _bm25s(texts: list[str]) -> Callable[[list[str]], np.ndarray]:
+def _bm25s(texts: list[str], backend: str = "numpy") -> Callable[[list[str]], np.ndarray]:
     import bm25s
     import Stemmer
 
     tokens = partial(bm25s.tokenize, stopwords="en", stemmer=Stemmer.Stemmer("english"), show_progress=False)
-    peer = bm25s.BM25()
+    peer = bm25s.BM25(backend=backend)
     peer.index(tokens(texts), show_progress=False)
     return lambda queries: peer.retrieve(tokens(queries), k=10, show_progress=False).documents
 
@@ -90,12 +86,20 @@ def _help_pages(data: Path) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     return pages.drop("title"), queries, pages.select(query="title", doc="id")
 
 
+def _products(data: Path) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """Each category's name is a query, and must find the titles that are in it."""
+    titles = read_table(data / "products/titles-en.tsv.gz").with_columns(id=pl.col("_row").cast(pl.String))
+    queries = titles.select(id="gpc3", text="gpc3").unique(maintain_order=True)
+    return titles.select("id", "title"), queries, titles.select(query="gpc3", doc="id")
+
+
 def _search_quality(data: Path, scratch: Path) -> Iterator[Figure]:
     cranfield = [
         read_table(data / f"retrieval/cranfield_{n}") for n in ("docs.jsonl.gz", "queries.jsonl.gz", "qrels.tsv")
     ]
     recommender = open_recommender(Settings(scratch / "quality", {}))
-    for name, (documents, queries, judged) in {"Cranfield": cranfield, "LibreOffice help": _help_pages(data)}.items():
+    collections = {"Cranfield": cranfield, "LibreOffice help": _help_pages(data), "product titles": _products(data)}
+    for name, (documents, queries, judged) in collections.items():
         recommender.index([documents], replace=True)
         scores = recommender.evaluate_search(queries, judged, SearchOptions())
         ours = ", ".join(f"{score.method} {score.value:.3f}" for score in scores if score.measure == "nDCG@10")
@@ -120,17 +124,20 @@ def _search_speed(scratch: Path, count: int) -> Iterator[Figure]:
     peer = _bm25s(titles)
     peers = {"bm25s, in memory,": time.perf_counter() - started}
     yield beside(f"`search index`, {count:,} titles", timed(lambda: aislemap(home, "search", "index", path)), peers)
-    theirs = 200 / timed(lambda: peer(queries[:200]))
+    compiled = _bm25s(titles, "numba")
+    compiled(queries[:10])
+    theirs = max(200 / timed(lambda: peer(queries[:200])), len(queries) / timed(lambda: compiled(queries), 3))
     lines = "".join(json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(queries))
+    embedded, what = open_recommender(Settings(home, {})), f"1,000 queries on {count:,} titles"
+    ours = len(queries) / timed(partial(embedded.search, queries, SearchOptions(method="bm25")), 3)
+    yield Figure(f"{what}, BM25, embedded", f"{ours:,.0f}/s", f"bm25s {theirs:,.0f}/s", ours / theirs)
     ways = {
-        "embedded": lambda: open_recommender(Settings(home, {})).search(queries, SearchOptions()),
-        "the whole `search query` command": lambda: aislemap(home, "search", "query", stdin=lines),
+        "embedded": partial(embedded.search, queries, SearchOptions()),
+        "with an exclusion": partial(embedded.search, queries, SearchOptions(only=ItemFilter(exclude=["0"]))),
+        "the whole `search query` command": partial(aislemap, home, "search", "query", stdin=lines),
     }
     for way, work in ways.items():
-        ours = len(queries) / timed(work)
-        yield Figure(
-            f"1,000 queries on {count:,} titles, {way}", f"{ours:,.0f}/s", f"bm25s {theirs:,.0f}/s", ours / theirs
-        )
+        yield Figure(f"{what}, the default ranking, {way}", f"{len(queries) / timed(work):,.0f}/s")
     with _served(home) as client:
         calls = [partial(client.search, [query], SearchOptions()) for query in queries]
         yield _latency(f"One query on {count:,} titles, gRPC", calls)
@@ -165,6 +172,10 @@ def _rules(data: Path, scratch: Path) -> Iterator[Figure]:
         peer = timed(partial(run_program, [sys.executable, "-c", PYFIM_COMMAND, path, count]), 3)
         yield beside(f"The whole `rules --itemsets` command, {name}", ours, {"a pyfim script": peer})
     lines = (scratch / "retail").read_text().splitlines()
+    orders = [data / "clicks/onlineretail_events.tsv.gz", "--column", "order=basket", "--max-size", 2]
+    yield Figure(
+        "`rules` on Online Retail's table of orders", duration(timed(partial(aislemap, home, "rules", *orders)))
+    )
     with _served(home) as client:
         for times in (1, 10):
             seconds = timed(partial(client.rules, RuleOptions(FIMI["retail"] * times), lines * times))

@@ -74,7 +74,7 @@ class SnapshotFiles:
         self._sweep(self.folder)
 
     def note(self, store: str, manifest: Manifest | None) -> None:
-        self._manifests.put(store, manifest and msgspec.json.encode(manifest))
+        self._manifests.put(store, msgspec.json.encode(manifest) if manifest else None)
 
     def write_labels(self, labels: Iterable[FoundRow]) -> str:
         name = f"{os.urandom(8).hex()}.labels"

@@ -47,7 +47,7 @@ class CategoryCells:
         has_arrows = any(_ARROW.search(cell) or "|" in cell for cell in plain)
         self._uses_slashes = not has_arrows and 2 * sum("/" in cell for cell in plain) > len(plain)
         self._whole = {self._path(cell).lower() for cell in plain}
-        self._roots = {levels[0] for path in self._whole if (levels := split_path(path))} | _PROMOTIONS | _NO_CATEGORY
+        self._roots = {path.partition(" > ")[0] for path in self._whole if path} | _PROMOTIONS | _NO_CATEGORY
         self.doubtful: list[str] = []  # the cells with a comma that was kept for want of a sign either way
 
     def paths(self, cell: str) -> list[str]:
