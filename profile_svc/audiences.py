@@ -152,7 +152,8 @@ class EmbeddedAudiences:
 
     def purge(self, suppressed: pl.Series, before: datetime) -> int:
         with self._locked():
-            removed = self._saved.purge(suppressed, before) + self._records.purge(suppressed, before)
+            sensitive = set(filter(self._is_sensitive, {record.audience for record in self._records.all()}))
+            removed = self._saved.purge(suppressed, before) + self._records.purge(suppressed, before, sensitive)
             self._lists.sweep(self._saved.lists_in_use() | {record.list for record in self._records.all()})
         return removed
 
@@ -160,19 +161,15 @@ class EmbeddedAudiences:
         """Changes to an audience that may no longer be exported remove all, or those who withdrew would stay."""
         try:
             everyone = self._members(feed.audience)
-            if len(everyone) < MIN_EXPORTED:
+            if not names_a_crowd(rows := naming.rows_of(everyone)):
+                who = "members" if len(everyone) < MIN_EXPORTED else "members with IDs of their own in the table"
                 raise RefusedError(
-                    f"the audience {feed.audience!r} has fewer than {MIN_EXPORTED} members, so it is not exported"
+                    f"the audience {feed.audience!r} has fewer than {MIN_EXPORTED} {who}, so it is not exported"
                 )
         except (RefusedError, NotFoundError) as error:
             if not may_end:
                 raise
             return _Going(naming.rows_of(_NOBODY), ended=str(error))
-        rows = naming.rows_of(everyone)
-        if not names_a_crowd(rows):
-            raise RefusedError(
-                f"the table has IDs for fewer than {MIN_EXPORTED} members of {feed.audience!r}, so it is not exported"
-            )
         members = rows["subscriber"].unique()
         for other, others in self._sent_before(feed, naming):
             if crowds.singles_out(members, others):
@@ -199,6 +196,13 @@ class EmbeddedAudiences:
             with suppress(RefusedError, NotFoundError):
                 if self._definition(name) == sent:
                     yield name, naming.rows_of(self._members(name))["subscriber"].unique()
+
+    def _is_sensitive(self, name: str) -> bool:
+        try:
+            self._who.term(Rule(audience=name))
+        except (RefusedError, BadInputError) as error:
+            return isinstance(error, RefusedError)
+        return False
 
     def _members(self, name: str) -> pl.Series:
         return self._who.pseudonyms(self._who.term(Rule(audience=name)))

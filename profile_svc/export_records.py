@@ -6,6 +6,7 @@ until they are among the removals. It is null where it is simply the recipient's
 """
 
 import os
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -113,12 +114,15 @@ class ExportRecords:
             if pseudonym in self._rows(record)["subscriber"]
         ]
 
-    def purge(self, suppressed: pl.Series, before: datetime) -> int:
+    def purge(self, suppressed: pl.Series, before: datetime, sensitive: Collection[str]) -> int:
+        """Of an audience that has become `sensitive`, every member counts as gone."""
         removed, records = 0, self.all()
         standing = {one for feed in {record.feed for record in records} for one in self.standing(feed)}
         for record in records:
             rows = self._rows(record)
             has_gone = rows["subscriber"].is_in(suppressed.implode()).fill_null(False)
+            if record.audience in sensitive:
+                has_gone = rows["subscriber"].is_not_null()
             if record.exported < microseconds(before):
                 removed += rows["subscriber"].count()
                 self._swap(record, "") if record in standing else self._delete(record)

@@ -78,6 +78,21 @@ def test_totals_fall_with_an_erasure(console, settings):
     assert totals()[1] == f"{before.height - gone:,}" == f"{events(settings).height:,}"
 
 
+def test_a_reverted_run_leaves_the_totals_and_the_audiences(console, settings):
+    def shown():
+        return int(rows(console.get("/audiences").text, "audiences")[1][2])
+
+    def exported():
+        return events(settings).filter(pl.col("label").str.starts_with("Home"))["subscriber"].n_unique()
+
+    console.post("/api/audiences/save", json={"name": "home", "rule": {"category": "Home"}})
+    assert (before := shown()) == pytest.approx(exported(), abs=25)
+    open_runs(settings).revert(open_runs(settings).summaries()[0].run)
+    assert before - 100 > shown() == pytest.approx(exported(), abs=25)
+    assert f"<dd>{events(settings).height:,}</dd>" in console.get("/").text
+    assert rows(console.get("/runs").text, "runs")[1][0].endswith("reverted")
+
+
 def test_a_miss_rate_comes_from_the_exact_counts(console, settings, tmp_path):
     items = (known_items(settings) * 3)[:289] + [f"9990{number:02}" for number in range(15)]
     lines = [squid_line(TODAY, f"10.9.{number // 200}.{number % 200}", item) for number, item in enumerate(items)]

@@ -185,6 +185,17 @@ def test_changes_are_refused_once_the_last_export_is_past_retention(audiences):
 
 
 @pytest.mark.usefixtures("phones")
+def test_an_audience_that_becomes_sensitive_is_purged_and_taken_back(settings, audiences, privacy):
+    sent = sheet(audiences.export("phones", "acme"))["id"].to_list()
+    (settings.home / "sensitive.toml").write_text('[topics.gadgets]\nwords = ["手机"]\n', "utf-8")
+    privacy.purge()
+    assert audiences.held_about(load_pseudonyms(settings).of("s1"))["exports"] == []
+    export = audiences.export("phones", "acme", options=CHANGES)
+    assert sheet(export)["id", "change"].rows() == [(one, "remove") for one in sent]
+    assert "sensitive" in export.summary.ended
+
+
+@pytest.mark.usefixtures("phones")
 def test_two_audiences_at_one_recipient_go_on_as_subscribers_come(settings, audiences):
     audiences.save("both", Rule(any=(Rule(audience="phones"), Rule(category=TEA))))
     for name in ("phones", "both"):
