@@ -108,21 +108,21 @@ class Sensitivity:
         """The same for lower-case host names."""
         return self._hosts.covering(hosts if isinstance(hosts, Lineages) else Lineages(hosts))["topic"]
 
+    def is_cleared(self, hosts: Lineages) -> pl.Series:
+        return hosts.longest_among(pl.Series(sorted(self._cleared_hosts), dtype=pl.String)).is_not_null()
+
     def hosts_about(self, domains: Iterable[str]) -> frozenset[str]:
         """The sensitive hosts that a run over these stores' domains must know."""
         hosts = pl.Series([*self._named_hosts, *domains])
         return frozenset(hosts.filter(self.topics_of_hosts(hosts) != ""))
 
     def explain(self, subjects: Sequence[Subject]) -> list[Finding]:
-        judges = {
-            "path": self.topics_of_paths,
-            "text": self.topics_in_texts,
-            "host": lambda hosts: self.topics_of_hosts(hosts_of(hosts)),
-        }
         topics: dict[Subject, str] = {}
         for kind in {each.kind for each in subjects}:
             of_kind = [each for each in subjects if each.kind == kind]
-            topics.update(zip(of_kind, judges[kind](pl.Series([each.text for each in of_kind])), strict=True))
+            texts = pl.Series([each.text for each in of_kind])
+            judge = {"path": self.topics_of_paths, "text": self.topics_in_texts}.get(kind)
+            topics.update(zip(of_kind, judge(texts) if judge else self.topics_of_hosts(hosts_of(texts)), strict=True))
         return [Finding(each, topics[each], self._reason(each) if topics[each] else "") for each in subjects]
 
     def _reason(self, subject: Subject) -> str:

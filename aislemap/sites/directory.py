@@ -60,7 +60,7 @@ class Directory:
             .otherwise(named["category"]),
             source=source.when(named["category"].is_not_null()).then(pl.lit("name")),
             third_party=listed["third_party"].fill_null(False),
-            by_name=named["sensitive"] & ~is_own & ~is_listed,
+            by_name=~is_own & ~is_listed & named["sensitive"] & ~self._sensitivity.is_cleared(lineages),
         )
         found = found.join(self._starter_labels, "category", "left", maintain_order="left").with_columns(
             pl.when(pl.col("source") == "own").then(own[name]).otherwise(name).alias(name) for name in _LABEL

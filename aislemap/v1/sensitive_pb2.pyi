@@ -83,7 +83,7 @@ class Finding(_message.Message):
     TOPIC_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     topic: _builtins.str
-    """The topic for which it is withheld, "unreadable" if it cannot be judged, or empty if it is harmless."""
+    """The topic for which it is withheld, or empty. "unreadable" cannot be judged; "site" is by a host's name or category."""
     reason: _builtins.str
     """Why it is withheld, in words."""
     @_builtins.property

@@ -19,5 +19,5 @@ def sensitive_subject(text: PageText, sensitivity: Sensitivity) -> str:
     for pieces in ([text.title[:_READ_CHARACTERS]], *(_PIECE.findall(part[:_READ_CHARACTERS]) for part in parts)):
         named = Counter(filter(None, sensitivity.topics_in_texts(pl.Series(pieces, dtype=pl.String))))
         if named and named.total() >= _SHARE * len(pieces):
-            return named.most_common(1)[0][0]
+            return str(named.most_common(1)[0][0])
     return ""

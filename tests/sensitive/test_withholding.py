@@ -81,6 +81,13 @@ def test_a_cleared_path_or_host_frees_only_what_has_no_sign_of_its_own(settings)
     assert [each.topic for each in rules.explain(subjects)] == ["", "health", "health", "", "health"]
 
 
+def test_a_host_that_is_withheld_for_its_name_is_explained_and_cleared(settings):
+    rules, host = open_sensitive_rules(settings), [Subject("host", "pokerface-records.example")]
+    assert rules.explain(host)[0].reason == "a word in its name is sensitive"
+    rules.clear(host)
+    assert rules.explain(host)[0].topic == ""
+
+
 def test_rules_that_are_set_reach_stored_items_and_every_replica(either_database, used, settings):
     stock(used, HARMLESS)
     rules, before = open_sensitive_rules(used), current_sensitivity(settings)
@@ -101,3 +108,20 @@ def test_the_commands(cli, tmp_path):
         "text\tred wine\tyes\talcohol\t'wine' is on the lists",
         "text\twine rack\tno\t\t",
     ]
+
+
+def test_the_next_purge_of_a_first_release_home_removes_what_the_judge_finds(first_release, settings, tmp_path, cli):
+    items = ["Phones,Zorblax 3", "Deals,Clearblue pregnancy test", "Salud > Medicamentos,Caja"]
+    logs.write(
+        tmp_path,
+        ["store,item_id,category,title", *(f"jd,20000{n},{item}" for n, item in enumerate(items))],
+        "items.csv",
+    )
+    log = logs.write(tmp_path, [logs.record(f"http://item.jd.com/20000{n}.html", second=n) for n in range(3)])
+    first_release("catalog", "import", tmp_path / "items.csv")
+    first_release(
+        "label", log, "--layout", logs.write(tmp_path, logs.LAYOUT.encode(), "layout.toml"), "--consent", "all"
+    )
+    assert len(logs.events(settings)) == 3
+    cli("privacy", "purge")
+    assert logs.events(settings, "item_id") == [("200000",)]

@@ -14,11 +14,14 @@ def open_sensitive_rules(settings: Settings) -> SensitiveRules:
 
 def embedded_sensitive_rules(settings: Settings) -> SensitiveRules:
     from aislemap_app.wiring.labeler import embedded_labeler
+    from aislemap_app.wiring.sites import open_sites
     from aislemap_app.wiring.stored_events import follow_catalog
     from aislemap_app.workflows.sensitive import EmbeddedSensitiveRules
 
     labeler = embedded_labeler(settings)
-    return EmbeddedSensitiveRules(settings, labeler, lambda: follow_catalog(settings, labeler))
+    return EmbeddedSensitiveRules(
+        settings, labeler, lambda: open_sites(settings), lambda: follow_catalog(settings, labeler)
+    )
 
 
 def servicer(settings: Settings) -> object:

@@ -10,6 +10,7 @@ from aislemap.formats.arguments import many
 from aislemap.formats.categories import join_path, split_path
 from aislemap.ports.labeler import LocalLabeler
 from aislemap.ports.sensitive import Finding, Subject
+from aislemap.ports.sites import Sites
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
 from aislemap.privacy.sensitive_rules import domain_of
@@ -21,12 +22,27 @@ MAX_RULES_BYTES, MAX_CLEARED = 1 << 20, 10_000
 
 
 class EmbeddedSensitiveRules:
-    def __init__(self, settings: Settings, labeler: LocalLabeler, follow_catalog: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        labeler: LocalLabeler,
+        sites: Callable[[], Sites],
+        follow_catalog: Callable[[], object],
+    ) -> None:
         self._settings, self._labeler, self._follow_catalog = settings, labeler, follow_catalog
+        self._sites = sites
         self._stored, self._audit = StoredSensitivity(settings), AuditLog(settings)
 
     def explain(self, subjects: Sequence[Subject]) -> list[Finding]:
-        return current_sensitivity(self._settings).explain(many(subjects, "subjects"))
+        findings = current_sensitivity(self._settings).explain(many(subjects, "subjects"))
+        unlisted = [at for at, each in enumerate(findings) if each.subject.kind == "host" and not each.topic]
+        sites = self._sites().look_up([findings[at].subject.text for at in unlisted]) if unlisted else []
+        for at, site in zip(unlisted, sites, strict=True):
+            if site.sensitive:
+                is_named = site.source in ("", "name")
+                reason = "a word in its name is sensitive" if is_named else f"its category is {site.category!r}"
+                findings[at] = Finding(findings[at].subject, "site", reason)
+        return findings
 
     def explain_item(self, store: str, item_id: str) -> list[Finding]:
         item_ids = pl.Series([item_id])
@@ -46,7 +62,7 @@ class EmbeddedSensitiveRules:
         if len(cleared) > MAX_CLEARED:
             raise LimitError(f"at most {MAX_CLEARED:,} false alarms can be cleared")
         action = "undo_clear_sensitive" if undo else "clear_sensitive"
-        entries = [{each.kind: each.text} for each in named]
+        entries: list[dict[str, str]] = [{each.kind: each.text} for each in named]
         return self._change(Stored(stored.rules, cleared), revision, action, entries)
 
     def cleared(self) -> list[Subject]:
