@@ -75,9 +75,13 @@ def test_a_false_alarm_is_explained_cleared_and_audited(used, settings):
 
 def test_a_cleared_path_or_host_frees_only_what_has_no_sign_of_its_own(settings):
     rules = open_sensitive_rules(settings)
-    rules.clear([Subject("path", "Brands>Pharmacy Skate"), Subject("host", "WWW.cvs.com")])
+    rules.clear([Subject("path", "Brands>Pharmacy Skate"), Subject("host", "Photo.cvs.com")])
     paths = ["Brands > Pharmacy Skate > Decks", "Brands > Pharmacy Skate > Bandages", "Pharmacy Skate"]
-    subjects = [*(Subject("path", path) for path in paths), Subject("host", "www.cvs.com"), Subject("host", "cvs.com")]
+    subjects = [
+        *(Subject("path", path) for path in paths),
+        Subject("host", "photo.cvs.com"),
+        Subject("host", "cvs.com"),
+    ]
     assert [each.topic for each in rules.explain(subjects)] == ["", "health", "health", "", "health"]
 
 

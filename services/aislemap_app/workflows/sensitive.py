@@ -90,7 +90,8 @@ class EmbeddedSensitiveRules:
 
 
 def _tidied(subject: Subject) -> Subject:
-    tidy = {"path": lambda path: join_path(split_path(path)), "text": str.strip, "host": domain_of}[subject.kind]
-    if not (text := tidy(subject.text)):
+    if subject.kind == "host":
+        return Subject("host", domain_of(subject.text).removeprefix("www."))
+    if not (text := join_path(split_path(subject.text)) if subject.kind == "path" else subject.text.strip()):
         raise BadInputError(f"the {subject.kind} to clear is empty")
     return Subject(subject.kind, text)
