@@ -4,15 +4,18 @@ With `--sites`, half of the hosts are on the starter list; ClickHouse only joins
 each half hour, while aislemap also tells visits from background requests.
 """
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
+from aislemap import Client
 from aislemap.sites.directory import starter_sites
 from benchmarks import label_inputs as inputs
-from benchmarks.figures import Figure, aislemap
+from benchmarks.figures import Figure, aislemap, duration, timed
 from benchmarks.label import Bench
+from benchmarks.servers import served
 
 TIME, SECONDS = pl.col("time"), pl.col("time").dt.strftime("%s%.3f")
 ZEEK_START = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p"
@@ -90,6 +93,17 @@ def lines() -> dict[str, pl.Expr]:
     }  # fmt: skip
 
 
+def small_runs(bench: Bench, log: pl.DataFrame) -> Iterator[Figure]:
+    path, what = bench.scratch / "access.log", f"{log.height:,} records by a pasted `log_format`"
+    log.write_csv(path, include_header=False, quote_style="never")
+    embedded, remote = (shutil.copytree(bench.base, bench.scratch / name) for name in ("embedded", "served"))
+    seconds = timed(lambda: aislemap(embedded, "label", path, "--layout", NGINX, "--consent", "all"))
+    yield Figure(f"{what}, CLI", duration(seconds))
+    with served(remote, bench.scratch) as server, Client(server.endpoint) as client:
+        seconds = timed(lambda: client.runs.label([str(path)], NGINX, "all"))
+    yield Figure(f"{what}, client over gRPC", duration(seconds))
+
+
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     bench, line = Bench(scratch), lines()
     bench.import_catalog()
@@ -107,7 +121,9 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield variant("`zeek`", "zeek", header=zeek_header(ZEEK_HTTP))
     yield variant("`eve`", "eve")
     yield variant("`squid`", "squid")
+    yield variant("`dnsmasq`, which names no item", "dnsmasq")
     yield variant("Parquet", "parquet", packing=".parquet")
+    yield from small_runs(bench, tables[0].head(10_000).select(line["combined"]))
 
     sites = starter_sites().drop_nulls("category").select("domain", pl.col("category").cast(pl.String))
     sites.write_parquet(scratch / "sites.parquet")

@@ -193,7 +193,7 @@ def polars(job: Job) -> None:
 
     schema = {f"c{n}": pl.String for n in range(job["fields"])}
     shop = pl.scan_csv(f"{job['logs']}/*", separator="|", has_header=False, quote_char=None, schema=schema)
-    listed = pl.scan_csv(job["consent"], schema={"c5": pl.String, "since": pl.Datetime("ms")})
+    listed = pl.scan_csv(job["consent"], schema={"subscriber": pl.String, "since": pl.Datetime("ms")})
     store = pl.coalesce(pl.when(pl.col("c28").str.contains(host)).then(pl.lit(name)) for name, host in HOSTS.items())
     item = pl.coalesce(
         pl.when(pl.col("store") == name).then(pl.col("c29")).str.extract(rule) for name, rule in RULES.items()
@@ -203,7 +203,7 @@ def polars(job: Job) -> None:
         .with_columns(store=store)
         .select("c5", "store", item_id=item, start=pl.col("c14").cast(pl.Int64))
         .drop_nulls("item_id")
-        .join(listed, on="c5")
+        .join(listed, left_on="c5", right_on="subscriber")
         .filter(pl.col("start") >= pl.col("since").dt.epoch("ms"))
         .drop("since")
         .unique()
@@ -228,7 +228,7 @@ def duckdb(job: Job) -> None:
             WHERE {" OR ".join(f"suffix(c28, '{suffix}')" for suffix in SUFFIXES)}),
           hit AS (SELECT DISTINCT c5, c14::BIGINT AS start, store, {item} AS item_id FROM shop WHERE item_id <> '')
           SELECT sha256('{KEY}' || c5) AS subscriber, start, store, item_id, category
-          FROM hit JOIN read_csv('{job["consent"]}', columns={{'c5': 'VARCHAR', 'since': 'TIMESTAMP'}}) USING (c5)
+          FROM hit JOIN read_csv('{job["consent"]}', types={{'subscriber': 'VARCHAR'}}) ON c5 = subscriber
           LEFT JOIN '{job["catalog"]}' USING (store, item_id) WHERE start >= epoch_ms(since)
         ) TO '{job["out"]}'""")
 

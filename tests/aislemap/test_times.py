@@ -37,3 +37,24 @@ def test_an_unclear_time_is_refused(text, message):
 def test_iso_agrees_with_python(time, quarter_hours, separator):
     time = time.replace(tzinfo=timezone(timedelta(minutes=15 * quarter_hours)))
     assert parse_times(pl.Series([time.isoformat(separator), "x"]), "iso", "Asia/Tokyo").to_list() == [time, None]
+
+
+@given(
+    st.lists(st.tuples(st.integers(10**15, 2 * 10**15), st.sampled_from([0, 0, 330, -570])), min_size=1),
+    st.sampled_from("T "),
+)
+def test_iso_times_in_mixed_zones_and_precisions_are_exact(moments, separator):
+    epoch = datetime.fromtimestamp(0, UTC)
+    times = [
+        (epoch + timedelta(microseconds=count - count % 10 ** (count % 7))).astimezone(
+            timezone(timedelta(minutes=zone))
+        )
+        for count, zone in moments
+    ]
+    texts = pl.Series([None, "soon", *(time.isoformat(separator) for time in times)]).reverse()
+    assert parse_times(texts, "iso", "Asia/Tokyo").reverse().to_list() == [None, None, *times]
+
+
+def test_a_tables_times_with_no_zone_are_in_the_one_given():
+    times = read_times(pl.Series(["2027-01-01 09:00:00", None, "2027-01-01 09:00:00Z"]), "leases", "Asia/Tokyo")
+    assert times.dt.hour().to_list() == [0, None, 9]
