@@ -3,7 +3,9 @@
 import errno
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -20,6 +22,7 @@ MOST_ROWS = 400_000
 """Of a part, and of the parts that are read at once: about 40 MB."""
 STAGING, RETIRED, DAMAGED = "staging", "retired", "damaged"
 _GROUP = 50_000  # rows; a group that fits the cache is written twice as fast
+_WRITERS = 4
 _A_DAY = 86_400_000_000
 
 
@@ -58,7 +61,9 @@ def stage(root: Path, folder: Folder, rows: pl.DataFrame) -> list[Part]:
     rows = rows.cast(schema)
     days = rows["start"].dt.epoch("us") // _A_DAY
     by_day = [rows] if days.min() == days.max() else [of_day for _, of_day in rows.group_by(days.alias("day"))]
-    return [_write(root, folder, chunk) for of_day in by_day for chunk in of_day.iter_slices(MOST_ROWS)]
+    chunks = [chunk for of_day in by_day for chunk in of_day.iter_slices(MOST_ROWS)]
+    with ThreadPoolExecutor(_WRITERS) as pool:  # a small part's time goes on waiting for the disk
+        return list(pool.map(partial(_write, root, folder), chunks))
 
 
 def stage_by_label(root: Path, rows: pl.DataFrame) -> list[Part]:
