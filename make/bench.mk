@@ -1,5 +1,6 @@
 # `make bench DATA=FOLDER` measures everything, and rewrites the figures of docs/benchmarks.md.
-PARTS ?= label rpc hbase taxonomy crawler sites profile recommender console
+PARTS ?= label label_formats label_traffic shops upkeep rpc hbase catalog taxonomy crawler sites sensitive profile \
+	recommender console state
 
 .PHONY: bench
 
