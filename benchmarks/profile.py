@@ -25,7 +25,8 @@ from aislemap.storage.events import TIME, EventLog
 from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_privacy, open_profiles
 from benchmarks import profile_baskets
 from benchmarks.figures import AISLEMAP, Figure, beside, duration, timed
-from tests.rpc.servers import RunningServer
+from benchmarks.hbase import real_hbase
+from benchmarks.servers import served
 
 DAYS = 30
 EVENTS_EACH = 20
@@ -48,10 +49,9 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     sizes = [int(size) for size in os.environ.get("SUBSCRIBERS", "100000,1000000").split(",")]
     for subscribers in sizes:
         yield from _at_size(Settings(scratch / str(subscribers), {}), subscribers)
-    if port := os.environ.get("TEST_HBASE_PORT"):
-        hbase = {"HOST": "127.0.0.1", "PORT": port, "TABLE_PREFIX": f"bench{os.urandom(4).hex()}"}
-        environment = {f"AISLEMAP_HBASE_{name}": value for name, value in hbase.items()}
-        yield from _at_size(Settings(scratch / "hbase", environment), sizes[0])
+    with real_hbase():
+        hbase = {name: value for name, value in os.environ.items() if name.startswith("AISLEMAP_HBASE_")}
+        yield from _at_size(Settings(scratch / "hbase", hbase), sizes[0])
     yield from profile_baskets.run(data, scratch)
 
 
@@ -112,12 +112,8 @@ def _reads(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
 
 @contextmanager
 def _served(settings: Settings) -> Iterator[Settings]:
-    command = [AISLEMAP, "serve", "profile", "--port", "0"]
-    server = RunningServer(command, ["profile"], settings.home / "server.log", _environment(settings))
-    try:
+    with served(settings.home, settings.home, "profile", env=settings.environment) as server:
         yield Settings(settings.home, server.env)
-    finally:
-        server.stop()
 
 
 def _latencies(profiles: Profiles, subscribers: int) -> str:
@@ -185,14 +181,10 @@ def _check_weights(settings: Settings, pseudonyms: pl.Series) -> None:
         raise RuntimeError("DuckDB's weights differ from ours")
 
 
-def _environment(settings: Settings) -> dict[str, str]:
-    return {**settings.environment, "AISLEMAP_HOME": str(settings.home)}
-
-
 def _command(settings: Settings, *arguments: str) -> tuple[float, str]:
     """The wall time, and the peak memory of the command with its workers."""
     started = time.perf_counter()
-    environment = {**os.environ, **_environment(settings)}
+    environment = {**os.environ, **settings.environment, "AISLEMAP_HOME": str(settings.home)}
     process = subprocess.Popen([AISLEMAP, *arguments], env=environment, stdout=subprocess.DEVNULL)
     peak = 0
     while process.poll() is None:
