@@ -1,6 +1,6 @@
 """Decides which days share a segment, and which segments a fold keeps, drops and writes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from profile_svc.store import Edition, Name, new_name
 SEGMENT_EVENTS = 1_000_000
 SEGMENT_DAYS = 64
 """Small days share a segment, up to this many events and days: a year is few files, and a change costs little."""
+_SPARE_SEGMENTS = 8
 _BEHIND = -1
 
 DayRevisions = dict[int, tuple[int, int]]
@@ -56,15 +57,32 @@ class FoldPlan(NamedTuple):
 def planned(
     before: Manifest, recipe: str, revision: int, day_revisions: Mapping[int, int], events: Mapping[int, int]
 ) -> FoldPlan:
-    names = {tuple(days.items()): name for name, days in before.days.items()}
-    segments: dict[str, DayRevisions] = {}
-    for _, near in groupby(sorted(day_revisions), lambda day: day // SEGMENT_DAYS):
-        for group in grouped(near, events.__getitem__, SEGMENT_EVENTS):
-            days = {day: (day_revisions.get(day - 1, _BEHIND), day_revisions[day]) for day in group}
-            segments[names.get(tuple(days.items())) or new_name()] = days
+    def revisions(days: Iterable[int]) -> DayRevisions:
+        return {day: (day_revisions.get(day - 1, _BEHIND), day_revisions.get(day, _BEHIND)) for day in days}
+
+    sound = {tuple(days): name for name, days in before.days.items() if days == revisions(days)}
+    kept = {day: days for days in sound for day in days}
+    if (
+        before.days and day_revisions
+    ):  # the newest day will change again, so once runs follow each other it stands alone
+        kept.setdefault(max(day_revisions), (max(day_revisions),))
+    segments = {
+        sound.get(tuple(days)) or new_name(): revisions(days)
+        for _, near in groupby(sorted(day_revisions), lambda day: day // SEGMENT_DAYS)
+        for days in _groups(list(near), kept, events)
+    }
     new = [Segment(name, list(days)) for name, days in segments.items() if name not in before.days]
     sizes = [sum(events[day] for day in segment.days) for segment in new]
     return FoldPlan(before, _following(before, recipe, revision, segments), new, sizes)
+
+
+def _groups(days: list[int], kept: Mapping[int, tuple[int, ...]], events: Mapping[int, int]) -> list[list[int]]:
+    """The days of each segment: those that are kept stay together, until there are too many small ones."""
+    fewest = list(grouped(days, events.__getitem__, SEGMENT_EVENTS))
+    groups: list[list[int]] = []
+    for segment, run in groupby(days, kept.get):
+        groups += [list(segment)] if segment else grouped(run, events.__getitem__, SEGMENT_EVENTS)
+    return groups if len(groups) <= len(fewest) + _SPARE_SEGMENTS else fewest
 
 
 def _following(before: Manifest, recipe: str, revision: int, segments: dict[str, DayRevisions]) -> Manifest:

@@ -58,11 +58,11 @@ def without_sensitive(page: list[tuple[int, Note]], tree: Tree, rules: Sensitivi
     features = [note.value and f"{note.attribute}, {note.value}" for _, note in page]
     page_names = [note.page if note.label is None else None for _, note in page]
     said, named = (rules.topics_in_texts(pl.Series(texts, dtype=pl.String)) for texts in (features, page_names))
-    hosts = set(filter(rules.covers_host, {note.store for _, note in page if note.store}))
+    hosts = rules.topics_of_hosts(pl.Series([note.store for _, note in page], dtype=pl.String))
     return [
         (number, note)
-        for (number, note), *topics in zip(page, said, named, strict=True)
-        if not any(topics) and note.store not in hosts and (note.label is None or tree.shown[note.label])
+        for (number, note), *topics in zip(page, said, named, hosts, strict=True)
+        if not any(topics) and (note.label is None or tree.shown[note.label])
     ]
 
 

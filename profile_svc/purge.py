@@ -47,10 +47,12 @@ def purge_notes(population: Population, look_up: LookUp, before: datetime) -> di
             if note.session in suppressed or (note.store, note.item_id) not in allowed or number not in harmless
         ]
     declarations, tree = notes.declarations(), population.labels.tree()
+    features = [f"{attribute}, {value}" if label is None else None for _, attribute, value, label, _ in declarations]
+    topics = rules.topics_in_texts(pl.Series(features, dtype=pl.String))
     declared = [
         number
-        for number, attribute, value, label, _ in declarations
-        if (rules.mentions(f"{attribute}, {value}") if label is None else not tree.shown[label])
+        for (number, _, _, label, _), topic in zip(declarations, topics, strict=True)
+        if topic or (label is not None and not tree.shown[label])
     ]
     return {
         "live actions": notes.purge("actions", before, actions),
@@ -79,7 +81,8 @@ class _Judge:
         return rows.filter(~hashes.is_in(new["hash"].filter(marked).implode())) if marked.any() else rows
 
     def _marked(self, subjects: pl.DataFrame) -> Mask:
-        hosts = list(filter(self._rules.covers_host, subjects["store"].drop_nulls().unique()))
+        stores = subjects["store"].drop_nulls().unique()
+        hosts = stores.filter(self._rules.topics_of_hosts(stores) != "").implode()
         marked: Mask = subjects["store"].is_in(hosts).fill_null(False).to_numpy() | withheld(subjects, self._rules)
         for (store,), items in subjects.drop_nulls(_ITEM).group_by("store"):
             marked[items["row"].to_numpy()] |= withheld(self._look_up(str(store), items["item_id"]), self._rules)

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, NotFoundError, StateError
@@ -16,7 +18,7 @@ from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.profile import embedded_profile
 from aislemap_app.wiring.stored_events import follow_catalog
 from profile_svc import fold
-from profile_svc.fold_plans import SEGMENT_DAYS, Segment
+from profile_svc.fold_plans import SEGMENT_DAYS, Manifest, Segment, planned
 from profile_svc.fold_tasks import FoldTask, run_task
 from profile_svc.store import Edition
 from tests.profile.world import KITES, NOON, PHONES, TEA, Event, commit, crowd, files_holding, stock, weights
@@ -82,7 +84,24 @@ def test_a_run_costs_the_same_after_a_year(settings, profiles):
     assert profiles.fold().days == 92
     commit(settings, [Event("b")])
     assert 0 < profiles.fold().days <= SEGMENT_DAYS // 4
-    assert len(list(settings.home.glob("facts/000/*"))) <= 365 // SEGMENT_DAYS + 3
+    commit(settings, [Event("c")])
+    assert profiles.fold().days == 1
+    assert len(list(settings.home.glob("facts/000/*"))) <= 365 // SEGMENT_DAYS + 4
+
+
+@given(st.lists(st.dictionaries(st.integers(50, 80), st.none() | st.integers(1, 600_000), max_size=6), max_size=25))
+def test_segments_hold_each_day_once_in_order_as_it_now_is(changes):
+    manifest, revisions, events, written = Manifest(), {}, {}, {}
+    for revision, change in enumerate(changes):
+        events = {day: count for day, count in (events | change).items() if count}
+        revisions = {day: revision if day in change else revisions[day] for day in events}
+        plan = planned(manifest, "", revision, revisions, events)
+        manifest = plan.manifest
+        written |= {segment.name: manifest.days[segment.name] for segment in plan.new}
+        assert [day for name in manifest.edition.segments for day in written[name]] == sorted(events)
+        for days in map(written.get, manifest.edition.segments):
+            assert days == {day: (revisions.get(day - 1, -1), revisions[day]) for day in days}
+        assert plan.largest <= 1_000_000
 
 
 @pytest.mark.parametrize(("small", "left_to_fold"), [(1000, 1), (1, 0)])
