@@ -27,6 +27,8 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
     owner = "session" if "session" in table.columns else "user"
     for name in (owner, "item"):
         _refuse(table, pl.col(name).is_null(), f"has no {name}")
+    for name in {"session", "user", "item"}.intersection(table.columns):
+        _refuse(table, pl.col(name).str.contains(tables.ROUNDED_ID), f"has a {name} that a spreadsheet has rounded")
     nothing = pl.lit(None, pl.String)
     table = table.with_columns(**{name: nothing for name in ("user", "dwell", "time") if name not in table.columns})
     times = pl.lit(None, TIME)

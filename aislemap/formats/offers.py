@@ -19,7 +19,10 @@ def is_in_stock(availability: pl.Expr) -> pl.Expr:
 
 def amount(price: pl.Expr) -> pl.Expr:
     """The number in `15.00 USD`, `$1,299` or `1.299,50 €`. A mark before exactly three digits groups thousands."""
-    number = price.str.extract(r"(\d[\d.,'\s]*)").str.replace_all(r"['\s]|[.,\s]+$", "")
+    number = price.str.extract(r"^[^#\d]*(\d[\d.,'\s]*)").str.replace_all(r"['\s]|[.,\s]+$", "")
     is_whole = number.str.contains(r"^[1-9]\d{0,2}(?:(?:,\d{2,3})*,\d{3}|(?:\.\d{3})+)$")
     decimal = number.str.replace(r"[.,](\d+)$", "_$1").str.replace_all("[.,]", "").str.replace("_", ".", literal=True)
-    return pl.when(is_whole).then(number.str.replace_all("[.,]", "")).otherwise(decimal).cast(pl.Float64, strict=False)
+    plain = pl.when(is_whole).then(number.str.replace_all("[.,]", "")).otherwise(decimal)
+    return (
+        pl.when(price.str.contains(r"^[\d.]+[eE][-+]?\d+$")).then(price).otherwise(plain).cast(pl.Float64, strict=False)
+    )

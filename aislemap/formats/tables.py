@@ -23,9 +23,11 @@ from aislemap.formats.table_options import AS_IS, TableOptions
 ROW = "_row"
 """The column that holds each row's line (or row) number in its file, for messages."""
 
+ROUNDED_ID = r"^\d([.,]\d+)?[Ee]\+\d+$"
 HEADER_SEARCH_LINES = 30
 MAX_FIELDS = 2000
 _BATCH_RECORDS = 50_000
+_FOOTER = re.compile(r"```|(?:grand )?totals?:?|sum|summe|gesamt|合计|总计", re.IGNORECASE)
 _JSON_OBJECT = msgspec.json.Decoder(dict[str, Any], float_hook=str)
 
 
@@ -51,7 +53,7 @@ def read_table(path: Path, columns: Columns | Sequence[str] = (), options: Table
 def read_batches(
     path: Path, columns: Columns | Sequence[str] = (), options: TableOptions = AS_IS
 ) -> Iterator[pl.DataFrame]:
-    """At least one batch, each with ROW and the required columns. Empty rows and repeated headers are dropped."""
+    """At least one batch, each with ROW and the required columns. Empty rows, repeated headers and sums are dropped."""
     columns = columns if isinstance(columns, Columns) else Columns(columns)
     return named_batches(path, partial(_raw_batches, path, options.encoding), columns, options)
 
@@ -90,7 +92,14 @@ def _cleaned(cells: Cells, names: Sequence[str]) -> pl.DataFrame:
     batch = pl.DataFrame([pl.Series(ROW, cells.lines, pl.UInt32), *kept])
     if not repeats_header:
         return batch
-    return batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()) & ~pl.all_horizontal(repeats_header))
+    batch = batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()) & ~pl.all_horizontal(repeats_header))
+    return batch.head(-1) if batch.height and _is_footer(batch.row(-1)[1:]) else batch
+
+
+def _is_footer(cells: Sequence[str | None]) -> bool:
+    """A last row of sums, or the fence that closes a table which was pasted from Markdown."""
+    first, *others = filter(None, cells)
+    return bool(_FOOTER.fullmatch(first)) and not any(map(str.isalpha, "".join(others)))
 
 
 def _raw_batches(path: Path, encoding: str, wanted: Wanted) -> Iterator[Cells]:

@@ -27,6 +27,8 @@ FORMS = {
     "bom-crlf.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
     "title.csv": ("Items, January,\n\n" + CSV.replace("\n", "\n,\n")).encode(),
     "joined.csv.gz": gzip.compress((FRAME[:1].write_csv() + FRAME[1:].write_csv()).encode()),
+    "pasted.csv": f"```csv\n{CSV}```\n".encode(),
+    "summed.csv": f"{CSV}Total,2\n".encode(),
     "semicolons.csv": FRAME.rename({"item_id": " Item ID", "title": "TITLE"}).write_csv(separator=";").encode(),
     "bare.tsv": FRAME.write_csv(separator="\t", quote_style="never").replace("\n", "\t\n").encode(),
     "quoted.tsv": FRAME.write_csv(separator="\t", quote_style="always").encode(),

@@ -69,6 +69,16 @@ def test_prices_as_shops_write_them(cents, marks, form):
     assert pl.select(amount(pl.lit(written))).item() == pytest.approx(cents / 100)
 
 
+def test_what_is_no_plain_price():
+    prices = pl.Series(["3.9E+01", "#DIV/0!", "on request", "1,299"])
+    assert pl.select(amount(pl.lit(prices))).to_series().to_list() == [39, None, None, 1299]
+
+
+@pytest.mark.parametrize("form", ["shopify", "woocommerce", "tsv"])
+def test_an_export_of_no_products_changes_nothing(import_text, form):
+    assert import_text(EXPORTS[form].content.splitlines()[0], store=HOST).rows == 0
+
+
 def test_any_table_by_naming_its_columns(import_text, catalogue):
     line = '{"title":"Pan","store":"Acme","categories":["Home & Kitchen","Cookware"],"parent_asin":"B055500001"}'
     with pytest.raises(BadInputError, match=r"it has title, store, categories, parent_asin.*--column item_id="):

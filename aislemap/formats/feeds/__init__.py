@@ -24,9 +24,10 @@ def read_feed(path: Path, options: TableOptions = AS_IS) -> Iterator[pl.DataFram
         records = tables.record_batches(rss.items(path, options.encoding))
         return map(_with_category, tables.named_batches(path, lambda _: records, merchant, options))
     header = tables.header_of(path, [*_ALIASES, "id", *shopify.TELLING, *woocommerce.TELLING], options.encoding)
-    for form in (shopify, woocommerce):
-        if form.is_export(header):
-            return form.products(path, options)
+    if shopify.is_export(header):
+        return shopify.products(path, options)
+    if woocommerce.is_export(header):
+        return woocommerce.products(path, options)
     columns = merchant if _GOOGLE_CATEGORY in header else merchant._replace(optional=["category"])
     return map(_with_category, tables.read_batches(path, columns, options))
 

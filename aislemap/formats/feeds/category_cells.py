@@ -22,9 +22,10 @@ _MAX_LIST_CHARACTERS = 10_000
 
 
 def unescaped(texts: pl.Series) -> pl.Series:
-    """Without HTML entities, even those that were escaped twice."""
+    """Without HTML entities, even those that were escaped twice, and with plain spaces."""
     at = texts.str.contains(_ENTITY).arg_true()
-    return texts.clone().scatter(at, list(map(_unescape, texts.gather(at)))) if len(at) else texts
+    texts = texts.clone().scatter(at, list(map(_unescape, texts.gather(at)))) if len(at) else texts
+    return texts.str.replace_all("\xa0", " ", literal=True)
 
 
 def _unescape(text: str) -> str:

@@ -47,6 +47,7 @@ def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
     described = ("item_id", "title", "description", "brand", "category", "type", "tags", "sku")
     grouped = (
         rows.with_columns(
+            handle=pl.col("handle").str.normalize("NFC"),
             sells=is_variant & ~is_sold_out,
             is_sold_out=is_sold_out,
             is_hidden=_says("published", "false") | _says("status", "draft", "archived"),

@@ -39,6 +39,7 @@ def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
     """An item for each product, at the price of its cheapest variation, and in stock while any variation is."""
     rows = gathered(read_batches(path, Columns(["title", "category"], aliases=_ALIASES), options), _ALIASES)
     rows = rows.with_columns(
+        id=pl.col("id").str.strip_suffix(".0"),
         is_variation=pl.col("type").str.contains("(?i)variation").fill_null(False),
         sells=is_in_stock(pl.col("availability")) & is_in_stock(pl.col("published")),  # 0 is private, -1 a draft
         price=amount(pl.coalesce("sale_price", "price")),

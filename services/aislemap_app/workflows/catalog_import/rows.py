@@ -14,7 +14,7 @@ from aislemap.formats.feeds.cells import OTHER_LINKS
 from aislemap.formats.links import PRODUCTS
 from aislemap.formats.offers import STOCK_COLUMNS, is_in_stock
 from aislemap.formats.spreadsheets import from_text_cells
-from aislemap.formats.tables import ROW
+from aislemap.formats.tables import ROUNDED_ID, ROW
 from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA, STORE_NAME
 from aislemap.ports.stores import Store, StoreRules
 
@@ -110,7 +110,7 @@ def _as_first_imported(exported: pl.DataFrame) -> pl.DataFrame:
 def _with_checked_ids(items: pl.DataFrame, store: Store) -> pl.DataFrame:
     item_id = pl.col("item_id")
     is_odd = ~item_id.str.contains(f"^{ITEM_ID}$")
-    _refuse(items, item_id.str.contains(r"^\d([.,]\d+)?[Ee]\+\d+$"), "was rounded by a spreadsheet: save IDs as text")
+    _refuse(items, item_id.str.contains(ROUNDED_ID), "was rounded by a spreadsheet: save IDs as text")
     _refuse(items, item_id.str.contains(r"^\d{1,3}(,\d{3})+$"), "has a thousands separator: save IDs as text")
     _refuse(items, is_odd & pl.col("link").is_null(), "is not an ID of up to 64 ASCII characters with no space")
     _refuse(items, item_id.str.contains("[/?#]") & pl.col("link").is_null(), f"fits in no URL of {store.name}")
