@@ -1,8 +1,8 @@
 """The judge of sensitive subjects: misses, false alarms and speed.
 
-The German and Spanish paths are Google's, judged by their English twins; the judge was not trained on them, but it
-has lists for both languages and was taught other harmless paths of the same trees. The fresh
-terms and titles are model-labelled, by the model that also wrote the lists, so other writers' will score lower.
+The German and Spanish paths are Google's, judged by their English twins. The fresh terms and titles are model-labelled,
+by the model that also wrote the lists. The judge was trained on neither, but it has lists for all these languages, was
+taught other harmless paths of the same trees, and had a few of its errors on them fixed. Expect less elsewhere.
 """
 
 from collections.abc import Iterator

@@ -2,8 +2,9 @@
 
 The default method's features were chosen on these same folds, so its accuracy here is a little flattering.
 The peer is TF-IDF with a linear SVM in scikit-learn. It neither detects languages nor stems nor reads frames.
-A starter category is right if it falls under one of the host's root topics in Chrome's Topics. No entry was taken from
-those hosts. The page loads are real lists of embedded hosts, with made-up times.
+A starter category is right if it falls under one of the host's root topics in Chrome's Topics. No entry was taken
+from those hosts, but a few name words were dropped for their errors there. The page loads are real lists of embedded
+hosts, with made-up times.
 """
 
 import gzip

@@ -107,6 +107,8 @@ def test_rules_that_are_set_reach_stored_items_and_every_replica(either_database
 def test_the_commands(cli, tmp_path):
     (tmp_path / "rules.toml").write_text(ALCOHOL)
     cli("sensitive", "set", tmp_path / "rules.toml")
+    (tmp_path / "rules.toml").write_text("")
+    assert "is empty" in cli("sensitive", "set", tmp_path / "rules.toml", status=2).stderr
     cli("sensitive", "clear", "--text", "wine rack")
     assert cli("sensitive", "explain", "--text", "-", stdin="red wine\nwine rack\n").stdout.splitlines()[1:] == [
         "text\tred wine\tyes\talcohol\t'wine' is on the lists",

@@ -65,7 +65,10 @@ def set_rules(file: Path) -> None:
     from aislemap.formats.compression import open_text
 
     with open_text(file, "utf-8") as text:
-        say(f"The verdict changed for {_rules().set_rules(text.read()):,} items.")
+        written = text.read()
+    if not written.strip():
+        raise click.UsageError(f"{file} is empty. To remove all your rules, give a file with only the line [topics].")
+    say(f"The verdict changed for {_rules().set_rules(written):,} items.")
 
 
 @command.command()
