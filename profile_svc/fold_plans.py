@@ -81,7 +81,8 @@ def _groups(days: list[int], kept: Mapping[int, tuple[int, ...]], events: Mappin
     fewest = list(grouped(days, events.__getitem__, SEGMENT_EVENTS))
     groups: list[list[int]] = []
     for segment, run in groupby(days, kept.get):
-        groups += [list(segment)] if segment else grouped(run, events.__getitem__, SEGMENT_EVENTS)
+        run_days = list(run)
+        groups += [run_days] if segment else grouped(run_days, events.__getitem__, SEGMENT_EVENTS)
     return groups if len(groups) <= len(fewest) + _SPARE_SEGMENTS else fewest
 
 
