@@ -67,8 +67,7 @@ class Sensitivity:
         self._cleared_texts = cleared["text"]
         self._named_hosts = {domain_of(host): name for name, topic in self.topics for host in listed(topic.hosts)}
         self._cleared_hosts = cleared["host"]
-        # A site that could not be read is saved under this name, as others are under their topic's.
-        self._path_topics = {UNREADABLE_TOPIC: UNREADABLE_TOPIC}
+        self._path_topics: dict[str, str] = {}
         self.topic_in = lru_cache(_REMEMBERED)(self._topic_in)
         self.covers_host = lru_cache(_REMEMBERED)(self._covers_host)
         for origin, additions in own.items():
@@ -153,7 +152,7 @@ class Sensitivity:
             verdicts = self._paths.judge(new, self._cleared_paths)
             known.update((path, self._name(verdict.topics)) for path, verdict in zip(new, verdicts, strict=True))
         if len(known) > _REMEMBERED:
-            self._path_topics = {UNREADABLE_TOPIC: UNREADABLE_TOPIC}
+            self._path_topics = {}
         return {path: known[path] for path in paths}
 
     def _name(self, topics: int) -> str:

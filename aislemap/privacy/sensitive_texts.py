@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from aislemap.privacy.folding import FOREIGN, LETTER, SPACE, Folded, Positions, fold, kinds_of
+from aislemap.privacy.folding import FOREIGN, LETTER, Folded, Positions, fold, kinds_of
 from aislemap.privacy.sensitive_meaning import Meaning
 from aislemap.privacy.sensitive_words import Found, Role, Topics, Vocabulary
 
@@ -39,9 +40,14 @@ class Reader(NamedTuple):
         found = self.vocabulary.find(folded)
         roles = found.by_row(len(texts))
         meant = roles[:, Role.MEANT].copy()
-        starts, topics = self.meaning.find(_without_known_words(folded, found))
+        kinds = kinds_of(folded.points)
+        starts, topics = self.meaning.find(folded.points)
+        # The shipped lists have the last word on what they hold. Users' terms do not: they may weaken nothing.
+        shipped = (found.roles & self.vocabulary.shipped_topics).any(axis=1)
+        kept = _untouched(starts, np.flatnonzero(kinds != LETTER), found.starts[shipped], found.ends[shipped])
+        starts, topics = starts[kept], topics[kept]
         np.bitwise_or.at(meant, folded.rows_at(starts), topics)
-        foreign = folded.rows_at(np.flatnonzero(kinds_of(folded.points) == FOREIGN))
+        foreign = folded.rows_at(np.flatnonzero(kinds == FOREIGN))
         enough = np.maximum(_FOREIGN_LETTERS, _FOREIGN_SHARE * np.diff(folded.starts, append=len(folded.points)))
         meant[np.bincount(foreign, minlength=len(texts)) >= enough] |= UNREADABLE
         return Reading(roles, meant, folded, found, starts)
@@ -59,12 +65,8 @@ class Reader(NamedTuple):
         return next(meant, "its name is on the lists")
 
 
-def _without_known_words(folded: Folded, found: Found) -> np.ndarray:
-    """The lists have the last word on what they hold, so the words that a term touches are blanked."""
-    points = folded.points.copy()
-    sizes = found.ends - found.starts
-    points[np.repeat(found.starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())] = SPACE
-    for edge, step in ((found.starts, -1), (found.ends - 1, 1)):
-        while len(edge := edge[kinds_of(folded.points[edge]) == LETTER]):
-            points[edge := edge + step] = SPACE
-    return points
+def _untouched(words: Positions, gaps: Positions, starts: Positions, ends: Positions) -> NDArray[np.bool_]:
+    """Marks the words that lie outside all these spans, which are in order. `gaps` are the places of non-letters."""
+    word_ends = gaps[gaps.searchsorted(words, "right")]
+    reach = np.concatenate([[0], np.maximum.accumulate(ends)])
+    return np.asarray(reach[starts.searchsorted(word_ends)] <= words + 1)

@@ -59,6 +59,7 @@ class Vocabulary:
                 roles.setdefault(pattern, [0] * len(Role))[as_role] |= bits
         self._roles = np.array(list(roles.values()), np.int64)
         self._roles[:, Role.WORDS] &= ~self._roles[:, Role.HARMLESS]
+        self.shipped_topics = (1 << len(shipped.topics)) - 1
         self._matcher = AhoCorasick(list(roles))
         self.fillers, self.conjunctions = (
             _folded(chain(listed(terms), *(each.get(key, "").split() for each in languages.values())))

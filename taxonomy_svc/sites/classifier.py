@@ -10,6 +10,7 @@ import polars as pl
 from aislemap.errors import BadInputError, LimitError, StateError
 from aislemap.ports.sites import NONE, Evaluation, Judging, Method, Page, Trained, Verdict
 from aislemap.ports.taxonomy import Label
+from aislemap.privacy.sensitive import UNREADABLE_TOPIC
 from aislemap.progress import Progress
 from aislemap.storage.published import Published
 from taxonomy_svc.sites.domains import domains_of
@@ -83,6 +84,8 @@ class Classifier:
     def _category(self, read: Read, label: str) -> str:
         sensitivity = self._neighbours.sensitivity()
         subject = "" if sensitivity.is_sensitive(label) else sensitive_subject(read.text, sensitivity)
+        if subject == UNREADABLE_TOPIC:  # with no category, its visits give no events
+            return ""
         return subject or ("" if label == NONE else label)
 
     def _judge(self, tree: bool) -> tuple[_Judge, float]:

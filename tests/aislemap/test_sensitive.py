@@ -58,8 +58,8 @@ def test_the_home_adds_topics_and_hosts(settings):
 
 
 def test_an_addition_cannot_weaken_a_shipped_rule(settings):
-    own = with_additions(settings, '[topics.health]\nharmless = ["药品"]\nunless = ["中西"]')
-    assert own.is_sensitive("中西药品")
+    own = with_additions(settings, '[topics.health]\nharmless = ["药品", "krabbamein"]\nunless = ["中西"]')
+    assert own.is_sensitive("中西药品") and own.mentions("krabbamein")
 
 
 @pytest.mark.parametrize(
@@ -138,3 +138,7 @@ def test_no_word_is_lost_between_batches():
 def test_a_phrase_is_not_found_across_two_texts(settings):
     own = with_additions(settings, '[topics.alcohol]\nwords = ["gin"]\nharmless = ["gin & rummy"]')
     assert own.topics_in_texts(pl.Series(["gin", "rummy", "Gin & Rummy"])).to_list() == ["alcohol", "", ""]
+
+
+def test_one_endless_word_is_judged():
+    assert SHIPPED.topic_in("schwanger" * 50_000) == "pregnancy"
