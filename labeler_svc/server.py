@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from aislemap.errors import BadInputError, LimitError, NotFoundError
 from aislemap.formats import tables
 from aislemap.formats.feeds import read_feed
 from aislemap.formats.table_options import AS_IS, TableOptions
-from aislemap.ports.labeler import FOUND_SCHEMA, ITEM_SCHEMA, ImportOptions, ImportSummary, LocalLabeler
+from aislemap.ports.labeler import FOUND_SCHEMA, ITEM_SCHEMA, FoundRow, ImportOptions, ImportSummary, LocalLabeler
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress
 from aislemap.rpc.calls import Context, check_batch
@@ -140,8 +141,13 @@ class LabelerServer(LabelerServiceServicer):
         outcomes = [_NO_KEY] * len(keys)
         for store, item_ids in by_store.items():
             for place, row in zip(item_ids, self._labeler.rows_of(store, list(item_ids.values())), strict=True):
-                outcomes[place] = pb.LabelOutcome(label=_label(row)) if row else _UNKNOWN
+                outcomes[place] = _found(row) if row else _UNKNOWN
         return outcomes
+
+
+@lru_cache(maxsize=10_000)
+def _found(row: FoundRow) -> pb.LabelOutcome:
+    return pb.LabelOutcome(label=_label(row))
 
 
 def _label(row: Sequence[Any]) -> pb.ItemLabel:

@@ -44,8 +44,8 @@ class Snapshot:
         return self.label_table[codes]
 
     def rows_of(self, item_ids: Sequence[str]) -> list[FoundRow | None]:
-        codes = self.codes_of(np.array([item_id[:65].encode() for item_id in item_ids], "S"))
-        return [None if code == ABSENT else self.labels[code] for code in codes.tolist()]
+        codes = (self._code_of(item_id.encode()) for item_id in item_ids)
+        return [None if code == ABSENT else self.labels[code] for code in codes]
 
     def attributes_of(self, item_ids: pl.Series) -> pl.Series:
         attributes = pl.Series("attributes", dtype=pl.String).clear(len(item_ids))
@@ -77,3 +77,12 @@ class Snapshot:
                 digests[unfound[found]] = segment.digests[at]
             unfound = unfound[~found]
         return codes
+
+    def _code_of(self, item_id: bytes) -> int:
+        """For one item, whose arrays would cost ten times the search."""
+        for segment in reversed(self.segments):
+            if len(item_id) <= segment.named.width:  # NumPy would copy all the IDs to a longer one's width
+                at = segment.ids.searchsorted(np.array(item_id, segment.ids.dtype))
+                if at < segment.named.rows and segment.ids[at] == item_id:
+                    return int(segment.codes[at])
+        return ABSENT
