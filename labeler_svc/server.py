@@ -46,13 +46,22 @@ class Workflows(NamedTuple):
 
 
 class LabelerServer(LabelerServiceServicer):
-    def __init__(self, labeler: LocalLabeler, workflows: Workflows, jobs: Jobs, roots: Roots, scratch: Path) -> None:
+    def __init__(
+        self,
+        labeler: LocalLabeler,
+        workflows: Workflows,
+        jobs: Jobs,
+        roots: Roots,
+        scratch: Path,
+        coalesces: bool = True,
+    ) -> None:
+        """Single calls are worth coalescing only if each would ask another server."""
         self._labeler, self._workflows = labeler, workflows
         self._jobs, self._roots, self._scratch = jobs, roots, scratch
-        self._singles = Coalescer(self._outcomes)
+        self._outcome_of = Coalescer(self._outcomes).ask if coalesces else lambda key: self._outcomes([key])[0]
 
     def GetLabel(self, request: pb.GetLabelRequest, context: Context) -> pb.GetLabelResponse:
-        outcome = self._singles.ask(pb.ItemKey(store=request.store, item_id=request.item_id))
+        outcome = self._outcome_of(request)
         if outcome.HasField("failure"):
             raise from_failure(outcome.failure)
         return pb.GetLabelResponse(label=outcome.label)
@@ -132,7 +141,7 @@ class LabelerServer(LabelerServiceServicer):
             lambda progress: to_message(self._workflows.import_items(rows, options, progress), pb.ImportSummary),
         )
 
-    def _outcomes(self, keys: Sequence[pb.ItemKey]) -> list[pb.LabelOutcome]:
+    def _outcomes(self, keys: Sequence[pb.ItemKey | pb.GetLabelRequest]) -> list[pb.LabelOutcome]:
         check_batch(len(keys))
         by_store: dict[str, dict[int, str]] = defaultdict(dict)
         for place, key in enumerate(keys):

@@ -10,6 +10,8 @@ import polars as pl
 from aislemap.ports.labeler import ImportOptions, ImportSummary
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
+from aislemap.storage.database import database_url
+from aislemap.storage.hbase import open_hbase
 from aislemap_app.wiring.labeler import embedded_labeler, relabel
 
 if TYPE_CHECKING:
@@ -71,5 +73,7 @@ def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
     from labeler_svc.server import LabelerServer, Workflows
 
     workflows = Workflows(partial(import_items, settings), partial(relabel, settings))
-    server = LabelerServer(embedded_labeler(settings), workflows, jobs, Roots(settings), settings.folder("scratch"))
+    asks_servers = bool(open_hbase(settings)) or not database_url(settings).startswith("sqlite")
+    labeler, scratch = embedded_labeler(settings), settings.folder("scratch")
+    server = LabelerServer(labeler, workflows, jobs, Roots(settings), scratch, coalesces=asks_servers)
     return [server, sensitive.servicer(settings)]
