@@ -25,7 +25,7 @@ MIN_UNSURE = 30  # fewer titles that spelling leaves open are not worth the mode
 MAX_EMBEDDED = 10_000
 PRECISION = 0.92  # on held-out examples; a margin over 90% for titles that are less like them
 _RIDGE = 0.4
-_LEAST_CHANCE, _LEAST_CHANCE_ABOVE = 0.5, 0.75  # of an example's label, and of a node above those
+_LEAST_CHANCE, _LEAST_CHANCE_ABOVE = 0.5, 0.85  # of an example's label, and of a node above those
 # A label's log-odds, from the root of its score, its top category's score, and the title's likeness to its name.
 _SCORE_WEIGHT, _TOP_WEIGHT, _NAME_WEIGHT = 8.7, 3.5, 2.8
 _NO_LABEL_ODDS = 5  # the rival of every label, which wins if the title is like no example

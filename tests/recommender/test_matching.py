@@ -199,4 +199,6 @@ def test_the_commands(cli, declare, tmp_path):
     _, row = cli("match", "find", "--subscriber", "ann", "--records", "flats").stdout.splitlines()
     assert row.endswith("\tLoft\tprice fits the interest in 1000..2000")
     (tmp_path / "ids").write_text("ann\nbob\n")
-    assert cli("match", "digest", tmp_path / "ids", "--records", "flats").stdout.splitlines()[1:] == [f"ann\t{row}"]
+    cli("match", "digest", tmp_path / "ids", "--records", "flats", "--output", tmp_path / "digests")
+    [written] = tmp_path.glob("digests/digest-*.tsv")
+    assert written.read_text().splitlines()[1:] == [f"ann\t{row}"]

@@ -169,7 +169,7 @@ class _Import:
         if rows["link"].is_null().all():
             self._notes.append(
                 f"No column holds a link, so {store.name}'s pages are taken to end in the item's ID. "
-                f"If one of {listed(self._spool.columns)} does, say so with --column link=HEADER or slug=HEADER."
+                f"If one does ({listed(self._spool.columns)}), say so with --column link=HEADER or slug=HEADER."
             )
         return keys
 
