@@ -61,4 +61,5 @@ export function offer(input, find) {
   });
   list.addEventListener("mousedown", (event) => event.preventDefault()); // the field keeps the focus
   list.addEventListener("click", ({ target }) => target.role === "option" && pick(target));
+  if (document.activeElement === input) searching = search(); // typing began before this script had loaded
 }
