@@ -21,6 +21,7 @@ from aislemap.storage.database import FILE_NAME, database_url, open_database
 from aislemap.storage.events import EventLog
 from aislemap.storage.hbase import HBaseSettings
 from aislemap.storage.locks import Locks
+from aislemap_app.wiring.catalog import copy_catalog
 from aislemap_app.wiring.labeler import embedded_labeler
 from aislemap_app.wiring.sensitive import embedded_sensitive_rules
 from aislemap_app.workflows.transfer import Copied, Stores, transfer
@@ -102,8 +103,8 @@ def move(settings: Settings, home: Path, old_root: str, replace: bool) -> Copied
 
 def _take_over(source: Settings, target: Settings, replace: bool, own_files: list[str]) -> Copied:
     """The target's own key and rule files stay; it gets those of the source that it lacks."""
-    key = _key_file(target) if _key_file(target).exists() else _key_file(source)
-    source = Settings(source.home, source.environment | {"AISLEMAP_KEY_FILE": str(key)})
+    if (key := Path(target.section("key", KeySettings).file or target.home / _KEY)).exists():
+        source = Settings(source.home, source.environment | {"AISLEMAP_KEY_FILE": str(key)})
     load_pseudonyms(source)
     stores = migrated(source)
     # Opened without its home, whose first-release files, if any, are the source's to migrate.
@@ -119,8 +120,6 @@ def _take_over(source: Settings, target: Settings, replace: bool, own_files: lis
 def _copy(source: Settings, stores: Stores, target: Settings) -> Copied:
     copied = transfer(stores, migrated(target), EventLog(source).frozen)
     if source.section("hbase", HBaseSettings) != target.section("hbase", HBaseSettings):
-        from aislemap_app.wiring.catalog import copy_catalog
-
         copy_catalog(source, target)
     return copied
 
@@ -136,10 +135,6 @@ def _is_in_use(settings: Settings) -> bool:
     return bool(
         EventLog(settings).revision() or ConsentLedger(settings).version() or embedded_labeler(settings).stores()
     )
-
-
-def _key_file(settings: Settings) -> Path:
-    return Path(settings.section("key", KeySettings).file or settings.home / _KEY)
 
 
 def _embedded(backup_folder: Path) -> dict[str, str]:
