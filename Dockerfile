@@ -11,11 +11,11 @@ RUN python3 -m venv /installer && python3 -m venv --without-pip /opt/aislemap
 FROM installer AS libraries
 ARG GROUP=all
 COPY images/${GROUP}.txt /requirements.txt
-# No service runs the libraries' own tests, or uses Arrow's headers or Flight.
+# No service runs the libraries' own tests, or uses Arrow's headers, Flight or cloud clients.
 RUN /installer/bin/pip --python /opt/aislemap install --quiet --no-deps --requirement /requirements.txt \
     && cd /opt/aislemap/lib/*/site-packages \
     && find . -type d -name tests -prune -exec rm -r {} + \
-    && rm -rf pyarrow/include pyarrow/*flight*
+    && rm -rf pyarrow/include pyarrow/*flight* pyarrow/*azure* pyarrow/*gcs*
 
 FROM installer AS source
 COPY . /source/
