@@ -111,17 +111,19 @@ class _FanOut(Generic[Task, Result]):
                 threading.Thread(target=self._follow, args=(number, responses), daemon=True).start()
 
     def _follow(self, number: int, responses: Iterator[Any]) -> None:
+        """Reads the stream to its end: one that is dropped counts as cancelled on the replica."""
+        outcome: bytes | BaseException = UnavailableError("a replica ended a shard with no result")
         try:
             for response in responses:
-                if response.HasField("result"):
-                    self._ended.put(_Ended(number, response.result))
-                    return
                 if self._stopped:
-                    return  # dropping the stream cancels the shard
-                self._running[number] = response.share_done
-            raise UnavailableError("a replica ended a shard with no result")
+                    return
+                if response.HasField("result"):
+                    outcome = response.result
+                else:
+                    self._running[number] = response.share_done
         except BaseException as error:
-            self._ended.put(_Ended(number, error))
+            outcome = error
+        self._ended.put(_Ended(number, outcome))
 
     def _retry(self, number: int, error: BaseException) -> None:
         if not isinstance(error, UnavailableError):
