@@ -6,7 +6,7 @@ from datetime import date
 import msgspec
 import polars as pl
 
-from aislemap.formats.arguments import many
+from aislemap.formats.arguments import many, text_column
 from aislemap.ports.extractor import TASK_FORMAT, LabelOptions
 from aislemap.ports.privacy import ConsentSource
 from aislemap.progress import Progress, unwatched
@@ -25,8 +25,8 @@ class ExtractorClient(ServiceClient[ExtractorServiceStub]):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, "extractor", ExtractorServiceStub)
 
-    def extract(self, urls: Sequence[str]) -> pl.DataFrame:
-        parts = table_requests(pl.DataFrame({"url": urls}, {"url": pl.String}))
+    def extract(self, urls: Sequence[str] | pl.Series) -> pl.DataFrame:
+        parts = table_requests(text_column(urls, "urls").to_frame("url"))
         return joined(self._stub.ExtractTable(extractor_pb2.ExtractTableRequest(urls=part)).items for part in parts)
 
     def describe_replica(self) -> extractor_pb2.DescribeReplicaResponse:

@@ -36,6 +36,8 @@ def test_each_way_to_extract(serve, settings):
         assert [response.outcomes[0] for response in streamed] == list(batch)
         for urls in ([], URLS, URLS * 30_000):
             assert client.extractor.extract(urls).equals(embedded_extractor(settings).extract(urls))
+        with pytest.raises(errors.BadInputError, match="not one string"):
+            client.extractor.extract(URLS[0])
         with pytest.raises(errors.StateError, match="does not serve"):
             client.labeler.stores()
 
