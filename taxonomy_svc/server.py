@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
-from aislemap.ports.taxonomy import Correction, MappingQuery, Method, Rebuild, StorePath
+from aislemap.ports.taxonomy import TARGETS_A_PATH, Correction, MappingQuery, Method, Rebuild, StorePath
 from aislemap.progress import Progress
 from aislemap.rpc.calls import Context
 from aislemap.rpc.config import MAX_BATCH_RECORDS, MAX_MESSAGE_BYTES
@@ -25,7 +25,7 @@ Upload = TypeVar("Upload", pb.AddPathsRequest, pb.MapPathsRequest)
 
 
 class _MapOptions(msgspec.Struct):
-    top: int = 1
+    top: int = TARGETS_A_PATH
     method: Method = "blend"
 
 

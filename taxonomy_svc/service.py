@@ -13,6 +13,7 @@ from aislemap.formats.categories import join_path
 from aislemap.ports.taxonomy import (
     CONFIDENT,
     SITES_STORE,
+    TARGETS_A_PATH,
     Candidate,
     Correction,
     Explanation,
@@ -84,7 +85,7 @@ class EmbeddedTaxonomy:
         self,
         sources: Sequence[str],
         targets: Sequence[str] = (),
-        top: int = 1,
+        top: int = TARGETS_A_PATH,
         method: Method = "blend",
         progress: Progress = unwatched,
     ) -> list[PathMatch]:
@@ -121,10 +122,6 @@ class EmbeddedTaxonomy:
             } or labels
         found = self._models.explain(path, family, labels, tree.levels(known.label_id), method)
         return replace(found, decision=known.decision, confidence=known.confidence)
-
-    @property
-    def model_name(self) -> str:
-        return self._options.model
 
     def embed(self, texts: Sequence[str]) -> "Floats":
         """A unit vector for each text. These are not cached, as they may be private."""

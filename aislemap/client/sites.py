@@ -7,6 +7,7 @@ import polars as pl
 
 from aislemap.formats.arguments import many
 from aislemap.ports.sites import (
+    FOLDS,
     JUDGED_SCHEMA,
     SITE_SCHEMA,
     UNKNOWN_HOSTS_SHOWN,
@@ -44,7 +45,7 @@ class SitesClient(ServiceClient[SiteServiceStub]):
         return from_message(self._run_job(self._stub.TrainSites, requests, pb.SiteTraining, progress), Trained)
 
     def evaluate(
-        self, pages: Iterable[Page], folds: int = 5, method: Method = "phrases", progress: Progress = unwatched
+        self, pages: Iterable[Page], folds: int = FOLDS, method: Method = "phrases", progress: Progress = unwatched
     ) -> Evaluation:
         options = {"folds": folds, "method": method}
         requests = [to_message(options, pb.EvaluateSitesRequest, pages=each) for each in _batches(pages)]

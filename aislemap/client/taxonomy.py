@@ -7,6 +7,7 @@ import msgspec
 
 from aislemap.formats.arguments import many
 from aislemap.ports.taxonomy import (
+    TARGETS_A_PATH,
     Correction,
     Explanation,
     Label,
@@ -80,7 +81,7 @@ class TaxonomyClient(ServiceClient[TaxonomyServiceStub]):
         self,
         sources: Sequence[str],
         targets: Sequence[str] = (),
-        top: int = 1,
+        top: int = TARGETS_A_PATH,
         method: Method = "blend",
         progress: Progress = unwatched,
     ) -> list[PathMatch]:

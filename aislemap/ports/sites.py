@@ -24,6 +24,7 @@ JUDGED_SCHEMA = pl.Schema({**CATEGORY_SCHEMA, "sensitive": pl.String()})
 
 SITE_SCHEMA = pl.Schema({"domain": pl.String(), **JUDGED_SCHEMA})
 UNKNOWN_HOSTS_SHOWN = 100
+FOLDS = 5
 
 Method = Literal["phrases", "published"]
 """The default features and weights, or the paper's: tagged single words, weighted by TF-RF."""
@@ -143,7 +144,7 @@ class Sites(SiteLabels, Protocol):
         """A verdict for each page, in order: by the stored model, or with none by the standard tree."""
 
     def evaluate(
-        self, pages: Iterable[Page], folds: int = 5, method: Method = "phrases", progress: Progress = unwatched
+        self, pages: Iterable[Page], folds: int = FOLDS, method: Method = "phrases", progress: Progress = unwatched
     ) -> Evaluation:
         """Cross-validates, by the pages' own folds if they have any. With 0 folds it scores the stored model."""
 

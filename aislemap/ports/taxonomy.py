@@ -20,6 +20,8 @@ Decision = Literal["identical", "merged", "added", "nearest", "override"]
 CONFIDENT = 0.8
 """A mapping with at least this confidence is called confident; the others are doubtful."""
 
+TARGETS_A_PATH = 1
+
 MappingStatus = Literal["any", "doubtful", "confident", "decided"]
 """`decided` is overridden; the other two are the matcher's own."""
 
@@ -186,7 +188,7 @@ class TaxonomyService(Taxonomy, Protocol):
         self,
         sources: Sequence[str],
         targets: Sequence[str] = (),
-        top: int = 1,
+        top: int = TARGETS_A_PATH,
         method: Method = "blend",
         progress: Progress = unwatched,
     ) -> list[PathMatch]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import chain
-from typing import TYPE_CHECKING, cast, get_args
+from typing import cast, get_args
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from recommender_svc.nextstep.model import Predictor
 from recommender_svc.nextstep.views import Views
 from recommender_svc.ragged import Array, find
 from recommender_svc.sources import Sources, check_top
-
-if TYPE_CHECKING:
-    pass
 
 MAX_PATH_LENGTH = 10
 _PSEUDONYM = "S64"  # the hex digits of a SHA-256

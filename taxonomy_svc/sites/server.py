@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from aislemap.errors import BadInputError, LimitError
-from aislemap.ports.sites import LIST_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, Judging, Method, Page, Sites
+from aislemap.ports.sites import FOLDS, LIST_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, Judging, Method, Page, Sites
 from aislemap.progress import Progress
 from aislemap.rpc import access
 from aislemap.rpc.calls import Context, check_batch, while_wanted
@@ -35,7 +35,7 @@ class SiteServer(SiteServiceServicer):
         self, request_iterator: Iterator[pb.EvaluateSitesRequest], context: Context
     ) -> pb.EvaluateSitesResponse:
         first, pages = _uploaded(request_iterator)
-        folds = first.folds if first.HasField("folds") else 5
+        folds = first.folds if first.HasField("folds") else FOLDS
 
         def evaluate(progress: Progress) -> pb.SiteEvaluation:
             return to_message(self._sites.evaluate(pages, folds, _method(first), progress), pb.SiteEvaluation)

@@ -10,6 +10,7 @@ from aislemap.errors import BadInputError
 from aislemap.formats.arguments import many
 from aislemap.formats.categories import join_path, split_path
 from aislemap.ports.sites import (
+    FOLDS,
     JUDGED_SCHEMA,
     NONE,
     UNKNOWN_HOSTS_SHOWN,
@@ -51,7 +52,7 @@ class EmbeddedSites:
         return self._classifier.train(pages, method, progress)
 
     def evaluate(
-        self, pages: Iterable[Page], folds: int = 5, method: Method = "phrases", progress: Progress = unwatched
+        self, pages: Iterable[Page], folds: int = FOLDS, method: Method = "phrases", progress: Progress = unwatched
     ) -> Evaluation:
         return self._classifier.evaluate(pages, folds, method, progress)
 

@@ -4,17 +4,14 @@ import sys
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from aislemap.formats.table_options import TableOptions
+from aislemap.ports.sites import FOLDS, Judging, Method, Page, Sites
 from aislemap.settings import Settings
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
 from aislemap_app.frontends.cli.table_options import table_options
-
-if TYPE_CHECKING:
-    from aislemap.ports.sites import Method, Page, Sites
 
 _FILE = click.Path(path_type=Path)
 _SHOWN_ERRORS = 20
@@ -36,7 +33,7 @@ def command() -> None:
 @click.argument("files", nargs=-1, required=True, type=_FILE, metavar="FILE...")
 @_method
 @table_options
-def train(files: tuple[Path, ...], method: "Method", table: TableOptions) -> None:
+def train(files: tuple[Path, ...], method: Method, table: TableOptions) -> None:
     """Learn categories from JSON Lines or a table with id, label, and html or a url to fetch."""
     with progress_bar("training") as progress:
         trained = _sites().train(_pages(files, True, table), method, progress)
@@ -67,7 +64,6 @@ def classify(
 
     With no trained model, pages are placed on the standard tree.
     """
-    from aislemap.ports.sites import Judging, Page
     from taxonomy_svc.sites.page_files import read_urls
 
     if not (files or urls or url_list):
@@ -93,14 +89,14 @@ def classify(
 @command.command()
 @click.argument("files", nargs=-1, required=True, type=_FILE, metavar="FILE...")
 @click.option(
-    "--folds", type=click.IntRange(2, 20), default=5, show_default=True, help="Unless a column fold gives them."
+    "--folds", type=click.IntRange(2, 20), default=FOLDS, show_default=True, help="Unless a column fold gives them."
 )
 @click.option("--stored", is_flag=True, help="Score the stored model on these pages, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Give the scores as JSON.")
 @_method
 @table_options
 def evaluate(
-    files: tuple[Path, ...], folds: int, stored: bool, as_json: bool, method: "Method", table: TableOptions
+    files: tuple[Path, ...], folds: int, stored: bool, as_json: bool, method: Method, table: TableOptions
 ) -> None:
     """Cross-validate on labelled pages. The stored model stays as it is."""
     with progress_bar("evaluating") as progress:
@@ -191,13 +187,13 @@ def remove(domains: tuple[str, ...], category: str) -> None:
     say(f"Removed {_sites().remove(domains, category):,} domains.")
 
 
-def _sites() -> "Sites":
+def _sites() -> Sites:
     from aislemap_app.wiring.sites import open_sites
 
     return open_sites(Settings())
 
 
-def _pages(files: tuple[Path, ...], labelled: bool, table: TableOptions) -> Iterator["Page"]:
+def _pages(files: tuple[Path, ...], labelled: bool, table: TableOptions) -> Iterator[Page]:
     from taxonomy_svc.sites.page_files import read_pages
 
     return chain.from_iterable(read_pages(file, labelled, table) for file in files)

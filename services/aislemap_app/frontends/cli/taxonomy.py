@@ -7,7 +7,7 @@ import click
 
 from aislemap.errors import BadInputError, NotFoundError
 from aislemap.formats.table_options import AS_IS, TableOptions
-from aislemap.ports.taxonomy import Correction, Method, Rebuild, Revision, StorePath, TaxonomyService
+from aislemap.ports.taxonomy import TARGETS_A_PATH, Correction, Method, Rebuild, Revision, StorePath, TaxonomyService
 from aislemap.settings import Settings
 from aislemap_app.frontends.cli.output import print_json, print_table, progress_bar, say
 from aislemap_app.frontends.cli.table_options import table_options
@@ -29,7 +29,7 @@ def command() -> None:
 @command.command("map")
 @click.argument("source", type=_FILE)
 @click.option("--onto", "target", type=_FILE, help="The target tree. [default: the standard tree]")
-@click.option("--top", type=int, default=1, show_default=True, help="Targets for each path.")
+@click.option("--top", type=int, default=TARGETS_A_PATH, show_default=True, help="Targets for each path.")
 @click.option("--method", type=_METHODS, default="blend", show_default=True, help="wmd is the published method.")
 @table_options
 def map_tree(source: Path, target: Path | None, top: int, method: Method, table: TableOptions) -> None:
