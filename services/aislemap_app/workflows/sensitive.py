@@ -1,6 +1,7 @@
 """Explains the sensitive verdicts, and changes the rules so that stored items follow."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
 import polars as pl
@@ -12,31 +13,33 @@ from aislemap.ports.labeler import LocalLabeler
 from aislemap.ports.sensitive import Finding, Subject
 from aislemap.ports.sites import Sites
 from aislemap.privacy.audit import AuditLog
-from aislemap.privacy.sensitive import Sensitivity, current_sensitivity
+from aislemap.privacy.sensitive import Sensitivity
 from aislemap.privacy.sensitive_rules import domain_of
 from aislemap.privacy.sensitive_state import Stored, StoredSensitivity
-from aislemap.settings import Settings
-from aislemap.storage.database import open_database
+from aislemap.storage.database import Database
 
 MAX_RULES_BYTES, MAX_CLEARED = 1 << 20, 10_000
 
 
+class SensitivePorts(NamedTuple):
+    stored: StoredSensitivity
+    audit: AuditLog
+    database: Database  # which holds both
+    current_rules: Callable[[], Sensitivity]
+    rules_from: Callable[[Stored], Sensitivity]
+    labeler: LocalLabeler
+    sites: Callable[[], Sites]
+    follow_catalog: Callable[[], object]
+
+
 class EmbeddedSensitiveRules:
-    def __init__(
-        self,
-        settings: Settings,
-        labeler: LocalLabeler,
-        sites: Callable[[], Sites],
-        follow_catalog: Callable[[], object],
-    ) -> None:
-        self._settings, self._labeler, self._follow_catalog = settings, labeler, follow_catalog
-        self._sites = sites
-        self._stored, self._audit = StoredSensitivity(settings), AuditLog(settings)
+    def __init__(self, ports: SensitivePorts) -> None:
+        self._ports = ports
 
     def explain(self, subjects: Sequence[Subject]) -> list[Finding]:
-        findings = current_sensitivity(self._settings).explain(many(subjects, "subjects"))
+        findings = self._ports.current_rules().explain(many(subjects, "subjects"))
         unlisted = [at for at, each in enumerate(findings) if each.subject.kind == "host" and not each.topic]
-        sites = self._sites().look_up([findings[at].subject.text for at in unlisted]) if unlisted else []
+        sites = self._ports.sites().look_up([findings[at].subject.text for at in unlisted]) if unlisted else []
         for at, site in zip(unlisted, sites, strict=True):
             if site.sensitive:
                 is_named = site.source in ("", "name")
@@ -46,8 +49,8 @@ class EmbeddedSensitiveRules:
 
     def explain_item(self, store: str, item_id: str) -> list[Finding]:
         item_ids = pl.Series([item_id])
-        item = self._labeler.look_up(store, item_ids).row(0, named=True)
-        title = self._labeler.attributes_of(store, item_ids).str.json_path_match("$.title")[0]
+        item = self._ports.labeler.look_up(store, item_ids).row(0, named=True)
+        title = self._ports.labeler.attributes_of(store, item_ids).str.json_path_match("$.title")[0]
         subjects = [Subject("path", item["category"]), Subject("path", item["label"]), Subject("text", title)]
         if not (subjects := [each for each in dict.fromkeys(subjects) if each.text]):
             raise NotFoundError(f"the store {store} has no item {item_id}")
@@ -55,7 +58,7 @@ class EmbeddedSensitiveRules:
 
     def clear(self, subjects: Sequence[Subject], undo: bool = False) -> int:
         named = dict.fromkeys(map(_tidied, many(subjects, "subjects")))
-        stored, revision = self._stored.read()
+        stored, revision = self._ports.stored.read()
         if undo and (unknown := named.keys() - stored.cleared):
             raise NotFoundError(f"{unknown.pop().text!r} was not cleared")
         cleared = (*(each for each in stored.cleared if each not in named), *(() if undo else named))
@@ -66,26 +69,26 @@ class EmbeddedSensitiveRules:
         return self._change(Stored(stored.rules, cleared), revision, action, entries)
 
     def cleared(self) -> list[Subject]:
-        return list(self._stored.read()[0].cleared)
+        return list(self._ports.stored.read()[0].cleared)
 
     def rules(self) -> str:
-        return self._stored.read()[0].rules
+        return self._ports.stored.read()[0].rules
 
     def set_rules(self, rules: str) -> int:
         if len(rules.encode()) > MAX_RULES_BYTES:
             raise LimitError(f"sensitive rules may hold {MAX_RULES_BYTES >> 20} MiB: give long lists to `sites import`")
-        stored, revision = self._stored.read()
+        stored, revision = self._ports.stored.read()
         changed = msgspec.structs.replace(stored, rules=rules)
-        fingerprint = Sensitivity(self._settings, changed).fingerprint  # refuses rules that cannot be used
+        fingerprint = self._ports.rules_from(changed).fingerprint  # refuses rules that cannot be used
         return self._change(changed, revision, "set_sensitive_rules", [{"fingerprint": fingerprint}])
 
     def _change(self, stored: Stored, revision: int, action: str, entries: Sequence[dict[str, str]]) -> int:
-        with open_database(self._settings).transaction():
-            self._stored.write(stored, revision)
+        with self._ports.database.transaction():
+            self._ports.stored.write(stored, revision)
             for details in entries:
-                self._audit.record(action, "", **details)
-        changed = self._labeler.rejudge()
-        self._follow_catalog()
+                self._ports.audit.record(action, "", **details)
+        changed = self._ports.labeler.rejudge()
+        self._ports.follow_catalog()
         return changed
 
 
