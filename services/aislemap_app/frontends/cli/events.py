@@ -66,7 +66,7 @@ def rejects(run: str) -> None:
 
 
 @command.command()
-@click.option("--top", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--top", type=click.IntRange(1), default=100, show_default=True, help="How many items to list.")
 def missing(top: int) -> None:
     """List the items that records wait for, the most wanted first."""
     from aislemap_app.wiring.runs import open_runs
