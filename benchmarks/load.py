@@ -57,6 +57,8 @@ def requests() -> dict[str, object]:
         "RecommenderService/Search": {"queries": ["red phone"]},
         "RecommenderService/PredictNextStep": {"sessions": [{"items": ["item1", "item2"]}]},
         "JobService/ListJobs": {},
+        "StatusService/GetStatus": {},
+        "StoreService/ListStoreDefinitions": {},
     }
 
 

@@ -1,12 +1,12 @@
 """The services over gRPC on loopback, beside the same work embedded: one `aislemap serve` process, which shares the
-machine's cores with its caller. Labelling is the whole command on 10 million records, the best of three runs taken in
+machine's cores with its caller. Labelling is the whole command on 10 million records, the best of two runs taken in
 turn. The rows of calls a second are `make load-test`'s, from ghz with 8 callers; a batch has 100 records, and a stream
 two batches.
 """
 
 import json
-import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -27,15 +27,14 @@ def labelling(server: Served, home: Path, scratch: Path) -> Iterator[Figure]:
     command = ["label", workload() / "dpi", "--layout", workload() / "layout.toml", "--consent", "all", "--json"]
     ways = {
         "embedded": partial(aislemap, home, *command),
-        "the caller drives": partial(aislemap, home, *command, env=server.env),
+        "the caller drives": partial(aislemap, home, *command, "--engine", "grpc", env=server.env),
         "as a job": partial(aislemap, scratch / "operator", *command, env=server.env),
     }
     seconds, outputs = dict.fromkeys(ways, float("inf")), []
-    for _ in range(3):
+    for _ in range(2):
         for name, way in ways.items():
-            for folder in ("events", "waiting", "commits"):
-                shutil.rmtree(home / folder, ignore_errors=True)
             seconds[name] = min(seconds[name], timed(lambda way=way: outputs.append(way())))
+            aislemap(home, "events", "revert", json.loads(outputs[-1])["run"])
     assert len({json.loads(output)["events_added"] for output in outputs}) == 1
     embedded = seconds.pop("embedded")
     for name, taken in seconds.items():
@@ -60,6 +59,20 @@ def bulk_calls(server: Served, home: Path) -> Iterator[Figure]:
                 )
 
 
+def single_calls(server: Served) -> Iterator[Figure]:
+    """Beside a server whose handler does nothing, which is as fast as Python's gRPC goes here."""
+    command = [sys.executable, "-m", "benchmarks.empty_server"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as empty:
+        try:
+            ceiling = load.drive(Served(empty.stdout.readline().strip(), ""), "LabelerService/GetLabel", 15_000, 8)
+        finally:
+            empty.terminate()
+    for call in ("LabelerService/GetLabel", "ExtractorService/ExtractUrl"):
+        ours = load.drive(server, call, 15_000, 8).per_second
+        peer = f"an empty handler {ceiling.per_second:,.0f}"
+        yield Figure(f"`{call}`, 15,000 calls", f"{ours:,.0f} a second", peer, ours / ceiling.per_second)
+
+
 def under_load(folder: Path) -> Iterator[Figure]:
     folder.mkdir()
     with served(folder / "home", folder) as server:
@@ -67,6 +80,7 @@ def under_load(folder: Path) -> Iterator[Figure]:
         for each in load.each_service(server, calls=1000, concurrency=8):
             figures = f"{each.per_second:,.0f} a second, p50 {each.p50_ms:.1f} ms, p99 {each.p99_ms:.1f} ms"
             yield Figure(f"`{each.call}`", f"{figures}, {each.errors} errors")
+        yield from single_calls(server)
     during, probe_ms, after = load.overload(folder / "home", folder, calls=4000)
     refused = during.codes["ResourceExhausted"] / during.codes.total()
     yield Figure(
