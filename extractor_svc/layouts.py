@@ -12,6 +12,7 @@ from aislemap.errors import BadInputError
 from aislemap.formats.compression import open_text
 from aislemap.formats.hosts import host_of
 from aislemap.settings import Section, read_toml
+from aislemap.storage import filesystem
 from extractor_svc import log_formats
 from extractor_svc.kernel.memory import MAX_FIELDS, MAX_PARTS
 
@@ -94,7 +95,7 @@ def _read(source: str) -> tuple[Layout, str]:
         return read_toml(_PRESETS / f"{name}.toml", Layout), f"the preset {name}"
     if log_formats.is_pasted(source):
         return _of_server(log_formats.directives(source) or [source]), "the log format"
-    if not (path := Path(source)).is_file():
+    if not (path := filesystem.location(source)).is_file():
         raise BadInputError(
             f"the layout {source} is neither a file nor a preset ({', '.join(presets())}), nor a server's log format"
         )
