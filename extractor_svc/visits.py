@@ -34,7 +34,7 @@ class Visits:
         own, starter_labels = sites.site_labels(), sites.starter_labels()
         self._directory = Directory(own, starter_labels, sensitivity)
         self._known = self._resolved(pl.Series("host", [""]))
-        self.fingerprint = hashlib.sha256(own.select("domain", "category").hash_rows().to_numpy().data).hexdigest()[:16]
+        self.fingerprint = hashlib.sha256(own.select("domain", "category").write_csv().encode()).hexdigest()[:16]
 
     def judge(self, records: pl.DataFrame) -> pl.DataFrame:
         """`fate`, `host`, `domain` and the label of each row of `subscriber`, `start`, `url` and maybe `bytes`."""

@@ -79,7 +79,7 @@ class Consent:
         if first_listing in ("", self.terms.listing):
             return self
         if first_listing not in self._earlier_indexes:
-            index = StoredLists(self._settings).earlier(first_listing, self._hasher.variant)
+            index = StoredLists(self._settings).earlier(first_listing)
             self._earlier_indexes[first_listing] = index
         narrowed = copy.copy(self)
         narrowed._first_lists += ((self._earlier_indexes[first_listing], since, until),)
@@ -108,7 +108,7 @@ class DriverConsent(Consent):
     def __init__(self, settings: Settings, source: ConsentSource, pseudonyms: Pseudonyms) -> None:
         hasher, self._lists = ListHasher(pseudonyms), StoredLists(settings)
         listing = "" if source.path == ALL else hasher.listing(source)
-        index = self._lists.get(listing, hasher.variant) if listing else None
+        index = self._lists.get(listing) if listing else None
         self._refusing: pl.Series | None = None  # set where the list is new
         if listing and index is None:
             index, self._refusing = hasher.indexed(source)
@@ -123,7 +123,7 @@ class DriverConsent(Consent):
         if self._refusing is not None:
             if self._has_grants:
                 self._withdraw_granted(self._pseudonyms.of_column(self._refusing))
-            self._lists.put(self.terms.listing, self._hasher.variant, self._index)
+            self._lists.put(self.terms.listing, self._index)
 
     def _withdraw_granted(self, pseudonyms: pl.Series) -> None:
         entries = self._ledger.entries().filter(~IS_SUPPRESSED, pl.col("subscriber").is_in(pseudonyms.implode()))
@@ -145,11 +145,9 @@ def read_consent(settings: Settings, source: ConsentSource, pseudonyms: Pseudony
 
 def load_consent(settings: Settings, terms: ConsentTerms, pseudonyms: Pseudonyms) -> Consent:
     """For a worker, once the driver has published."""
-    index = None if terms.is_everyone else StoredLists(settings).get(terms.listing, ListHasher(pseudonyms).variant)
+    index = None if terms.is_everyone else StoredLists(settings).get(terms.listing)
     if index is None and not terms.is_everyone:
-        raise StateError(
-            "this worker cannot find the run's consent list: it needs the driver's data root, key and Polars"
-        )
+        raise StateError("this worker cannot find the run's consent list: it needs the driver's data root")
     return Consent(settings, terms, pseudonyms, index)
 
 

@@ -17,6 +17,7 @@ from aislemap.errors import BadInputError, StateError
 from aislemap.ports.privacy import ConsentSource
 from aislemap.privacy.consent_lists import dated, read_answers
 from aislemap.privacy.instants import microseconds
+from aislemap.privacy.lasting_hashes import lasting_hashes
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
 from aislemap.sorted_search import positions
@@ -56,16 +57,12 @@ NOBODY = ListIndex(*[np.zeros(0, np.uint64)] * len(ListIndex._fields))
 
 class ListHasher:
     def __init__(self, pseudonyms: Pseudonyms) -> None:
-        self._key = pseudonyms.derive("consent list")
-        self._seed = int(self._key.fingerprint, 16)
+        key = pseudonyms.derive("consent list")
+        self._seed = int(key.fingerprint, 16)
+        self._secret = bytes.fromhex(key.of_many([b"hash"])[0])
 
     def hashes(self, ids: pl.Series) -> Column:
-        return ids.hash(self._seed).to_numpy()
-
-    @property
-    def variant(self) -> str:
-        """Polars does not promise the same hashes in another release."""
-        return f"{_FORMAT}-{int(self.hashes(pl.Series(['a', 'b' * 40])).sum()):016x}"
+        return lasting_hashes(ids, self._secret)
 
     def listing(self, source: ConsentSource) -> str:
         """The same for the same content, read in the same way."""
@@ -84,7 +81,7 @@ class ListHasher:
         """The index, and the IDs that say no."""
         batches, refusals = [pl.DataFrame(schema={"subscriber": pl.UInt64})], [pl.Series(dtype=pl.String)]
         for yes, no, _ in read_answers(source):
-            batches.append(yes.with_columns(pl.col("subscriber").hash(self._seed)))
+            batches.append(yes.with_columns(subscriber=self.hashes(yes["subscriber"])))
             refusals.append(no)
         rows, refusing = pl.concat(batches, how="diagonal"), pl.concat(refusals)
         index = NOBODY._replace(no=np.sort(self.hashes(refusing)))
@@ -102,25 +99,25 @@ class StoredLists:
         self._database = open_database(settings, SCHEMA)
         self._folder = filesystem.data_root(settings) / "consent" / "lists"
 
-    def get(self, listing: str, variant: str) -> ListIndex | None:
+    def get(self, listing: str) -> ListIndex | None:
         try:
-            return _mapped(self._path(listing, variant))
+            return _mapped(self._path(listing))
         except (FileNotFoundError, ValueError):
             return None
 
-    def earlier(self, listing: str, variant: str) -> ListIndex:
+    def earlier(self, listing: str) -> ListIndex:
         """The list under which some records were first read. Past retention, it lets nobody through."""
         if not self._database.value("SELECT 1 FROM consent_lists WHERE listing = ?", listing):
             return NOBODY
-        if index := self.get(listing, variant):
+        if index := self.get(listing):
             return index
         raise StateError(
-            f"the consent list of an earlier run is lost from {self._folder}, or was hashed by another release of"
-            " Polars: `aislemap events revert` that run to label its logs again"
+            f"the consent list of an earlier run is lost from {self._folder}:"
+            " `aislemap events revert` that run to label its logs again"
         )
 
-    def put(self, listing: str, variant: str, index: ListIndex) -> None:
-        with filesystem.writing(self._path(listing, variant)) as file:
+    def put(self, listing: str, index: ListIndex) -> None:
+        with filesystem.writing(self._path(listing)) as file:
             for column in (np.array([len(column) for column in index]), *index):
                 file.write(column.data)
 
@@ -138,8 +135,8 @@ class StoredLists:
             if path.name.partition("-")[0] not in kept:
                 path.unlink()
 
-    def _path(self, listing: str, variant: str) -> Path:
-        return self._folder / f"{listing}-{variant}.index"
+    def _path(self, listing: str) -> Path:
+        return self._folder / f"{listing}-{_FORMAT}.index"
 
 
 def _mapped(path: Path) -> ListIndex:
