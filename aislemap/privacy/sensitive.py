@@ -39,7 +39,7 @@ from aislemap.settings import Settings, checked, read_toml
 
 FILE_NAME = "sensitive.toml"
 UNREADABLE_TOPIC = "unreadable"
-_METHOD = b"2"  # in the fingerprint: raise it when the same files would judge a text differently
+_METHOD = b"3"  # in the fingerprint: raise it when the same files would judge a text differently
 _BATCH_BYTES = 1 << 18  # so that a batch's arrays stay in the processor's cache
 _REMEMBERED = 1 << 16
 

@@ -38,7 +38,8 @@ _Level = list[_Part]
 class PathJudge:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._separator = re.compile(rf"\||{_any_of(reader.vocabulary.conjunctions, ' ', ' ')}")
+        phrases, conjunctions = reader.vocabulary.joined_phrases, reader.vocabulary.conjunctions
+        self._conjunction = re.compile(rf"\b({'|'.join(phrases)})|{_any_of(conjunctions, ' ', ' ')}")
         fillers = reader.vocabulary.fillers
         self._filler = re.compile(rf"^(?:{_any_of(fillers, '', 's? ')})|(?:{_any_of(fillers, ' ', 's?')})$")
 
@@ -54,7 +55,7 @@ class PathJudge:
 
     def _read(self, names: list[str]) -> dict[str, _Level]:
         keys = {
-            name: [key for part in self._separator.split(text) if (key := part.strip()) and self._bare(key)]
+            name: [key for part in self._parts(text) if (key := part.strip()) and self._bare(key)]
             for name, text in zip(names, fold(pl.Series(names, dtype=pl.String)).texts(), strict=True)
         }
         distinct = list({key for each in keys.values() for key in each})
@@ -65,6 +66,9 @@ class PathJudge:
         )
         parts = {row[0]: _part(*row) for row in rows}
         return {name: [parts[key] for key in each] for name, each in keys.items()}
+
+    def _parts(self, level: str) -> list[str]:
+        return self._conjunction.sub(lambda found: found[1] or "|", level).split("|")
 
     def _bare(self, key: str) -> str:
         """其他保健用品 and `Health Products` are named 保健 and `health`."""

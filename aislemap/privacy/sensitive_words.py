@@ -65,6 +65,11 @@ class Vocabulary:
             _folded(chain(listed(terms), *(each.get(key, "").split() for each in languages.values())))
             for key, terms in (("fillers", shipped.fillers), ("conjunctions", shipped.conjunctions))
         )
+        joining = {word for word in self.conjunctions if kind_of(word[0]) != UNSPACED}
+        self.joined_phrases = sorted(
+            {key for pattern in roles if joining & set((key := pattern.strip("| ")).split()[1:-1])}
+        )
+        """Terms that hold another language's conjunction, as `sedia a rotelle` holds the Czech `a`."""
 
     def find(self, folded: Folded) -> Found:
         """A term inside a longer one of its topic says nothing: `medicine ball` is harmless, `cat allergy` is not."""

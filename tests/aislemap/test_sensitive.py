@@ -44,6 +44,23 @@ def test_whatever_lies_below_a_sensitive_level_is_sensitive(below):
     assert SHIPPED.topic_of(f"中西药品 > {below}") == "health"
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        "Zdraví a krása > Osobní péče > Péče o zrak > Pouzdra",
+        "Saúde e beleza > Cuidados pessoais > Cuidados com a visão > Estojos",
+        "Casa > Sedie a rotelle > Cuscini",
+    ],
+)
+def test_another_languages_conjunction_does_not_break_a_term(path):
+    assert SHIPPED.topic_of(path) == "health"
+
+
+@pytest.mark.parametrize("text", ["Zorvex 250mg", "Зорвекс 25 мг", "カードローン", "Lægemidler", "Fußpilz"])
+def test_a_dose_or_a_folded_letter_is_seen(text):
+    assert SHIPPED.mentions(text)
+
+
 def test_hosts_cover_subdomains_and_not_look_alikes():
     assert SHIPPED.covers_host("Item.YiyaoJD.com.")
     assert not SHIPPED.covers_host("item.jd.com")
@@ -85,7 +102,7 @@ def test_free_text_is_judged_by_any_mention():
     ("text", "topic"),
     [
         ("antidepressants", "health"),
-        ("VIAGRA 100mg", "sex"),
+        ("VIAGRA 100", "sex"),
         ("布洛芬", "health"),
         ("防HIV检测", "health"),
         ("teste de gravidez", "pregnancy"),
