@@ -12,8 +12,9 @@ import polars as pl
 
 from aislemap.progress import Progress
 from aislemap.storage.events import EventLog, Part
+from aislemap.storage.events.expired import DIGEST
 from aislemap.storage.events.parts import stage
-from aislemap.storage.events.rows import AREAS, DIGEST, IDENTITY, IDENTITY_NAMES, STORED_SCHEMA, Folder, covering
+from aislemap.storage.events.rows import AREAS, IDENTITY, IDENTITY_NAMES, STORED_SCHEMA, Folder, covering
 from extractor_svc.visits import VISIT_GAP, repeats
 
 _KEYS = (*IDENTITY, pl.col("span").fill_null(0), pl.col("labelled_at"))

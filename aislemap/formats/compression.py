@@ -1,7 +1,8 @@
-"""Opens plain, gzip and zstd files alike, by their first bytes."""
+"""Opens plain, gzip, zstd, bzip2 and xz files alike, by their first bytes."""
 
 import codecs
 import io
+import re
 import zlib
 from collections import deque
 from collections.abc import Iterator
@@ -12,20 +13,32 @@ from typing import IO, cast
 
 from aislemap.errors import BadInputError
 
-_GZIP, _ZSTD, _ZSTD_SKIPPABLE = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
-_UNREAD = {b"BZh9": "bzip2", b"\xfd7zX": "xz", b"PK\x03\x04": "zip", b"\x04\x22\x4d\x18": "lz4", b"7z\xbc\xaf": "7z"}
+_PACKING = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|.\x2a\x4d\x18)|(?P<bzip2>BZh[1-9])|(?P<xz>\xfd7zX)", re.DOTALL
+)
+_UNREAD = {b"PK\x03\x04": "zip", b"\x04\x22\x4d\x18": "lz4", b"7z\xbc\xaf": "7z"}
 _BLOCK_BYTES, _BLOCKS_AHEAD = 1 << 21, 48  # enough to go on while the reader labels a batch
 
 
 class _Unpacked(io.RawIOBase):
-    def __init__(self, file: IO[bytes], path: Path, is_gzip: bool) -> None:
+    def __init__(self, file: IO[bytes], path: Path, packing: str | None) -> None:
         self._path = path
+        self._content: io.BufferedIOBase
         self._damage: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error)
-        if is_gzip:
+        if packing == "gzip":
             from isal import igzip, isal_zlib
 
             self._damage += (cast(type[Exception], isal_zlib.error),)
             self._content = igzip.IGzipFile(fileobj=file)  # type: ignore[no-untyped-call]
+        elif packing == "bzip2":
+            import bz2
+
+            self._content = bz2.BZ2File(file)
+        elif packing == "xz":
+            import lzma
+
+            self._damage += (lzma.LZMAError,)
+            self._content = lzma.LZMAFile(file)  # noqa: SIM115 - `opened` closes the file
         else:
             import pyarrow
 
@@ -89,15 +102,15 @@ def opened(path: Path, threads: int = 1) -> Iterator[IO[bytes]]:
         file.seek(0)
         if start in _UNREAD:
             raise BadInputError(f"{path} is a {_UNREAD[start]} file: unpack it, or use gzip or zstd")
-        if start.startswith((_GZIP, _ZSTD)) or start[1:4] == _ZSTD_SKIPPABLE:
-            content = _Unpacked(file, path, start.startswith(_GZIP))
+        if packing := _PACKING.match(start):
+            content = _Unpacked(file, path, packing.lastgroup)
             file = stack.enter_context(io.BufferedReader(_ReadAhead(content) if threads > 1 else content))
         yield file
 
 
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """A plain, gzip or zstd text file, with its line ends as they are."""
+    """A plain or packed text file, with its line ends as they are."""
     if encoding == "utf-8":
         with opened(path) as file:
             is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as Windows saves "Unicode text"

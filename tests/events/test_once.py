@@ -1,17 +1,20 @@
 """Ordinary handling of logs adds each event once, in every format."""
 
+import bz2
 import gzip
+import lzma
 import os
 
 import polars as pl
 import pytest
 from backports import zstd
 
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.storage.events import EventLog
 from aislemap_app.wiring.runs import open_runs
 from extractor_svc.layouts import presets
 from tests.app.logs import outcomes, run, write
-from tests.events.visits import ANN, BOB, FIRST, FORMATS, KITE, STEP, expire, numbers, stored
+from tests.events.visits import ANN, BOB, FILE, FIRST, FORMATS, KITE, STEP, expire, numbers, stored
 
 
 @pytest.fixture(params=FORMATS)
@@ -91,3 +94,21 @@ def test_revert_damage_and_retention(form, settings, tmp_path):
     expire(settings)
     form.label(settings, good.rename(tmp_path / "good.1"), write(tmp_path, form.log(3, 7), "overlap"))
     assert (numbers(settings), numbers(settings, BOB)) == ([5, 6], [])
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_a_position_survives_other_packings(stocked, settings, tmp_path, pack):
+    FILE.label(settings, write(tmp_path, FILE.log(0, 3)))
+    summary = FILE.label(settings, write(tmp_path, pack(FILE.log(0, 5)), "rotated"))
+    assert (outcomes(summary), numbers(settings)) == ({"labelled": 2}, [0, 1, 2, 3, 4])
+
+
+def test_erasure_takes_the_digests_that_retention_left(stocked, settings, tmp_path):
+    FILE.label(settings, write(tmp_path, FILE.log(0, 30) + FILE.log(0, 40, who=BOB), "both"))
+    expire(settings)
+    log = EventLog(settings)
+    log.ledger.record([load_pseudonyms(settings).of(ANN)], "erased")
+    expire(settings)
+    assert pl.read_parquet(log.root / "expired/**/*.parquet").height == 40
+    FILE.label(settings, write(tmp_path, FILE.log(1, 41, who=BOB), "replay"))
+    assert numbers(settings, BOB) == [40]

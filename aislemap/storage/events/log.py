@@ -16,9 +16,10 @@ from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from aislemap.storage.database import open_database
 from aislemap.storage.events.edit import Edit
+from aislemap.storage.events.expired import remove_traces, traces
 from aislemap.storage.events.part_list import PartList
 from aislemap.storage.events.parts import STAGING, Part
-from aislemap.storage.events.rows import ALL_TIME, AREAS, DIGEST, EVENT_SCHEMA, Area, Period, covering
+from aislemap.storage.events.rows import ALL_TIME, AREAS, EVENT_SCHEMA, Area, Period, covering
 from aislemap.storage.events.runs import Runs
 from aislemap.storage.events.spans import Spans
 from aislemap.storage.events.state import State
@@ -146,18 +147,21 @@ class EventLog:
             self.clear_staging()  # which makes room for the copies
             edit = self.edit()
             edit.erases = True
-            is_suppressed = pl.col("subscriber").is_in(self.ledger.suppressed().implode())
+            ledger_version, suppressed = str(self.ledger.version()), self.ledger.suppressed()
+            if self.state["purged ledger"] != ledger_version:
+                remove_traces(edit, self.listed, suppressed)
+            is_suppressed = pl.col("subscriber").is_in(suppressed.implode())
             is_expired = pl.col("labelled_at") < before
 
             def purged(rows: pl.DataFrame) -> pl.DataFrame:
                 left = rows.remove(is_suppressed)
-                expired = left.filter(is_expired).select(pl.col("start").dt.truncate("1d"), DIGEST)
-                edit.add_rows("expired", expired.unique())
+                edit.add_rows("expired", traces(left.filter(is_expired)))
                 left = keep(left.remove(is_expired))
                 return rows if left.height == rows.height else left
 
             def note() -> None:
                 self.state["purged before"] = max(self.state.number("purged before"), microseconds(before))
+                self.state["purged ledger"] = ledger_version
 
             edit.rewrite(edit.parts(), purged, progress)
             edit.commit(note)

@@ -40,11 +40,6 @@ AREAS: tuple[Area, ...] = ("events", "waiting")
 ROW_FOLDERS: tuple[Folder, ...] = (*AREAS, "duplicates")
 
 
-_PERSON = pl.col("subscriber").str.head(16).str.decode("hex").bin.reinterpret(dtype=pl.UInt64, endianness="big")
-_INSTANT = pl.col("start").dt.epoch("us").cast(pl.UInt64)
-DIGEST = (_PERSON + _INSTANT * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)).alias("digest")
-"""64 bits of subscriber and time. It is stored, so it cannot be Polars' hash, which changes between releases."""
-
 IDENTITY = (
     (pl.col("subscriber").hash(1) ^ pl.col("start").hash(2)).alias("moment"),
     (pl.col("store").hash(3) ^ pl.col("item_id").hash(4) ^ pl.col("kind").hash(5)).alias("subject"),
