@@ -23,7 +23,11 @@ COLUMNS = {
     "duration_ms": "squid_elapsed|",
 }
 _COMMON_TIME = "%d/%b/%Y:%H:%M:%S %z"
-_NGINX_TIMES = {"time_local": _COMMON_TIME, "time_iso8601": "iso", "msec": "unix_s", "time_syslog": "%b %d %H:%M:%S"}
+_NGINX_TIMES = {
+    "time_local": _COMMON_TIME, "time_iso8601": "iso", "msec": "unix_s",
+    # Not nginx's own, but those of syslog daemons:
+    "time_syslog": "%b %d %H:%M:%S", "time_asctime": "%a %b %d %H:%M:%S %Y", "time_date_clock": "%Y-%m-%d %H:%M:%S%.f",
+}  # fmt: skip
 _APACHE_TIMES = {"": _COMMON_TIME, "sec": "unix_s", "msec": "unix_ms", "usec": "unix_us"}
 _APACHE = {
     "a": "remote_addr", "h": "remote_addr", "u": "remote_user", "r": "request", "U": "uri", "q": "args", "V": "host",

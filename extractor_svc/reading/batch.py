@@ -22,6 +22,7 @@ RECORD_SCHEMA = pl.Schema(
         "agent": pl.String(),
         "bytes": pl.Int64(),  # sent to the client, or null
         "denied": pl.Boolean(),  # the proxy or firewall says that it refused the request
+        "redirected": pl.Boolean(),  # in a site's own log, which also holds the request that follows
     }
 )
 

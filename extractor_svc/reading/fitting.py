@@ -14,13 +14,14 @@ from extractor_svc import log_formats
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.reading import names
-from extractor_svc.reading.files import Head, text_encoding
+from extractor_svc.reading.files import SAMPLE_BYTES, Head, opened_log, text_encoding
 from extractor_svc.reading.names import layout_format
 from extractor_svc.reading.pieces import Fit
 from extractor_svc.reading.plans import Format, Step, fields_needed
 from extractor_svc.reading.positional import header_names, positional_fits
 
 _ZEEK_REQUEST_LOGS = ("http", "ssl", "quic", "dns")
+_ZEEK_KIND = r'(?:#path\t|"_path": ?")(%s)["\r\n]'
 _EARLIEST_WRITTEN = 946_684_800  # the year 2000
 _LISTS = ("http_x_forwarded_for", "proxy_add_x_forwarded_for", "upstream_")  # nginx writes `a, b` in these
 
@@ -54,6 +55,20 @@ def possible_fits(head: Head, layout: Layout) -> list[Fit]:
     else:
         fits = positional_fits(head, layout, header)
     return [placed(fit, head) for fit in fits]
+
+
+def requests_after_other_log(head: Head, layout: Layout) -> Head | None:
+    """Zeek's logs may be joined in one file, which is then not named for the kind that it starts with."""
+    first = re.search(_ZEEK_KIND % r"\w+", head.content.decode("latin-1"))
+    if not first or first[1] in _ZEEK_REQUEST_LOGS or first[1] in head.path.name or head.is_parquet:
+        return None
+    of_requests = re.compile((_ZEEK_KIND % "|".join(_ZEEK_REQUEST_LOGS)).encode())
+    with opened_log(head.path, layout) as file:
+        while lines := file.read(SAMPLE_BYTES) + file.readline(m.MAX_LINE_BYTES):
+            if found := of_requests.search(lines):
+                lines = lines[lines.rfind(b"\n", 0, found.start()) + 1 :]
+                return head._replace(content=lines + file.read(SAMPLE_BYTES) + file.readline(m.MAX_LINE_BYTES), zeros=0)
+    return None
 
 
 def placed(fit: Fit, head: Head) -> Fit:

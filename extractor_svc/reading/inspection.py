@@ -16,7 +16,7 @@ from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout, load_layout, presets
 from extractor_svc.reading import trials
 from extractor_svc.reading.files import Head, bare, read_head
-from extractor_svc.reading.fitting import OtherLogError, placed, possible_fits
+from extractor_svc.reading.fitting import OtherLogError, placed, possible_fits, requests_after_other_log
 from extractor_svc.reading.parquet import parquet_fit
 from extractor_svc.reading.pieces import Fit, naming
 from extractor_svc.reading.sieve import Sieve
@@ -75,13 +75,16 @@ class Inspector:
         return (
             replace(fit, skipped_bytes=0, splittable=False, zeros=0, written=0), *lines[: fit.skipped_lines][-1:],
             bool(re.match(trials.HAS_HOST, url)), bool(re.match(trials.IS_URL, written)), record.count(b'"'), *shapes,
-            frozenset(values[m.SUBSCRIBER].translate(_CLASSES)),
+            frozenset(values[m.SUBSCRIBER].translate(_CLASSES)), bool(re.match(trials.IS_WHOLE_URL, written)),
         )  # fmt: skip
 
 
 def _inspected(head: Head, layout: Layout) -> Fit | None:
     if not head.content.strip(b" \t\r\n\0"):
         return None
+    if layout.syntax == "zeek" and (requests := requests_after_other_log(head, layout)):
+        fit = _inspected(requests, layout)
+        return fit and placed(replace(fit, skipped_lines=0), head)
     fits = [parquet_fit(head.path, layout)] if head.is_parquet else possible_fits(head, layout)
     best = _best([trials.tried(fit, head, layout, _no_hosts()) for fit in fits])
     if layout.other_lines and best.records.is_empty() and best.report.records:
@@ -90,7 +93,7 @@ def _inspected(head: Head, layout: Layout) -> Fit | None:
         if best.records.is_empty():
             raise OtherLogError(f"no line of {head.path} is a request in this layout")
     trials.check(best, head, layout)
-    return best.fit if best.report.records else None
+    return replace(best.fit, is_proxy=best.shows_a_proxy(layout)) if best.report.records else None
 
 
 def _best(tried: list[trials.Trial]) -> trials.Trial:

@@ -1,10 +1,12 @@
 """Parquet files as logs. The rows that may matter go through the kernel as lines, so that both read alike."""
 
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -63,11 +65,24 @@ def value_lines(
 @contextmanager
 def _scanned(path: Path) -> Iterator[pl.LazyFrame]:
     try:
-        source = path if filesystem.is_local(path) else path.read_bytes()
-        yield pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        with _on_disk(path) as source:
+            yield pl.scan_parquet(source, glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, OSError) as error:
         # Polars may quote a value, which would be a subscriber's.
         raise BadInputError(f"{path} is corrupt, or a column's type is not usable ({type(error).__name__})") from None
+
+
+@contextmanager
+def _on_disk(path: Path) -> Iterator[Path | IO[bytes]]:
+    """Polars would hold a remote file whole in memory. The copy has no name, so that no kill leaves it behind."""
+    if filesystem.is_local(path):
+        yield path
+        return
+    with tempfile.TemporaryFile() as copy:
+        with path.open("rb") as remote:
+            shutil.copyfileobj(remote, copy)
+        copy.seek(0)
+        yield copy
 
 
 def _nested(kind: Any) -> object:

@@ -20,6 +20,7 @@ class Fit(msgspec.Struct, frozen=True):
     splittable: bool = False  # offsets in its content are offsets in the file
     zeros: int = 0  # that rotation by copytruncate left before the first line
     parquet: bool = False
+    is_proxy: bool = False  # a proxy wrote it, though the layout is also that of sites' own logs
     written: int = 0  # the file's own time in seconds, where the records' times lack the year
 
 

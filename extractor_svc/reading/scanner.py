@@ -175,7 +175,7 @@ class Scanner:
 
 
 def _spelling(fit: Fit) -> object:
-    return fit.time_format, fit.written, fit.parquet, bool(fit.form.columns[m.START])
+    return fit.time_format, fit.written, fit.parquet, fit.is_proxy, bool(fit.form.columns[m.START])
 
 
 def _go_to_first_line(file: IO[bytes], piece: Piece) -> tuple[int, bool]:

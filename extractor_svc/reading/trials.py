@@ -29,6 +29,7 @@ IS_URL = (
     r"(?i)^(?:[a-z]+ )?"
     r"(?:https?(?::|%3A)|/|[\w.-]+\.[a-z]\w+(?:[/?: ]|$)|[\d.]+:\d+(?: |$)|\d+(?:\.\d+){3}/|\w+(?:/\w+)*\?|\*)"
 )
+IS_WHOLE_URL = r"^[A-Za-z]+ [^/*]"  # in a request line
 
 
 class NoHostError(BadInputError):
@@ -45,6 +46,13 @@ class Trial(NamedTuple):
         url, written = pl.col("url"), pl.col("agent")
         is_sound = (written.str.contains(IS_URL) | (written == "")) & url.str.contains(f"{HAS_HOST}|^/")
         return self.records.filter(pl.col("time").is_not_null(), is_sound)["url"].to_list()
+
+    def shows_a_proxy(self, layout: Layout) -> bool:
+        """Only a proxy is asked for whole URLs, and of W3C logs only a proxy's has a filter's result."""
+        if layout.syntax == "w3c":
+            return bool(self.fit.form.columns[m.RESULT])
+        is_as_asked = bool(layout.log_formats) and self.fit.form.request_line
+        return is_as_asked and self.records["agent"].str.contains(IS_WHOLE_URL).sum() * 2 > self.records.height
 
 
 def first_records(fit: Fit, head: Head, layout: Layout, hosts: HostTable) -> tuple[pl.DataFrame, PieceReport]:

@@ -9,6 +9,7 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats.times import parse_times, parse_yearless_times
 from extractor_svc.layouts import Layout
+from extractor_svc.log_formats import COLUMNS
 from extractor_svc.reading.batch import PROTOCOL, RECORD_SCHEMA, TIME
 from extractor_svc.reading.files import text_encoding
 from extractor_svc.reading.pieces import Fit
@@ -17,6 +18,7 @@ _IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 _IPV6 = r"(?:[0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]{1,4}|[0-9a-fA-F:]*::[0-9a-fA-F:.]*(?:%[0-9a-zA-Z]+)?"
 _LONGEST_ELAPSED_MS = 1 << 32
 _PROTOCOLS = pl.Series(PROTOCOL.categories, dtype=PROTOCOL)
+_REDIRECTS = [301, 302, 303, 307, 308]
 _TUNNELS = ["CONNECT", "unknown"]  # Blue Coat's methods for what it does not decrypt; it logs `/` as their path
 
 
@@ -35,6 +37,8 @@ def typed(records: pl.DataFrame, layout: Layout, fit: Fit) -> dict[str, pl.Serie
     columns["bytes"] = text["bytes"].cast(pl.Int64, strict=False) if "bytes" in text else absent("bytes", None)
     columns["status"] = statuses(text["status"]) if "status" in text else absent("status", None)
     columns["denied"] = _denials(text["result"], layout) if "result" in text else absent("denied", False)
+    redirects = _REDIRECTS if layout.own_site and not fit.is_proxy else []
+    columns["redirected"] = columns["status"].is_in(redirects).fill_null(False)
     if layout.syntax == "w3c" and (is_tunnel := columns["method"].is_in(_TUNNELS)).any():
         columns["url"] = columns["url"].str.strip_suffix("/").zip_with(is_tunnel, columns["url"])
         columns["protocol"] = absent("protocol", "tls").zip_with(is_tunnel, columns["protocol"])
@@ -89,6 +93,9 @@ def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, p
         cleaned = subscribers.gather(others).str.replace(with_more, "${1}${2}${3}${4}")
         subscribers = subscribers.scatter(others, cleaned)
         is_address = is_address.scatter(others, cleaned.str.contains(f"^(?:{_IPV4}|{_IPV6})$"))
+    if layout.log_formats and layout.columns.subscriber == COLUMNS["subscriber"] and not is_address.all():
+        # Words before the client, such as a virtual host in only some lines, would make many people one.
+        subscribers = subscribers.set(subscribers.str.contains(f" \\[?(?:{_IPV4}|{_IPV6})"), "")
     return subscribers, is_address
 
 

@@ -23,5 +23,4 @@ class Environment(NamedTuple):
     holders: "Future[Holders] | None" = None
     fixed_addresses: bool = False  # the operator states that they never change hands
     has_guests: bool = False  # a record may rightly name no one
-    own_site: bool = False  # the log is the site's own, so it also holds the request that follows a redirect
     visits: "Visits | None" = None  # set if sites are labelled

@@ -9,7 +9,6 @@ from extractor_svc.stages.batch import Batch
 from extractor_svc.stages.environment import Environment
 
 _REFUSALS = [401, 403, 407, 451]
-_REDIRECTS = [301, 302, 303, 307, 308]
 _NO_ANSWER, _FIRST_ERROR = 0, 400
 
 
@@ -23,7 +22,7 @@ def hosts(batch: Batch, environment: Environment) -> None:
 
 def views(batch: Batch, environment: Environment) -> None:
     reasons = why_no_view(batch.rows)
-    batch.drop("denied", "method", "agent")
+    batch.drop("denied", "status", "method", "agent")
     batch.end_each(reasons)
 
 
@@ -40,6 +39,5 @@ def why_no_view(records: pl.DataFrame) -> dict[Outcome, pl.Series]:
 
 def redirects(batch: Batch, environment: Environment) -> None:
     """On a network the redirect to HTTPS is all that shows of a view; and a cart answers success with one."""
-    if environment.own_site:
-        batch.end(Outcome.REDIRECTED, (batch["status"].is_in(_REDIRECTS) & (batch["kind"] != "cart")).fill_null(False))
-    batch.drop("status")
+    batch.end(Outcome.REDIRECTED, (batch["redirected"] & (batch["kind"] != "cart")).fill_null(False))
+    batch.drop("redirected")

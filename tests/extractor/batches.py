@@ -17,6 +17,7 @@ PHONE_URL = "item.jd.com/100001.html"
 _USUAL = {
     "url": PHONE_URL, "piece": 0, "unfinished": False, "subscriber": "ann", "is_address": False, "start": NOON,
     "end": None, "protocol": "http", "status": 200, "method": "GET", "agent": "", "bytes": None, "denied": False,
+    "redirected": False,
 }  # fmt: skip
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from aislemap.errors import BadInputError
+from aislemap.storage import filesystem
 from extractor_svc.reading.inspection import Inspector, OtherLogError
 from extractor_svc.reading.preview import preview
 from tests.extractor.reading import SHOP, layout_of, read, saved
@@ -199,6 +200,59 @@ def test_a_subscriber_is_decoded(tmp_path, source, column, line, subscriber):
     assert records.select("subscriber", "is_address").rows() == [(subscriber, False)]
 
 
+@pytest.mark.parametrize(
+    ("source", "lines", "is_followed"),
+    [
+        ("combined", [COMBINED], True),
+        ("alb", [ALB], True),
+        ("combined", [COMBINED.replace(PATH, f"http://{HOST}{PATH}")], False),
+        ("w3c", [BLUE_COAT_FIELDS, BLUE_COAT], False),
+        ("squid", [SQUID], False),
+    ],
+)
+def test_only_a_sites_own_log_holds_the_request_after_a_redirect(tmp_path, source, lines, is_followed):
+    path = saved(tmp_path, [line.replace("200 ", "301 ") for line in lines])
+    records, _ = read(path, layout_of(tmp_path, source, host=HOST))
+    assert records.select("status", "redirected").rows() == [(301, is_followed)]
+
+
+@pytest.mark.parametrize("host", ["", f"{HOST} "])
+def test_a_syslog_header_is_not_the_client(tmp_path, host):
+    path = saved(tmp_path, [f"Dec  3 10:00:01 web1 nginx[7]: {host}{COMBINED}"])
+    records, _ = read(path, layout_of(tmp_path, "combined", host="" if host else HOST))
+    assert records.select(*REQUEST).to_dicts() == [REQUEST]
+
+
+def test_a_virtual_host_in_only_some_lines_is_not_the_client(tmp_path):
+    path = saved(tmp_path, [COMBINED, f"{HOST}:443 {COMBINED}"])
+    assert read(path, layout_of(tmp_path, "combined", host=HOST))[0]["subscriber"].to_list() == [IP, ""]
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_zeek_logs_joined_behind_one_that_holds_no_requests(tmp_path, as_json):
+    def log(kind, **more):
+        record = {"ts": SECONDS, "id.orig_h": IP, **more}
+        if as_json:
+            return [json.dumps({"_path": kind} | record)] * 100
+        return [f"#path\t{kind}", "\t".join(["#fields", *record]), *["\t".join(map(str, record.values()))] * 100]
+
+    path = saved(tmp_path, log("conn", proto="tcp") + log("ssl", server_name=HOST), "all.log")
+    records, report = read(path, layout_of(tmp_path, "zeek"))
+    assert (records["url"].to_list(), report.passed_over) == ([HOST] * 100, 100)
+
+
+def test_a_name_that_does_not_exist_is_not_visited(tmp_path):
+    query = {"ts": SECONDS, "id.orig_h": IP, "query": HOST, "qtype_name": "A"}
+    path = saved(tmp_path, [json.dumps(query | {"rcode_name": code}) for code in ("NOERROR", "NXDOMAIN")], "dns.log")
+    assert read(path, layout_of(tmp_path, "zeek"))[0]["denied"].to_list() == [False, True]
+
+
+def test_a_remote_parquet_file_reads_like_a_local_one(tmp_path):
+    with filesystem.location(remote := f"memory://{tmp_path.name}/part-0").open("wb") as file:
+        pl.DataFrame({"subscriber": [IP], "start": [TIME], "url": [HOST + PATH]}).write_parquet(file)
+    assert read(remote, layout_of(tmp_path, "parquet"))[0]["url"].to_list() == [HOST + PATH]
+
+
 def test_a_servers_configuration_file_is_a_layout(tmp_path):
     lines = ["ServerName a", '# LogFormat "%t %U %a" old', r'LogFormat "%h %l %u %t \"%r\" %>s %O" common']
     lines += ['LogFormat "%{Referer}i -> %U %h" referer', LOGS["apache's own"][0].replace("%v:%p ", "\\\n")]
@@ -231,6 +285,7 @@ def test_zeek_reads_its_logs_of_requests_and_passes_over_the_others(tmp_path, sp
         [],
     )
     others = {"conn.log": {}, "sip.log": {"uri": HOST}, "software.log": {"host": IP}, "websocket.log": ZEEK}
+    others["extract-1797156001.5-HTTP-F1"] = ZEEK
     for name, more in others.items():
         with pytest.raises(OtherLogError):
             protocols(name, **more)
@@ -241,6 +296,9 @@ def test_zeek_reads_its_logs_of_requests_and_passes_over_the_others(tmp_path, sp
     [
         "Dec 13 11:00:01 dnsmasq[462]:",
         "Dec 13 11:00:01 gateway dnsmasq[462]: 17 192.0.2.7/5353",
+        "Sun Dec 13 11:00:01 2026 daemon.info dnsmasq[1]:",
+        "2026-12-13 11:00:01 dnsmasq[462]:",
+        "2026-12-13 11:00:01.000 dnsmasq[462]:",
         "2026-12-13T10:00:01.000000+00:00 gateway dnsmasq[462]:",
     ],
 )

@@ -77,9 +77,8 @@ def test_rows_hold_no_raw_id_or_url(labelling):
 
 
 def test_a_sites_own_log_shows_the_view_after_the_redirect(labelling):
-    own = Labelling(labelling.terms, labelling._environment._replace(own_site=True))
-    cart = {"url": "cart.jd.com/gate.action?pid=100001", "status": 302}
-    labelled = through(own, {"status": 301}, {}, cart)
+    cart = {"url": "cart.jd.com/gate.action?pid=100001", "redirected": True}
+    labelled = through(labelling, {"redirected": True}, {}, cart)
     assert outcomes(labelled) == {"labelled": 2, "redirected": 1}
     assert labelled.rows["kind"].to_list() == ["view", "cart"]
 

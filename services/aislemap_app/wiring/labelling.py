@@ -97,7 +97,7 @@ def open_holders(options: LabelOptions, timezone: str) -> "Future[Holders] | Non
 def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent) -> Labelling:
     environment = open_environment(settings, terms.options, terms.layout.timezone, pseudonyms, consent)
     has_guests = terms.layout.columns.subscriber == terms.layout.columns.user
-    return Labelling(terms, environment._replace(has_guests=has_guests, own_site=terms.layout.own_site))
+    return Labelling(terms, environment._replace(has_guests=has_guests))
 
 
 def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
