@@ -12,8 +12,8 @@ Name = Literal[
     "revision",  # of the rows
     "commit",  # the last one's token
     "epoch",  # changes when a file that was finished may have to be read again
-    "purged before",
-    "purged ledger",  # nothing that was labelled earlier is left
+    "purged before",  # nothing that was labelled earlier is left
+    "purged ledger",  # the version of it whose suppressed have left no digests
     "catalogue",  # the revision of it that the rows follow
     "inspected",  # local parts whose time of change is no later than this were found sound
     "unfinished run",
