@@ -157,6 +157,9 @@ class _Run:
         except (AislemapError, OSError) as error:
             self._salvage(State.FAILED, str(error))
             raise
+        except Exception as error:
+            self._end(State.FAILED, f"a fault in aislemap ({type(error).__name__})")
+            raise
         return self._end(state, reason)
 
     def _queue_wanted(self) -> None:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from aislemap.formats.arguments import many
 from aislemap.ports.crawler import Crawl, FrontPage, Order, Product
 from aislemap.progress import Progress, unwatched
 from aislemap.rpc.client import ServiceClient
@@ -63,7 +64,7 @@ class CrawlerClient(ServiceClient[CrawlerServiceStub]):
         return from_message(self._stub.ReadProduct(pb.ReadProductRequest(page=page, url=url)), Product)
 
     def front_pages(self, sites: Sequence[str], progress: Progress = unwatched) -> Iterator[FrontPage]:
-        distinct, done = list(dict.fromkeys(sites)), 0
+        distinct, done = list(dict.fromkeys(many(sites, "sites"))), 0
         for start in range(0, len(distinct), _SITES_A_CALL):
             request = pb.FetchFrontPagesRequest(sites=distinct[start : start + _SITES_A_CALL])
             html, frames = "", dict[str, str]()

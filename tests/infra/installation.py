@@ -105,7 +105,10 @@ class Installation:
         assert len(twins) == self._events
         assert ours == twins
         rule = json.dumps({"category": workload.CATEGORIES[0]}).encode()
-        self._both("audience", "save", "laptops", "/dev/stdin", stdin=rule)
+        self.namespace.call("tee", "/tmp/rule.json", stdin=rule)
+        self.namespace.call("aislemap", "audience", "save", "laptops", "/tmp/rule.json")
+        (self.folder / "rule.json").write_bytes(rule)
+        self.embedded("audience", "save", "laptops", self.folder / "rule.json")
         session = json.dumps([f"{ours[0][2]}:{ours[0][3]}"]).encode()
         for command, stdin in [
             (["profile", "show", workload.CONSENTING[0], "--json"], b""),

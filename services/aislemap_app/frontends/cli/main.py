@@ -61,6 +61,9 @@ class _LazyGroup(click.Group):
         except AislemapError as error:
             click.echo(f"aislemap: {error}", err=True)
             ctx.exit(error.exit_status)
+        except ModuleNotFoundError as error:
+            click.echo(f"aislemap: this command needs {error.name}, which this install or image lacks", err=True)
+            ctx.exit(1)
         except BrokenPipeError:
             raise
         except OSError as error:
