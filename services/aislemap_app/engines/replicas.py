@@ -24,7 +24,7 @@ class KubernetesSettings(Section, frozen=True):
     namespace: str = "aislemap"
     replicas: Annotated[int, Meta(ge=1, le=10_000)] = 3
     # Stated, not remembered: a driver that replaces a killed one finds the Deployment already scaled up.
-    idle_replicas: Annotated[int, Meta(ge=0, le=10_000)] = 1
+    idle_replicas: Annotated[int, Meta(ge=0, le=10_000)] = 2
     wait_seconds: Annotated[float, Meta(ge=0)] = 180
 
 
