@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from aislemap.ports.taxonomy import CONFIDENT, Method
+from aislemap.ports.taxonomy import CONFIDENT, SITES_STORE, Method
 from aislemap.progress import Progress
-from taxonomy_svc.merging import additions, counterparts, published
+from taxonomy_svc.merging import additions, counterparts, published, sites
 from taxonomy_svc.merging.draft import Draft, SensitivityCheck
 from taxonomy_svc.names import Levels, path_key, with_ancestors
 from taxonomy_svc.standard import StandardTree
@@ -26,8 +26,9 @@ class Merger:
         self._sensitivity = SensitivityCheck(are_sensitive)
 
     def merge(self, stores: dict[str, Titles], progress: Progress) -> None:
-        """Gives every path an assignment. The order is fixed: the base, then the stores with the most paths."""
-        order = sorted(stores, key=lambda store: (store != self.tree.state.base, -len(stores[store]), store))
+        """Gives every path an assignment. The order is fixed: the base, the stores by size, and the sites."""
+        base = self.tree.state.base
+        order = sorted(stores, key=lambda store: (store == SITES_STORE, store != base, -len(stores[store]), store))
         owners: defaultdict[Levels, set[str]] = defaultdict(set)
         for store, paths in stores.items():
             for node in with_ancestors(paths):
@@ -37,11 +38,13 @@ class Merger:
                 self._merge_store(Draft(self.tree, store, stores[store], owners, self._sensitivity), progress)
 
     def _merge_store(self, draft: Draft, progress: Progress) -> None:
-        is_first_store = draft.store == self.tree.state.base and self.tree.has_only_sites()
+        if draft.store == SITES_STORE:
+            sites.join_or_add(draft)
+            return
         self._match_exactly(draft)
         if not draft.open(draft.paths):
             return
-        if not self.tree.state.fixed and (is_first_store or self._is_own_tree(draft)):
+        if not self.tree.state.fixed and self._is_own_tree(draft):
             additions.add_as_they_are(draft)
         elif self._method == "wmd":
             published.merge_by_distance(draft, self._judge())
@@ -57,12 +60,13 @@ class Merger:
 
     def _match_exactly(self, draft: Draft) -> None:
         """The paths that are labels, and then those that another store has too."""
+        usable = self.tree.labels_of_goods() if self.tree.state.fixed else self.tree.live()
         for node in draft.open(draft.nodes):
-            if label_id := self.tree.find(node):
+            if (label_id := self.tree.find(node) or "") in usable:
                 if (rival := draft.held.get(label_id)) and rival.decision == "merged":
                     rival.confidence = min(rival.confidence, CONFIDENT / 2)  # the store itself tells them apart
                 draft.assign(node, node, "identical")
-        stores = sorted(self.tree.stores)
+        stores = sorted(self.tree.stores.keys() - {SITES_STORE})
         for node in draft.open(draft.nodes):
             for twin in filter(None, (self.tree.assignment(store, node) for store in stores)):
                 if twin.decision == "nearest" or (twin.decision != "override" and twin.label_id not in draft.held):
@@ -72,7 +76,7 @@ class Merger:
 
     def _is_own_tree(self, draft: Draft) -> bool:
         """Whether the standard tree is this store's own, so that a path which it lacks can only be new."""
-        if self.tree.live().keys() <= draft.held.keys():
+        if self.tree.labels_of_goods().keys() <= draft.held.keys():
             return True
         own = self.tree.stores[draft.store].values()
         size = len(own) + len(draft.open(draft.nodes))
@@ -88,5 +92,7 @@ class Merger:
         }
         source = {path: titles for path, titles in {**known, **draft.paths}.items() if path[:-1] in parents}
         source.update((node, draft.paths.get(node, ())) for node in unsettled)
-        draft.options = self._judge().options(source, self.tree.titles(), progress)
-        self._sensitivity.learn([*unsettled, *self.tree.live().values()])
+        titles = self.tree.titles()
+        labels = {label: titles[label] for label in self.tree.labels_of_goods().values()}
+        draft.options = self._judge().options(source, labels, progress)
+        self._sensitivity.learn([*unsettled, *labels])

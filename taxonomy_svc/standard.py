@@ -71,6 +71,16 @@ class StandardTree:
     def live(self) -> dict[str, Levels]:
         return {label_id: node.levels for label_id, node in sorted(self.state.nodes.items()) if not node.retired}
 
+    def labels_of_goods(self) -> dict[str, Levels]:
+        """The live labels, less those that only web sites have, which no store's tree should be bent to."""
+        if not (sites := self.stores.get(SITES_STORE)):
+            return self.live()
+        of_sites = {above for each in sites.values() for above in lineage(each.label_id)}
+        held = {each.label_id for each in self.state.assignments if each.store != SITES_STORE}
+        of_sites -= {above for label_id in held for above in lineage(label_id)}
+        of_sites.difference_update(map(self.find, self.state.adopted))
+        return {label_id: levels for label_id, levels in self.live().items() if label_id not in of_sites}
+
     def titles(self) -> dict[Levels, list[str]]:
         """Each label, with the titles of some of its items."""
         titles: dict[Levels, list[str]] = {levels: [] for levels in self.live().values()}
@@ -80,7 +90,6 @@ class StandardTree:
         return titles
 
     def has_only_sites(self) -> bool:
-        """Whether the labels are only web sites' categories, which no store's tree should be bent to."""
         return not self.state.adopted and all(each.store == SITES_STORE for each in self.state.assignments)
 
     def levels(self, label_id: str) -> Levels:

@@ -6,7 +6,7 @@ from taxonomy_svc.verdicts import Judge
 
 def merge_by_distance(draft: Draft, judge: Judge) -> None:
     """The paper's labels are leaves. Inner nodes, where a store lists them, merge among themselves."""
-    labels, paths = list(draft.tree.live().values()), draft.open(sorted(draft.paths))
+    labels, paths = list(draft.tree.labels_of_goods().values()), draft.open(sorted(draft.paths))
     inner, own_inner = {label[:-1] for label in labels}, {node[:-1] for node in draft.nodes}
     for is_inner in (False, True):
         if not (incoming := [path for path in paths if (path in own_inner) == is_inner]):

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError, ConflictError, NotFoundError
-from aislemap.ports.taxonomy import SITES_STORE, Correction, MappingQuery, StorePath
+from aislemap.ports.taxonomy import SITES_STORE, Correction, MappingQuery, Rebuild, StorePath
 from aislemap.settings import Settings
+from aislemap.sites.directory import starter_categories
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from taxonomy_svc.archive import Archive
 from tests.taxonomy.test_standard import LAPTOP, PHONE, RADIO, of, opened
@@ -86,6 +87,26 @@ def test_a_first_store_after_the_sites_keeps_its_own_tree_and_needs_no_model(tmp
     assert [each.label for each in taxonomy.add_paths(of("shop", TENT, PHONE))] == [TENT, PHONE]
     assert taxonomy.add_paths(of(SITES_STORE, "Outdoors", "News", "Games")) == sites
     assert Archive(Settings(tmp_path)).read().state.base == "shop"
+
+
+@pytest.mark.parametrize("order", [("shop", SITES_STORE), (SITES_STORE, "shop")])
+def test_no_starter_category_lands_on_a_shops_narrower_label_and_none_needs_a_model(tmp_path, order):
+    taxonomy = opened(tmp_path)
+    goods = ["Outdoors > Camping > Sleeping bags", "Outdoors > Cycling > Bikes", "Electronics > Phones > Cases"]
+    paths = {"shop": [*goods, "Garden > Furniture", "Travel & Sports Bags"], SITES_STORE: starter_categories()}
+    labelled = [each for store in order for each in taxonomy.add_paths(of(store, *paths[store]))]
+    labelled += taxonomy.add_paths(of("shop", "Outdoors > Boats"))
+    assert [each.label for each in labelled] == [each.category for each in labelled]
+    assert taxonomy.rebuild(Rebuild()).moved == []
+
+
+def test_sites_join_a_label_that_widens_their_name_and_add_the_rest_to_a_fixed_tree_too(tmp_path):
+    taxonomy = opened(tmp_path)
+    taxonomy.rebuild(Rebuild(standard=("Apparel & Accessories > Shoes", "Electronics > Accessories"), fixed=True))
+    labelled = taxonomy.add_paths(of(SITES_STORE, "Apparel > Shoes", "Apparel > Accessories", "Finance > Banking"))
+    expected = ["Apparel & Accessories > Shoes", "Apparel & Accessories > Accessories", "Finance > Banking"]
+    assert [each.label for each in labelled] == expected
+    assert len(Archive(Settings(tmp_path)).read().labels_of_goods()) == 4
 
 
 def test_the_first_releases_tree_opens_whole(first_release, cli, home, tmp_path):
