@@ -8,6 +8,7 @@ import re
 import string
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -36,6 +37,7 @@ _NO_ITEM_PARAMETER = re.compile(
     rf"|size|option.*|lang.*|locale|currency|country|{_ROUTE}"
 )
 _MAX_VARIANTS = 100  # more links than this on one path are not one item's
+_MAX_NAMING_PARAMETERS = 3  # on one path, as WooCommerce has both /?p= and /?product=
 _SLICE = 50_000
 _SAMPLE_LINKS = 1000
 _PLAIN = {f"%{code:02x}": chr(code) for code in range(32, 127) if chr(code) not in "/?#&=%"}
@@ -77,15 +79,17 @@ def slug_keys(paths: pl.Series) -> pl.Series:
 def link_items(store: Store, links: pl.DataFrame) -> tuple[Store, pl.DataFrame]:
     """From `item_id` and `link`: the store with what the links tell of it, and each `key` with its `item_id`.
 
-    A link is a URL or a path. Of items that share a page, as variants do, the first stands for all.
+    A link is a URL or a path. Of items that share a page, as variants do, the first stands for all. A column
+    `category` helps to tell variants from different items whose links differ only in the query.
     """
     links = links.drop_nulls("link")
     parts = [_taken_apart(part["link"]) for part in links.iter_slices(_SLICE)]
     urls = pl.concat(parts) if parts else _taken_apart(links["link"])
     store = _with_domains(store, urls["authority"].unique())
     keys, names = urls["path"], set(store.link_parameters)
-    queried = urls.with_row_index("row").drop_nulls("with_query")
-    for name, rows in _naming_parameters(queried["with_query"], queried["path"]).items():
+    categories = links.get_column("category", default=keys.clear(len(keys)))
+    queried = urls.with_columns(category=categories).with_row_index("row").drop_nulls("with_query")
+    for name, rows in _naming_parameters(queried).items():
         names.add(name)
         keys = keys.scatter(queried["row"].gather(rows), parameter_keys(queried["with_query"].gather(rows), name))
     pages = pl.DataFrame({"key": keys, "item_id": links["item_id"], "slug": urls["slug"]})
@@ -135,29 +139,39 @@ def _with_domains(store: Store, authorities: Iterable[str]) -> Store:
     return msgspec.structs.replace(store, domains=domains)
 
 
-def _naming_parameters(urls: pl.Series, paths: pl.Series) -> dict[str, list[int]]:
+def _naming_parameters(urls: pl.DataFrame) -> dict[str, list[int]]:
     """The rows of the links whose path alone names no item, by the parameter that does."""
     path, sharing = pl.col("path"), pl.len().over("path")
     is_generic, is_script = path.str.contains(_GENERIC_PAGE), path.str.contains(f"{_SCRIPT}$")
-    says_nothing = path.str.contains(f"^(?:/[a-z]{{2}})?(?:{_GENERIC_PAGE}|$)") | (is_generic & is_script)
-    is_shared = (sharing > _MAX_VARIANTS) | ((sharing > 1) & is_script)
-    unnamed = (
-        pl.DataFrame({"path": paths, "query": urls.str.splitn("?", 2).struct[1]})
-        .with_row_index("row")
-        .drop_nulls()
-        .filter(says_nothing | is_shared)
-        .group_by("path", maintain_order=True)
-        .agg("row", pl.col("query").head(_SAMPLE_LINKS).str.to_lowercase())
+    is_folder, is_mixed = (
+        (path + "/").str.contains(f"^{PRODUCT_FOLDER}$"),
+        pl.col("category").n_unique().over("path") > 1,
     )
+    says_nothing = path.str.contains(f"^(?:/[a-z]{{2}})?(?:{_GENERIC_PAGE}|$)") | (is_generic & is_script) | is_folder
+    # VTEX's variants share a path such as /red-hat/p.
+    is_shared = (sharing > _MAX_VARIANTS) | (
+        (sharing > 1) & (is_script | is_mixed | (is_generic & ~path.str.ends_with("/p")))
+    )
+    query = pl.col("with_query").str.splitn("?", 2).struct[1].str.to_lowercase()
+    unnamed = urls.with_row_index("at").filter(says_nothing | is_shared).select("at", "path", query=query)
     rows_by_name = defaultdict[str, list[int]](list)
-    for _, rows, queries in unnamed.iter_rows():
-        values = defaultdict[str, set[str]](set)
-        for name, _, value in (pair.partition("=") for query in queries for pair in query.split("&")):
-            if value and not _NO_ITEM_PARAMETER.fullmatch(name):
-                values[name].add(value)
-        if values:
-            best = max(
-                values, key=lambda name: (len(values[name]), bool(re.search("^p$|prod|item|sku", name)), "id" in name)
-            )
-            rows_by_name[best] += rows
+    for _, rows, queries in unnamed.group_by("path", maintain_order=True).all().iter_rows():
+        left = dict(zip(rows, queries, strict=True))
+        for _ in range(_MAX_NAMING_PARAMETERS):
+            if not (best := _most_telling(islice(left.values(), _SAMPLE_LINKS))):
+                break
+            rows_by_name[best] += [row for row, query in left.items() if f"&{best}=" in f"&{query}"]
+            left = {row: query for row, query in left.items() if f"&{best}=" not in f"&{query}"}
     return rows_by_name
+
+
+def _most_telling(queries: Iterable[str]) -> str | None:
+    values = defaultdict[str, set[str]](set)
+    for name, _, value in (pair.partition("=") for query in queries for pair in query.split("&")):
+        if value and not _NO_ITEM_PARAMETER.fullmatch(name):
+            values[name].add(value)
+
+    def rank(name: str) -> tuple[int, bool, bool]:
+        return len(values[name]), bool(re.search("^p$|prod|item|sku", name)), "id" in name
+
+    return max(values, key=rank, default=None)

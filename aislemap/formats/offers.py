@@ -14,11 +14,12 @@ _SOLD_OUT = (
 
 def is_in_stock(availability: pl.Expr) -> pl.Expr:
     """What can be ordered ahead is in stock, and so is an item that does not say."""
-    return ~availability.str.contains(f"(?i){_SOLD_OUT}").fill_null(False)
+    return ~availability.str.normalize("NFKC").str.contains(f"(?i){_SOLD_OUT}").fill_null(False)
 
 
 def amount(price: pl.Expr) -> pl.Expr:
     """The number in `15.00 USD`, `$1,299` or `1.299,50 €`. A mark before exactly three digits groups thousands."""
+    price = price.str.normalize("NFKC")
     number = price.str.extract(r"^[^#\d]*(\d[\d.,'\s]*)").str.replace_all(r"['\s]|[.,\s]+$", "")
     is_whole = number.str.contains(r"^[1-9]\d{0,2}(?:(?:,\d{2,3})*,\d{3}|(?:\.\d{3})+)$")
     decimal = number.str.replace(r"[.,](\d+)$", "_$1").str.replace_all("[.,]", "").str.replace("_", ".", literal=True)

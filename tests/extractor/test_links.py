@@ -62,6 +62,10 @@ SHOPS = {
             "/de/red-hat/p?skuId=8": "D",
         },
     ),
+    "pages named by their query": (
+        {"A": "https://shop.example/artikel?nr=9", "B": "/catalog/view-item?sku=7", "C": "/catalog/view-item?sku=8"},
+        {"/artikel?nr=9": "A", "/artikel?nr=11": "", "/catalog/view-item?sku=8": "C", "/catalog/view-item?sku=9": ""},
+    ),
     "one script": (
         {
             name: f"https://shop.example/index.php?route=product/product&language=en&product_id={number}&utm_term={name}&src=feed"
@@ -120,6 +124,13 @@ def test_variants_share_their_page_and_links_name_the_hosts():
     store, keys = link_items(Store([], name="a"), pl.DataFrame({"item_id": list("1234"), "link": links}))
     assert (sorted(store.domains), store.link_parameters) == (["a.example", "xn--bro-hoa.example"], [])
     assert dict(keys.rows()) == {"/p/x": "1", "/products/x": "1", "/p/y": "3", "/products/y": "3", "/z": "4"}
+
+
+def test_links_of_different_categories_are_no_variants():
+    links = ["https://a.example/anzeige?nr=1", "/anzeige?nr=2", "/shirt?nr=3", "/shirt?nr=4"]
+    items = pl.DataFrame({"item_id": list("1234"), "link": links, "category": ["Pans", "Rugs", "Tops", "Tops"]})
+    _, keys = link_items(Store([], name="a"), items)
+    assert dict(keys.rows()) == {"/anzeige/?&nr=1": "1", "/anzeige/?&nr=2": "2", "/shirt": "3"}
 
 
 def test_a_new_store_needs_a_host():

@@ -7,6 +7,7 @@ from aislemap.errors import BadInputError, LimitError
 from aislemap.formats.feeds import rss
 from aislemap.formats.feeds.category_cells import CategoryCells
 from aislemap.formats.offers import amount, is_in_stock
+from aislemap_app.wiring.extractor import embedded_extractor
 from tests.shop.exports import EXPORTS, HOODIES, HOST, MUGS, RSS, TEA
 
 
@@ -49,6 +50,31 @@ def test_an_export_imports_as_it_is(import_text, catalogue, form):
 def test_category_cells(cells, paths):
     reader = CategoryCells(cells)
     assert [next(iter(reader.paths(cell)), None) for cell in cells] == (paths or cells)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "ID,Type,Name,In stock?,Regular price,Categories,Parent",
+        "ID,Typ,Name,Vorrätig?,Regulärer Preis,Kategorien,Übergeordnetes Produkt",
+        "ID,Type,Nom,En stock\xa0?,Tarif régulier,Catégories,Parent",
+        "ID,Tipo,Nombre,¿Existencias?,Precio normal,Categorías,Superior",
+    ],
+)
+def test_a_woocommerce_export_in_any_language_or_width_is_found_by_each_link(settings, import_text, catalogue, header):
+    import_text(f"{header}\n4,variable,'+Cap,1,,Hats,\n5,ｖａｒｉａｔｉｏｎ,Cap S,０,９．５,,ｉｄ：４\n", store=HOST)
+    [item] = catalogue(HOST).values()
+    assert (item["title"], item["price"], item["availability"]) == ("+Cap", "9.5", "out_of_stock")
+    paths = ["/product/cap/", "/?product=cap", "/?post_type=product&p=4", "/cart/?add-to-cart=5", "/?product=hat"]
+    found = embedded_extractor(settings).extract([f"https://{HOST}{path}" for path in paths])
+    assert found["item_ids"].to_list() == [["4"], ["4"], ["4"], ["4"], []]
+
+
+def test_googles_category_stands_in_for_shopifys(import_text, catalogue):
+    header = "Handle,Title,Type,Variant SKU,Google Shopping / Google Product Category"
+    import_text(f"{header}\nboot,Boot,,'007,Apparel > Shoes\nmug,Mug,Mugs,M,2169\n", store=HOST)
+    items = [(item["category"], item["sku"]) for item in catalogue(HOST).values()]
+    assert items == [("Apparel > Shoes", "007"), ("Mugs", "M")]
 
 
 def test_a_doubtful_comma_is_named_and_can_be_settled(import_text, catalogue):

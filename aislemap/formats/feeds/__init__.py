@@ -9,6 +9,7 @@ import polars as pl
 from aislemap.formats import tables
 from aislemap.formats.delimited import Cells
 from aislemap.formats.feeds import rss, shopify, woocommerce
+from aislemap.formats.feeds.cells import google_path
 from aislemap.formats.table_options import AS_IS, TableOptions
 
 _GOOGLE_CATEGORY = "google_product_category"
@@ -44,8 +45,7 @@ def _read_ahead(batches: Iterator[Cells]) -> Iterator[Cells]:
 
 
 def _with_category(items: pl.DataFrame) -> pl.DataFrame:
-    """Google's category stands in for the shop's own, unless it is only a number."""
+    """Google's category stands in for the shop's own."""
     if _GOOGLE_CATEGORY not in items.columns:
         return items
-    google = pl.col(_GOOGLE_CATEGORY).str.replace(r"^\d+(?: - |$)", "").replace("", None)
-    return items.with_columns(category=pl.coalesce(pl.col("^category$"), google))
+    return items.with_columns(category=pl.coalesce(pl.col("^category$"), google_path(_GOOGLE_CATEGORY)))

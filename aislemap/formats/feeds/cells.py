@@ -25,5 +25,10 @@ def gathered(batches: Iterable[pl.DataFrame], columns: Iterable[str]) -> pl.Data
     )
 
 
+def google_path(column: str) -> pl.Expr:
+    """Null where Google's category is only a number."""
+    return pl.col(column).str.replace(r"^\d+(?: - |$)", "").replace("", None)
+
+
 def availability(can_be_bought: pl.Expr) -> pl.Expr:
     return pl.when(can_be_bought).then(pl.lit(IN_STOCK)).otherwise(pl.lit(OUT_OF_STOCK)).alias("availability")

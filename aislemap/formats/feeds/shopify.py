@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from aislemap.formats.delimited import BATCH_ROWS
-from aislemap.formats.feeds.cells import availability, gathered
+from aislemap.formats.feeds.cells import availability, gathered, google_path
 from aislemap.formats.offers import amount
 from aislemap.formats.table_options import TableOptions
 from aislemap.formats.tables import ROW, Columns, read_batches
@@ -20,6 +20,7 @@ _ALIASES = {
     "brand": ("vendor",),
     "category": ("product_category", "standardized_product_type", "standard_product_type"),
     "type": ("custom_product_type",),
+    "google_category": ("google_shopping_/_google_product_category",),
     "published": ("published_on_online_store",),
     "sku": ("variant_sku",),
     "price": ("variant_price",),
@@ -44,10 +45,11 @@ def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
         & ~_says("inventory_policy", "continue", "true")
     ).fill_null(False)
     is_variant = pl.any_horizontal(pl.col("price", "sku", "inventory_quantity").is_not_null())
-    described = ("item_id", "title", "description", "brand", "category", "type", "tags", "sku")
+    described = ("item_id", "title", "description", "brand", "category", "type", "google_category", "tags", "sku")
     grouped = (
         rows.with_columns(
             handle=pl.col("handle").str.normalize("NFC"),
+            sku=pl.col("sku").str.strip_prefix("'"),  # by which Shopify keeps a spreadsheet from reading a number
             sells=is_variant & ~is_sold_out,
             is_sold_out=is_sold_out,
             is_hidden=_says("published", "false") | _says("status", "draft", "archived"),
@@ -68,7 +70,7 @@ def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
         availability(~pl.col("is_hidden") & (pl.col("sells") | ~pl.col("is_sold_out"))),
         price=pl.col("price").cast(pl.String),
         item_id=pl.coalesce("item_id", "handle"),
-        category=pl.coalesce(category, "type"),
+        category=pl.coalesce(category, "type", google_path("google_category")),
         link="/products/" + pl.col("handle"),
     ).iter_slices(BATCH_ROWS)
 

@@ -10,34 +10,45 @@ from aislemap.formats.delimited import BATCH_ROWS
 from aislemap.formats.feeds.category_cells import split_at_commas, unescaped
 from aislemap.formats.feeds.cells import OTHER_LINKS, availability, gathered
 from aislemap.formats.offers import amount, is_in_stock
+from aislemap.formats.spreadsheets import from_text_cells
 from aislemap.formats.table_options import TableOptions
 from aislemap.formats.tables import ROW, Columns, read_batches
 
-_OWN = {"type", "regular_price", "in_stock?", "visibility_in_catalog"}
-TELLING = ["name", "categories", *_OWN]
+# The export's headers are in the shop's language: here English, German, French and Spanish.
 _ALIASES = {
-    "title": ("name",),
-    "category": ("categories",),
-    "brand": ("brands",),
-    "price": ("regular_price",),
-    "availability": ("in_stock?",),
+    "title": ("name", "nom", "nombre"),
+    "category": ("categories", "kategorien", "catégories", "categorías", "categorias"),
+    "type": ("typ", "tipo"),
+    "sku": ("artikelnummer", "ugs"),
+    "published": ("veröffentlicht", "publié", "publicado"),
+    "brand": ("brands", "marken", "marques", "marcas"),
+    "tags": ("schlagwörter", "étiquettes", "etiquetas"),
+    "parent": ("übergeordnetes_produkt", "superior"),
+    "price": ("regular_price", "regulärer_preis", "tarif_régulier", "precio_normal"),
+    "sale_price": ("angebotspreis", "tarif_promo", "precio_rebajado"),
+    "availability": ("in_stock?", "vorrätig?", "en_stock_?", "¿existencias?", "¿en_inventario?"),
+    "description": ("short_description", "kurzbeschreibung", "description_courte", "descripción_corta"),
     "slug": ("post_name",),
     "link": ("permalink", "url"),
-    "description": ("short_description",),
-    **dict.fromkeys(("item_id", "id", "type", "sku", "published", "tags", "parent", "sale_price"), ()),
+    **dict.fromkeys(("item_id", "id"), ()),
 }
+_OWN = ("type", *_ALIASES["type"], *_ALIASES["price"], *_ALIASES["availability"], "visibility_in_catalog")
+_SIGNS = (_ALIASES["title"], _ALIASES["category"], _OWN)
+TELLING = [header for headers in _SIGNS for header in headers]
 # The letters that WordPress spells in ASCII though Unicode does not take them apart.
 _LETTERS = {"ß": "s", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i", "×": "x"}
 _GERMAN = {"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss"}
 
 
 def is_export(header: Collection[str]) -> bool:
-    return "item_id" not in header and {"name", "categories"} <= set(header) and not _OWN.isdisjoint(header)
+    return "item_id" not in header and all(set(headers) & set(header) for headers in _SIGNS)
 
 
 def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
     """An item for each product, at the price of its cheapest variation, and in stock while any variation is."""
     rows = gathered(read_batches(path, Columns(["title", "category"], aliases=_ALIASES), options), _ALIASES)
+    coded = pl.col("id", "type", "sku", "parent").str.normalize("NFKC")  # an East Asian keyboard types them full-width
+    rows = from_text_cells(rows).with_columns(coded)
     rows = rows.with_columns(
         id=pl.col("id").str.strip_suffix(".0"),
         is_variation=pl.col("type").str.contains("(?i)variation").fill_null(False),
@@ -51,10 +62,11 @@ def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
         .drop(ROW)
         .join(pl.concat(names), on="parent")
         .group_by(ROW)
-        .agg(cheapest=pl.min("price"), any_sells=pl.any("sells"))
+        .agg(cheapest=pl.min("price"), any_sells=pl.any("sells"), variation_links=("/?p=" + pl.col("id")).str.join(" "))
     )
     listed = {cell: _listed(cell) for cell in items["category"].unique().drop_nulls()}
     items = items.join(variations, on=ROW, how="left", maintain_order="left").with_columns(unescaped(items["title"]))
+    items = items.with_columns(slug=pl.coalesce("slug", _slugs(pl.col("title"))))
     yield from items.select(
         ROW,
         *("title", "description", "brand", "tags", "sku"),
@@ -63,7 +75,7 @@ def products(path: Path, options: TableOptions) -> Iterator[pl.DataFrame]:
         price=pl.coalesce("cheapest", "price").cast(pl.String),
         item_id=pl.coalesce("item_id", "id", "sku"),
         category=pl.col("category").replace_strict(listed, default=None, return_dtype=pl.String),
-        link=pl.coalesce("link", "/product/" + pl.coalesce("slug", _slugs(pl.col("title")))),
+        link=pl.coalesce("link", "/product/" + pl.col("slug")),
     ).iter_slices(BATCH_ROWS)
 
 
@@ -72,10 +84,11 @@ def _listed(cell: str) -> str:
 
 
 def _other_links() -> pl.Expr:
-    """The link that needs no slug, and where a name has umlauts, the slug that a German site gives it."""
+    """Those of plain permalinks and of variations, and where a name has umlauts, the slug that a German site gives."""
     title = pl.col("title").str.to_lowercase()
     german = pl.when(title.str.contains_any(list(_GERMAN))).then(_slugs(title.str.replace_many(_GERMAN)))
-    return pl.concat_str("/?p=" + pl.col("id"), "/product/" + german, separator=" ", ignore_nulls=True)
+    plain = "/?p=" + pl.col("id"), "/?product=" + pl.col("slug")
+    return pl.concat_str(*plain, "variation_links", "/product/" + german, separator=" ", ignore_nulls=True)
 
 
 def _slugs(titles: pl.Expr) -> pl.Expr:

@@ -149,7 +149,7 @@ class _Import:
     def _links(self) -> dict[str, pl.DataFrame]:
         """The link keys of each store that has no rules."""
         names = [name for name, store in self._stores.items() if store.by_link]
-        parts = self._spool.parts(*_KEY, "link", OTHER_LINKS, "in_stock") if names else ()
+        parts = self._spool.parts(*_KEY, "link", OTHER_LINKS, "in_stock", "cell") if names else ()
         linked = [part.filter(pl.col("store").is_in(names)) for part in parts]
         by_store = {rows["store"][0]: rows for rows in pl.concat(linked).partition_by("store")} if linked else {}
         keys = {name: self._link_keys(self._stores[name], rows) for name, rows in by_store.items()}
@@ -158,8 +158,8 @@ class _Import:
     def _link_keys(self, store: Store, rows: pl.DataFrame) -> pl.DataFrame | None:
         """The store also learns its hosts from the links."""
         rows = pl.concat([rows.filter("in_stock"), rows.remove("in_stock")])  # a page is of its first variant on sale
-        links = rows.select("item_id", link=pl.coalesce("link", PRODUCTS + pl.col("item_id")))
-        further = rows.select("item_id", link=pl.col(OTHER_LINKS).str.split(" ")).drop_nulls().explode("link")
+        links = rows.select("item_id", link=pl.coalesce("link", PRODUCTS + pl.col("item_id")), category="cell")
+        further = links.with_columns(link=rows[OTHER_LINKS].str.split(" ")).drop_nulls("link").explode("link")
         try:
             learned, keys = link_items(store, pl.concat([links, further.filter(pl.col("link") != "")]))
             self._ports.stores.put(learned)
