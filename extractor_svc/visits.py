@@ -60,7 +60,8 @@ class Visits:
         return known.select("sensitive", *kept)[places].select(fate.alias("fate"), *kept)
 
     def _described(self, urls: pl.Series) -> pl.DataFrame:
-        of_url = hosts_of(urls).fill_null("").to_frame("host").with_columns(asset=urls.str.contains(_ASSET))
+        hosts = hosts_of(urls.str.split_exact("/", 0).struct[0])  # several times as fast as from whole URLs
+        of_url = hosts.fill_null("").to_frame("host").with_columns(asset=urls.str.contains(_ASSET))
         known = self._known if self._known.height < _REMEMBERED_HOSTS else self._known.clear()
         if len(new := of_url.select("host").unique().join(known, "host", "anti")["host"]):
             self._known = known = pl.concat([known, self._resolved(new)], rechunk=True)

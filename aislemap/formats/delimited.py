@@ -1,12 +1,13 @@
 """Splits CSV and its kin into rows of cells, and refuses a quote that would swallow rows."""
 
 import csv
+import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from statistics import median_high
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from aislemap.formats.headers import Wanted
 
 MAX_CELL_CHARACTERS = 32 << 20
 BATCH_ROWS, BATCH_CHARACTERS = 100_000, 32 << 20
-_BATCH_CELLS = 500_000
+_BATCH_CELLS, _BLOCK_CHARACTERS, _FIRST_LINES = 500_000, 4 << 20, 1000
 _SEPARATORS = "\t,;|"
 _QUOTED_TEXT = r'(?:[^"\t]|"")*+'
 _WRAPPED, _OPENS, _GOES_ON, _CLOSES = (
@@ -34,40 +35,42 @@ class Cells(NamedTuple):
     lines: Sequence[int] | pl.Series
 
 
-def batches(head: list[str], rest: Iterable[str], wanted: Wanted) -> Iterator[Cells]:
+def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
     """At least one. The header lies in `head`."""
     separator, done = _header_line(head, wanted)
-    header, lines = _cells(head[done - 1], separator), _Lines(chain(head[done:], rest))
+    header, lines = _cells(head[done - 1], separator), _Lines(head[done:], rest)
     most = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(header), 1)))
-    count = min(most, 1000)
-    while True:
-        chunk = lines.take(count)
-        if columns := _unquoted(chunk, separator, len(header)):
-            numbers: Sequence[int] = range(done + 1, done + 1 + len(chunk))
-            done += len(chunk)
+    block = "".join(islice(iter(lines.one, ""), min(most, _FIRST_LINES)))
+    if not block:
+        yield Cells(header, [pl.Series(dtype=pl.String)] * len(header), [])
+    while block:
+        if columns := _unquoted(block, separator, len(header)):
+            yield Cells(header, columns, range(done + 1, done + 1 + len(columns[0])))
+            done += len(columns[0])
         else:
-            lines.put_back(chunk)
-            try:
-                columns, numbers, done = _parsed(lines, separator, len(header), done, done + len(chunk))
-            except csv.Error as error:
-                raise BadInputError(f"{wanted.origin}, {error}") from error
-        yield Cells(header, columns, numbers)
-        if len(chunk) < count:
-            return
-        count = max(1, min(most, count * BATCH_CHARACTERS // sum(map(len, chunk))))
+            lines.put_back(split := io.StringIO(block, newline="").readlines())
+            last = done + len(split)
+            while done < last:
+                try:
+                    columns, numbers, done = _parsed(lines, separator, len(header), done, min(last, done + most))
+                except csv.Error as error:
+                    raise BadInputError(f"{wanted.origin}, {error}") from error
+                yield Cells(header, columns, numbers)
+        block = lines.block()
 
 
 class _Lines:
-    def __init__(self, lines: Iterator[str]) -> None:
-        self._lines, self._ahead = lines, deque[str]()
+    def __init__(self, ahead: list[str], text: IO[str]) -> None:
+        self._ahead, self._text = deque(ahead), text
 
     def one(self) -> str:
         """Empty at the end."""
-        return self._ahead.popleft() if self._ahead else next(self._lines, "")
+        return self._ahead.popleft() if self._ahead else self._text.readline()
 
-    def take(self, count: int) -> list[str]:
-        taken = [self._ahead.popleft() for _ in range(min(count, len(self._ahead)))]
-        return taken + list(islice(self._lines, count - len(taken)))
+    def block(self) -> str:
+        """Many whole lines, with no Python object for each. Empty at the end."""
+        ahead, self._ahead = self._ahead, deque()
+        return "".join([*ahead, self._text.read(_BLOCK_CHARACTERS), self._text.readline()])
 
     def put_back(self, lines: list[str]) -> None:
         self._ahead.extendleft(reversed(lines))
@@ -92,15 +95,20 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _unquoted(chunk: list[str], separator: str, width: int) -> list[pl.Series] | None:
-    """Lines with no quote and the right number of cells need no parser."""
-    lines = pl.Series(chunk, dtype=pl.String)
-    if (
-        lines.str.contains('"', literal=True).any()
-        or (lines.str.count_matches(separator, literal=True) != width - 1).any()
-    ):
+def _unquoted(block: str, separator: str, width: int) -> list[pl.Series] | None:
+    """Lines with no quote and the right number of cells mean the same to Polars as to the careful parser."""
+    lines = block.count("\n") + (not block.endswith("\n"))
+    has_lone_return = "\r" in block and block.count("\r") > block.count("\r\n")
+    if '"' in block or has_lone_return or block.count(separator) != lines * (width - 1):
         return None
-    return lines.str.splitn(separator, width).struct.unnest().get_columns() if width else None
+    try:
+        cells = pl.read_csv(
+            f"{separator * (width - 1)}\n{block}".encode(),  # sets the width, and is not the mark of a packed file
+            has_header=False, separator=separator, quote_char=None, infer_schema=False,
+        ).slice(1)  # fmt: skip
+    except pl.exceptions.PolarsError:  # a line has too many cells
+        return None
+    return cells.get_columns() if cells.shape == (lines, width) else None
 
 
 def _parsed(lines: _Lines, separator: str, width: int, done: int, last: int) -> tuple[list[pl.Series], list[int], int]:

@@ -84,16 +84,23 @@ def named_batches(
 
 def _cleaned(cells: Cells, names: Sequence[str]) -> pl.DataFrame:
     kept, repeats_header = [], []
-    for header, name, column in zip(cells.header, names, cells.columns, strict=True):
-        texts = column.str.strip_prefix("\ufeff").str.strip_chars().replace("", None).alias(name)
+    trimmed = pl.select(_trimmed(column).alias(str(position)) for position, column in enumerate(cells.columns))
+    for header, name, texts in zip(cells.header, names, trimmed, strict=True):
         if name != ROW and (header.strip() or texts.count()):  # trailing separators leave columns with neither
-            kept.append(texts)
+            kept.append(texts.alias(name))
             repeats_header += [pl.col(name).eq_missing(header.strip())] if header.strip() else []
     batch = pl.DataFrame([pl.Series(ROW, cells.lines, pl.UInt32), *kept])
     if not repeats_header:
         return batch
     batch = batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()) & ~pl.all_horizontal(repeats_header))
     return batch.head(-1) if batch.height and _is_footer(batch.row(-1)[1:]) else batch
+
+
+def _trimmed(column: pl.Series) -> pl.Expr:
+    """An expression, so that the columns are trimmed side by side."""
+    if column.str.starts_with("\ufeff").any():
+        column = column.str.strip_prefix("\ufeff")
+    return pl.lit(column).str.strip_chars().replace("", None)
 
 
 def _is_footer(cells: Sequence[str | None]) -> bool:

@@ -23,10 +23,10 @@ _RESPELLED = re.compile("|".join((MAC, HEXADECIMAL, IPV6, NOT_ASCII)))
 
 def canonical_ids(ids: pl.Series) -> pl.Series:
     """Trimmed and in NFC; IP addresses in their short form; digests, UUIDs and MAC addresses in lower case."""
-    if not _holds(ids, f"[^{_PLAIN}]"):
+    if not _joined(ids).translate(None, _PLAIN.encode()):
         return ids
     ids = ids.str.strip_chars()
-    if _holds(ids, NOT_ASCII):
+    if not _joined(ids).isascii():
         ids = ids.str.normalize("NFC")
     one = pl.first()
     lowered = one.str.to_lowercase()
@@ -57,9 +57,9 @@ def checked_id(subscriber: str) -> str:
     return subscriber
 
 
-def _holds(texts: pl.Series, character: str) -> bool:
-    """Whether any text has such a character. One search of them all is several times faster than one of each."""
-    return bool(texts.str.join("").str.contains(character)[0])
+def _joined(texts: pl.Series) -> bytes:
+    """One pass over them all is several times faster than a search of each."""
+    return bytes(texts.str.join("").cast(pl.Binary)[0])
 
 
 def _short_address(text: str) -> str:

@@ -33,8 +33,8 @@ class Holders:
             spans["end"].to_numpy(),
             spans["subscriber"],
         )
-        self._keys, first_spans = np.unique(spans["key"].to_numpy(), return_index=True)
-        self._first_spans = np.append(first_spans, spans.height)
+        lengths, keys = spans["key"].rle().struct.unnest()
+        self._keys, self._first_spans = keys.to_numpy(), np.append(0, lengths.to_numpy().cumsum(dtype=np.int64))
 
     def at(self, addresses: pl.Series, times: pl.Series) -> pl.Series:
         """The subscriber of each canonical address, or null. A lease of the address outranks one of a prefix."""

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
+from aislemap.formats import delimited
 from aislemap.formats.spreadsheets import as_text_cells, from_text_cells
 from aislemap.formats.table_options import TableOptions
-from aislemap.formats.tables import Columns, read_table
+from aislemap.formats.tables import HEADER_SEARCH_LINES, Columns, read_table
 
 ROWS = [("6912700147600156560", '55" TV'), ("007", "茶, 绿")]
 FRAME = pl.DataFrame(ROWS, ["item_id", "title"], orient="row")
@@ -122,3 +123,19 @@ def test_no_cell_is_a_formula_and_all_come_back(texts):
     safe = as_text_cells(pl.DataFrame({"cell": texts}))
     assert not safe["cell"].str.contains(r"^[=+\-@\t]").any()
     assert from_text_cells(safe)["cell"].to_list() == texts
+
+
+@given(
+    rows=st.lists(st.lists(st.sampled_from(["x^", "#a", "NA", "é", "a\u2028b"]), min_size=1, max_size=2), max_size=12),
+    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
+    characters=st.integers(1, 40),
+)
+def test_rows_keep_their_cells_and_lines_wherever_a_block_ends(tmp_path_factory, rows, line_end, characters):
+    path = tmp_path_factory.mktemp("blocks") / "a.csv"
+    rows = [["a", "b"]] * HEADER_SEARCH_LINES + rows
+    path.write_bytes(line_end.join(map(",".join, [["one", "two"], *rows])).encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_FIRST_LINES", 1)
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", characters)
+        table = read_table(path, ["one", "two"])
+    assert table.rows() == [(line, *[*row, None][:2]) for line, row in enumerate(rows, 2)]
