@@ -96,7 +96,7 @@ class Installation:
         output = self.namespace.job_output(name, phase)
         options = ["--layout", self.folder / "layout.toml", "--consent", self.folder / "consent.txt"]
         self.embedded("label", self.folder / "logs", *options)
-        self.embedded("next", "train")
+        self.embedded("next", "train", "--of", "categories")
         self.assert_same_answers()
         return json.JSONDecoder().raw_decode(output[output.index("{") :])[0]
 
@@ -109,11 +109,11 @@ class Installation:
         self.namespace.call("aislemap", "audience", "save", "laptops", "/tmp/rule.json")
         (self.folder / "rule.json").write_bytes(rule)
         self.embedded("audience", "save", "laptops", self.folder / "rule.json")
-        session = json.dumps([f"{ours[0][2]}:{ours[0][3]}"]).encode()
+        session = json.dumps(workload.CATEGORIES[:1]).encode()
         for command, stdin in [
             (["profile", "show", workload.CONSENTING[0], "--json"], b""),
             (["audience", "export", "laptops", "--recipient", "partner"], b""),
-            (["next", "predict", "--top", "5"], session),
+            (["next", "predict", "--of", "categories", "--explain"], session),
         ]:
             ours, twins = self._both(*command, stdin=stdin)
             assert len(twins) > 50
