@@ -7,8 +7,9 @@ from pathlib import Path
 
 import aislemap
 from aislemap.errors import AislemapError
+from aislemap.ports.recommender import NextOptions
 
-subscriber, item = sys.argv[1:]
+subscriber, item, category = sys.argv[1:]
 calls, failures = 0, []
 with aislemap.Client() as client:
     reads = [
@@ -17,7 +18,7 @@ with aislemap.Client() as client:
         client.taxonomy.labels,
         client.crawler.crawls,
         lambda: client.profiles.profile(subscriber),
-        lambda: client.recommender.predict_next([[f"jd:{item}"]]),
+        lambda: client.recommender.predict_next([[category]], NextOptions(source="categories")),
     ]
     Path("/tmp/reading").touch()
     while not Path("/tmp/stop").exists():

@@ -107,7 +107,8 @@ def test_each_service_loses_a_pod_in_turn(installation, cluster):
 def test_reads_go_on_through_a_rolling_update_of_every_service(installation, cluster):
     program = Path(__file__).with_name("steady_reader.py").read_bytes()
     with ThreadPoolExecutor() as pool:
-        reading = pool.submit(cluster.call, "python", "-", workload.CONSENTING[0], workload.ITEMS[0], stdin=program)
+        asked = workload.CONSENTING[0], workload.ITEMS[0], workload.CATEGORIES[0]
+        reading = pool.submit(cluster.call, "python", "-", *asked, stdin=program)
         try:
             until("the reader", lambda: reading.done() or "reading" in cluster.call("ls", "/tmp"))
             old = set(cluster.pod_names("aislemap/serves"))
