@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# pip compiles the source only for an install that is not editable.
+COMPILE_SOURCE := $(BIN)/python -m compileall -q aislemap services *_svc
 
 .PHONY: demo test lint install dev
 
@@ -24,10 +26,12 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(COMPILE_SOURCE)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(COMPILE_SOURCE)
 	touch $@ $(VENV)/.installed
 
 include $(wildcard make/*.mk)

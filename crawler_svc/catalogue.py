@@ -18,6 +18,7 @@ COLUMNS = ("store", "item_id", "category", "title", "brand", "price", "currency"
 class StoreRule(NamedTuple):
     domains: Sequence[str]
     item_url: str  # with {id}; it may be empty
+    id_pattern: str = ""  # empty where items are found by their links, and not by rules
 
 
 class Catalogue(Protocol):
@@ -37,15 +38,16 @@ class Catalogue(Protocol):
 
 
 def item_rows(catalogue: Catalogue, store: str, items: Sequence[Item]) -> "pl.DataFrame":
-    """COLUMNS and `sure`. A page of a known store whose URL names no item is left out."""
+    """COLUMNS and `sure`. A page of a known store that names no item of it is left out."""
     import polars as pl
 
     from aislemap.ports.labeler import ITEM_ID
 
     rule = catalogue.rules().get(store)
+    rule = rule if rule and rule.id_pattern else None
     unnamed = [item.url for item in items if not item.item_id]
     in_url = dict(zip(unnamed, catalogue.item_ids(store, unnamed), strict=True)) if rule and unnamed else {}
-    fits = re.compile(ITEM_ID).fullmatch
+    fits = re.compile(rule.id_pattern if rule else ITEM_ID, re.IGNORECASE).fullmatch
 
     def item_id(item: Item) -> str:
         url = urlsplit(item.url)

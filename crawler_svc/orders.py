@@ -40,7 +40,7 @@ def brief_for(order: Order, settings: CrawlerSettings, folder: Path, catalogue: 
         store_file=store_file,
         domains=domains,
         item_url=rule.item_url,
-        ids_in_urls=any(covering_domain(domain, rule.domains) for domain in domains),
+        ids_in_urls=bool(rule.id_pattern) and any(covering_domain(domain, rule.domains) for domain in domains),
         origin=settings.origin_of(order.store),
     )
     if (

@@ -109,6 +109,12 @@ def test_consent_lists_as_people_save_them(settings, tmp_path, content):
     assert events(settings) == [(0, "100001")]
 
 
+def test_a_consent_list_that_powershell_wrote(settings, tmp_path):
+    log = write(tmp_path, [item(100001), item(100002, subscriber=BOB)])
+    run(settings, log, consent=write(tmp_path, f"{ANN}\r\n".encode("utf-16"), "consent.txt"))
+    assert events(settings) == [(0, "100001")]
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -117,7 +123,6 @@ def test_consent_lists_as_people_save_them(settings, tmp_path, content):
         f"imsi,do_not_track\n{ANN},yes".encode(),
         f"imsi,active\n{ANN},0".encode(),
         f"imsi,valid_until\n{ANN},2020".encode(),
-        ANN.encode("utf-16"),
         b"1.01E+12",
     ],
 )

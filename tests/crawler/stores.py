@@ -180,6 +180,9 @@ class Taobao(Store):
     page_size = 44
     max_pages = 100
 
+    def item_id(self, number):
+        return str(10000000 + number)
+
     def __call__(self, visit):
         if visit.path == "/tbhome/page/market-list":
             return self.tree(

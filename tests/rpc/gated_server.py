@@ -63,5 +63,5 @@ def servicers(settings, jobs):
 
 
 if __name__ == "__main__":
-    sys.modules["aislemap_app.wiring.catalog"] = types.SimpleNamespace(servicers=servicers)
+    sys.modules["aislemap_app.wiring.labeler_replica"] = types.SimpleNamespace(servicers=servicers)
     aislemap(["serve", *sys.argv[1:]])

@@ -13,7 +13,7 @@ from aislemap.settings import Settings
 from aislemap_app.wiring.status import own_status
 
 _EXIT_SECONDS = 2
-_WIRING = {"labeler": "catalog", "extractor": "extractor_replica"}
+_WIRING = {"labeler": "labeler_replica", "extractor": "extractor_replica"}
 """The module that builds a service's servicers, where it is not named after the service."""
 
 

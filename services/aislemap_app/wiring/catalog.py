@@ -1,8 +1,7 @@
-"""Wires the catalogue import, which runs where the labeler does, and the labeler's server."""
+"""Wires the catalogue import, which runs where the labeler does."""
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
@@ -10,12 +9,7 @@ import polars as pl
 from aislemap.ports.labeler import ImportOptions, ImportSummary
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
-from aislemap.storage.database import database_url
-from aislemap.storage.hbase import open_hbase
-from aislemap_app.wiring.labeler import embedded_labeler, relabel
-
-if TYPE_CHECKING:
-    from aislemap.rpc.jobs import Jobs
+from aislemap_app.wiring.labeler import embedded_labeler
 
 _AS_USUAL = ImportOptions()
 
@@ -65,15 +59,3 @@ def _import_here(
 
 def copy_catalog(source: Settings, target: Settings) -> None:
     embedded_labeler(target).take_over(embedded_labeler(source))
-
-
-def servicers(settings: Settings, jobs: "Jobs") -> list[object]:
-    from aislemap.rpc.roots import Roots
-    from aislemap_app.wiring import sensitive
-    from labeler_svc.server import LabelerServer, Workflows
-
-    workflows = Workflows(partial(import_items, settings), partial(relabel, settings))
-    asks_servers = bool(open_hbase(settings)) or not database_url(settings).startswith("sqlite")
-    labeler, scratch = embedded_labeler(settings), settings.folder("scratch")
-    server = LabelerServer(labeler, workflows, jobs, Roots(settings), scratch, coalesces=asks_servers)
-    return [server, sensitive.servicer(settings)]

@@ -44,8 +44,10 @@ class _Catalogue:
         from aislemap_app.wiring.extractor import open_stores
         from crawler_svc.catalogue import StoreRule
 
-        stores = open_stores(self._settings).all().items()
-        return {name: StoreRule(store.domains, store.item_url) for name, store in stores if not store.by_link}
+        return {
+            name: StoreRule(store.domains, store.item_url, store.id and f"(?:{store.id_prefix})?(?:{store.id})")
+            for name, store in open_stores(self._settings).all().items()
+        }
 
     def item_ids(self, store: str, urls: Sequence[str]) -> list[str]:
         from aislemap_app.wiring.extractor import open_extractor
