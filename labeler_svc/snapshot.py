@@ -36,8 +36,10 @@ class Snapshot:
         return pl.DataFrame([*self.labels, (None,) * len(FOUND_SCHEMA)], FOUND_SCHEMA, orient="row")
 
     def look_up(self, item_ids: pl.Series) -> pl.DataFrame:
-        order = item_ids.arg_sort().to_numpy()
-        ids = fixed_width(item_ids)[order]
+        ids = fixed_width(item_ids)
+        # The order only speeds the search, and the first eight bytes sort ten times as fast as texts do.
+        order = ids.astype("S8").view(">u8").astype(np.uint64).argsort()
+        ids = ids[order]
         is_first = np.append(True, ids[1:] != ids[:-1])[: len(ids)]
         codes = np.empty(len(ids), np.int64)
         codes[order] = self.codes_of(ids[is_first])[is_first.cumsum() - 1]

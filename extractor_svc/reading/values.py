@@ -86,7 +86,7 @@ def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, p
         distinct = raw.unique()
         subscribers = raw.replace_strict(distinct, list(map(decoded, distinct)), return_dtype=pl.String)
     is_address = subscribers.str.contains(f"^{_IPV4}$")
-    if len(others := subscribers.str.contains("[:,]").arg_true()):
+    if not is_address.all() and len(others := subscribers.str.contains("[:,]").arg_true()):
         # A forwarded-for list starts with the client. Without brackets, only the layout can tell IPv6 from its port.
         bare_ipv6 = f"|({_IPV6}):[0-9]+" if layout.client_port else ""
         with_more = rf"^(?:({_IPV4})(?::[0-9]+)?|\[({_IPV6})\](?::[0-9]+)?{bare_ipv6}|({_IPV6}))(?:,.*)?$"

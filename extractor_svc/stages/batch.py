@@ -89,9 +89,10 @@ class Batch:
             source, self._has_several = np.concatenate([source, further]), True
         is_found = pl.Series(source >= 0)
         values = found.rechunk().select(pl.exclude("row").gather(pl.Series(source).set(~is_found, None)))
+        # Merging texts is slow, and most often there is nothing to keep.
+        kept = {} if is_found.all() else {column.name: column for column in self.rows if column.count()}
         self.rows = self.rows.with_columns(
-            column.zip_with(is_found, self.rows[column.name]) if column.name in self.rows.columns else column
-            for column in values
+            column.zip_with(is_found, kept[column.name]) if column.name in kept else column for column in values
         )
 
     def count_by_store(self, field: str, names: list[str], which: Mask | None = None) -> None:
