@@ -44,9 +44,10 @@ def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
     if not block:
         yield Cells(header, [pl.Series(dtype=pl.String)] * len(header), [])
     while block:
-        if columns := _unquoted(block, separator, len(header)):
-            yield Cells(header, columns, range(done + 1, done + 1 + len(columns[0])))
-            done += len(columns[0])
+        if (cells := _unquoted(block, separator, len(header))) is not None:
+            for rows in cells.iter_slices(most):
+                yield Cells(header, rows.get_columns(), range(done + 1, done + 1 + rows.height))
+                done += rows.height
         else:
             lines.put_back(split := io.StringIO(block, newline="").readlines())
             last = done + len(split)
@@ -95,7 +96,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _unquoted(block: str, separator: str, width: int) -> list[pl.Series] | None:
+def _unquoted(block: str, separator: str, width: int) -> pl.DataFrame | None:
     """Lines with no quote and the right number of cells mean the same to Polars as to the careful parser."""
     lines = block.count("\n") + (not block.endswith("\n"))
     has_lone_return = "\r" in block and block.count("\r") > block.count("\r\n")
@@ -108,7 +109,7 @@ def _unquoted(block: str, separator: str, width: int) -> list[pl.Series] | None:
         ).slice(1)  # fmt: skip
     except pl.exceptions.PolarsError:  # a line has too many cells
         return None
-    return cells.get_columns() if cells.shape == (lines, width) else None
+    return cells if cells.shape == (lines, width) else None
 
 
 def _parsed(lines: _Lines, separator: str, width: int, done: int, last: int) -> tuple[list[pl.Series], list[int], int]:

@@ -11,7 +11,7 @@ from aislemap.errors import BadInputError
 from aislemap.formats import delimited
 from aislemap.formats.spreadsheets import as_text_cells, from_text_cells
 from aislemap.formats.table_options import TableOptions
-from aislemap.formats.tables import HEADER_SEARCH_LINES, Columns, read_table
+from aislemap.formats.tables import HEADER_SEARCH_LINES, Columns, read_batches, read_table
 
 ROWS = [("6912700147600156560", '55" TV'), ("007", "茶, 绿")]
 FRAME = pl.DataFrame(ROWS, ["item_id", "title"], orient="row")
@@ -139,3 +139,9 @@ def test_rows_keep_their_cells_and_lines_wherever_a_block_ends(tmp_path_factory,
         patch.setattr(delimited, "_BLOCK_CHARACTERS", characters)
         table = read_table(path, ["one", "two"])
     assert table.rows() == [(line, *[*row, None][:2]) for line, row in enumerate(rows, 2)]
+
+
+def test_short_lines_come_in_batches_of_the_usual_size(tmp_path):
+    (tmp_path / "a.csv").write_text("one,two\n" + "a,b\n" * 3 * delimited.BATCH_ROWS)
+    heights = [batch.height for batch in read_batches(tmp_path / "a.csv", ["one"])]
+    assert (max(heights), sum(heights)) == (delimited.BATCH_ROWS, 3 * delimited.BATCH_ROWS)
