@@ -68,7 +68,7 @@ def advice(counts: Counts) -> list[str]:
         "No store record is of a subscriber who consented. Does the list spell IDs as the log does?": (
             outcomes["no_consent"] and not records
         ),
-        "No item is in the catalogue yet. Records wait, and become events after `aislemap catalog import`.": (
+        "None of these items is in the catalogue yet. Their records wait for `aislemap catalog import`.": (
             items and items == sum(store.missing for store in stores)
         ),
         "Most store records show a host alone, as HTTPS does. `--sites` gives them a site-level label.": (
