@@ -23,12 +23,14 @@ def table_history(table: pl.DataFrame, pseudonyms: Callable[[], Pseudonyms]) -> 
     """Without times, the rows are taken to be in order. Without sessions, a user's views split at long gaps."""
     if "user" in table.columns:  # or all the anonymous visitors would be one subscriber, called NA
         table = table.with_columns(pl.when(~pl.col("user").str.to_lowercase().is_in(NO_VALUE)).then("user"))
-    table = table.with_columns(_whole_ids(table[name]) for name in ("user", "item") if name in table.columns)
+    table = table.with_columns(tables.whole_ids(table[name]) for name in ("user", "item") if name in table.columns)
     owner = "session" if "session" in table.columns else "user"
     for name in (owner, "item"):
         _refuse(table, pl.col(name).is_null(), f"has no {name}")
     for name in {"session", "user", "item"}.intersection(table.columns):
         _refuse(table, pl.col(name).str.contains(tables.ROUNDED_ID), f"has a {name} that a spreadsheet has rounded")
+        is_twin = pl.col(name).is_in(_full_width_twins(table[name]).implode())
+        _refuse(table, is_twin, f"has in full-width letters a {name} that others have in plain ones: spell it one way")
     nothing = pl.lit(None, pl.String)
     table = table.with_columns(**{name: nothing for name in ("user", "dwell", "time") if name not in table.columns})
     times = pl.lit(None, TIME)
@@ -72,9 +74,10 @@ def _times(texts: pl.Series) -> pl.Series:
     return (numbers * (86_400e6 if are_days else 1e6)).cast(pl.Int64).cast(TIME)
 
 
-def _whole_ids(ids: pl.Series) -> pl.Series:
-    """pandas writes a column of IDs that has gaps as 1.0, 2.0."""
-    return ids.str.strip_suffix(".0") if ids.str.contains(r"^\d+\.0$").all() else ids
+def _full_width_twins(ids: pl.Series) -> pl.Series:
+    """The IDs that a keyboard may have widened, as the table also has them in plain letters."""
+    wide = ids.filter(ids.str.contains("[！-～]"))
+    return wide.filter(wide.str.normalize("NFKC").is_in(ids.implode())) if len(wide) else wide
 
 
 def _refuse(table: pl.DataFrame, faulty: pl.Expr, fault: str) -> None:

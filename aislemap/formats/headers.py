@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import polars as pl
 
@@ -57,7 +58,8 @@ class Wanted:
         widths = sorted(positions[-1] for positions in filled if positions) or [0]
         width = widths[len(widths) * 3 // 4]
         fitting = (at for at, cells in enumerate(filled) if cells and cells[-1] >= width and 2 * len(cells) >= width)
-        return next(fitting, 0)
+        at = next(fitting, 0)
+        return at + 1 if at + 2 < len(lines) and _names_groups(*lines[at : at + 3]) else at
 
     def names_for(self, header: Sequence[str]) -> list[str]:
         """A distinct name for each cell of the header."""
@@ -99,6 +101,14 @@ class Wanted:
             raise BadInputError(advice(lacked_times[0], dated))
         for name in missing:
             logging.getLogger("aislemap").warning("%s.", advice(name, [cells.name for cells in unused]))
+
+
+def _names_groups(upper: Sequence[str], lower: Sequence[str], row: Sequence[str]) -> bool:
+    """Whether the header has two rows: merged cells, which leave gaps or repeat, above names unlike the next row."""
+    groups, names = ([cell.strip() for cell in cells] for cells in (upper, lower))
+    are_merged = "" in groups[1 : len(names)] or any(left == right != "" for left, right in pairwise(groups))
+    are_names = all(names[1:]) and len(set(names)) == len(names) and not any(map(_LIKE_DATA.search, names))
+    return are_merged and are_names and any(map(_LIKE_DATA.search, row[1:]))
 
 
 def _listed(headers: Sequence[str]) -> str:

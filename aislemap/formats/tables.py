@@ -28,6 +28,7 @@ HEADER_SEARCH_LINES = 30
 MAX_FIELDS = 2000
 _BATCH_RECORDS = 50_000
 _FOOTER = re.compile(r"```|(?:grand )?totals?:?|sum|summe|gesamt|合计|总计", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]\D{1,12}[)\]]|[$€£¥元%]|USD|EUR|GBP|CNY|kg|[cmk]m|min|sec")
 _JSON_OBJECT = msgspec.json.Decoder(dict[str, Any], float_hook=str)
 
 
@@ -53,7 +54,7 @@ def read_table(path: Path, columns: Columns | Sequence[str] = (), options: Table
 def read_batches(
     path: Path, columns: Columns | Sequence[str] = (), options: TableOptions = AS_IS
 ) -> Iterator[pl.DataFrame]:
-    """At least one batch, each with ROW and the required columns. Empty rows, repeated headers and sums are dropped."""
+    """At least one batch, each with ROW and the required columns. Empty rows, units, repeated headers and sums go."""
     columns = columns if isinstance(columns, Columns) else Columns(columns)
     return named_batches(path, partial(_raw_batches, path, options.encoding), columns, options)
 
@@ -64,6 +65,11 @@ def read_frame(frame: pl.DataFrame, columns: Columns, options: TableOptions = AS
     frame = frame.drop(ROW, strict=False)
     cells = Cells(frame.columns, list(map(_as_text, frame)), lines)
     return next(named_batches("the table", lambda _: [cells], columns, options))
+
+
+def whole_ids(ids: pl.Series) -> pl.Series:
+    """pandas writes a column of IDs that has gaps as 1.0, 2.0."""
+    return ids.str.strip_suffix(".0") if ids.str.contains(r"^\d+\.0$").all() else ids
 
 
 def header_of(path: Path, known: Sequence[str], encoding: str) -> list[str]:
@@ -78,6 +84,7 @@ def named_batches(
     for number, cells in enumerate(read(wanted)):
         batch = _cleaned(cells, wanted.names_for(cells.header))
         if not number:
+            batch = batch.slice(1) if batch.height > 1 and _is_units(batch.row(0)[1:]) else batch
             wanted.check_unused(batch.drop(ROW), columns.times)
         yield batch
 
@@ -101,6 +108,11 @@ def _trimmed(column: pl.Series) -> pl.Expr:
     if column.str.starts_with("\ufeff").any():
         column = column.str.strip_prefix("\ufeff")
     return pl.lit(column).str.strip_chars().replace("", None)
+
+
+def _is_units(cells: Sequence[str | None]) -> bool:
+    """A row below the header that gives some columns' units."""
+    return None in cells and all(map(_UNIT.fullmatch, filter(None, cells)))
 
 
 def _is_footer(cells: Sequence[str | None]) -> bool:

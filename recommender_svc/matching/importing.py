@@ -40,6 +40,7 @@ def with_ids(table: pl.DataFrame) -> pl.DataFrame:
         if table[named].has_nulls():
             place = "" if lines is None else f" on line {lines.filter(table[named].is_null())[0]}"
             raise BadInputError(f"the record{place} has no {named}")
+        table = table.with_columns(tables.whole_ids(table[named]))
         return table.rename({named: "id"}).unique("id", keep="last", maintain_order=True)
     rows = table.select(sorted(table.columns)).iter_rows()
     ids = [hashlib.sha256(msgspec.json.encode(row)).hexdigest()[:16] for row in rows]

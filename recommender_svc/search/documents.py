@@ -17,6 +17,7 @@ def from_table(table: pl.DataFrame) -> Documents:
     if (nameless := table.filter(pl.col("id").is_null())).height:
         place = f" on line {nameless[tables.ROW][0]}" if tables.ROW in table.columns else ""
         raise BadInputError(f"the document{place} has no id")
+    table = table.with_columns(tables.whole_ids(table["id"]))
     columns = (table.get_column(name, default=None) for name in ("id", "title", "text", "category"))
     return Documents(*([""] * table.height if texts is None else texts.fill_null("").to_list() for texts in columns))
 

@@ -81,6 +81,12 @@ def test_a_header_may_leave_its_first_column_unnamed(tmp_path, above):
     assert (table["id"], table["salary"]) == (["a1", "a2"], ["50000", "30000"])
 
 
+@pytest.mark.parametrize("head", ["Job,,Pay\n{}\n", "Job,Job,Pay\n{}\n", ",,Pay\n{}\n", "{}\n,,$\n", "{}\n,,(EUR)\n"])
+def test_a_headers_row_of_groups_or_units_is_no_record(tmp_path, head):
+    table = read(tmp_path, head.format("title,city,salary") + "Cook,Bonn,30000\nBaker,Ulm,20000\n")
+    assert table == {"title": ["Cook", "Baker"], "city": ["Bonn", "Ulm"], "salary": ["30000", "20000"]}
+
+
 def test_a_tsv_cell_may_hold_lines_but_a_stray_quote_is_text(tmp_path):
     table = read(tmp_path, 'id\ttitle\n1\t"two\n""lines"""\n2\t"Best kettle\n3\tMonitor 27"\n', ["id"])
     assert table == {"id": ["1", "2", "3"], "title": ['two\n"lines"', '"Best kettle', 'Monitor 27"']}

@@ -1,5 +1,6 @@
 """Views, baskets and records, in the forms that other programs write."""
 
+import polars as pl
 import pytest
 
 from aislemap.errors import BadInputError
@@ -8,6 +9,8 @@ from aislemap.formats.table_options import AS_IS, TableOptions
 from aislemap.formats.views import read_views
 from aislemap.ports.recommender import NextOptions, RuleOptions
 from aislemap_app.wiring.recommender import open_recommender
+from recommender_svc.matching.importing import with_ids
+from recommender_svc.search.documents import from_table
 
 
 @pytest.fixture
@@ -65,6 +68,16 @@ def test_unused_times_that_agree_with_the_rows_order_are_only_named(saved, caplo
 def test_baskets_by_tabs_under_a_preamble_or_as_a_table_of_orders(recommender, saved, content, expected):
     rule = recommender.rules(RuleOptions(2), read_baskets(saved(content), AS_IS))[0]
     assert (rule.antecedent, rule.consequent, rule.support, rule.lift) == expected
+
+
+def test_a_user_in_two_widths_is_not_taken_for_two(cli, saved):
+    trained = cli("next", "train", saved("user,item\nann,a\nａｎｎ,b\nann,c\n"), status=2)
+    assert "line 3 of the views has in full-width letters a user" in trained.stderr
+
+
+def test_a_data_frames_ids_are_whole_numbers():
+    table = pl.DataFrame({"id": ["1.0", "20.0"], "title": ["Mug", "Pan"]})
+    assert from_table(table)[0] == with_ids(table)["id"].to_list() == ["1", "20"]
 
 
 def test_a_data_frames_csv_loses_no_record(cli, saved):
