@@ -1,8 +1,8 @@
 """Catalogue imports, each into a new home, and categories inferred from titles.
 
 The feeds are synthetic: titles of six words from real ones, 500 categories, and a link for each item. Inference learns
-from four fifths of the shops in the MWPD 2020 titles and labels the other shops' titles, for each fifth in turn. Its
-weights were set on these same titles, so expect a little less elsewhere.
+from nine tenths of the shops in the MWPD 2020 titles and labels the other shops' titles, for each tenth in turn. Its
+weights and its margin were set on these same titles, so expect a little less elsewhere.
 """
 
 import zlib
@@ -24,6 +24,7 @@ from benchmarks.servers import served
 from labeler_svc.inference import inferred_labels
 
 HOST = "shop.example"
+_FOLDS = 10
 _RSS_ITEM = (
     "<item><g:id>{}</g:id><title>{}</title><link>{}</link><g:price>{}</g:price>"
     "<g:availability>{}</g:availability><g:product_type>{}</g:product_type></item>"
@@ -93,12 +94,12 @@ def _feeds(feed: pl.DataFrame, folder: Path) -> Iterator[Figure]:
 
 def _inference(titles: pl.DataFrame, home: Path) -> Figure:
     shops = titles["url"].str.extract(r"//[^/]*?([^./]+\.[^./]+)(?:/|$)")
-    folds = np.array([zlib.crc32(shop.encode()) % 5 for shop in shops.fill_null("")])
+    folds = np.array([zlib.crc32(shop.encode()) % _FOLDS for shop in shops.fill_null("")])
     titles = titles.with_columns(label=pl.concat_str("gpc1", "gpc2", "gpc3", separator=" > "))
     embed = open_taxonomy(Settings(home, {})).embed_titles
     guessed = pl.concat(
         asked.with_columns(guess=inferred_labels([titles.filter(folds != fold)], asked["title"], embed))
-        for fold, asked in enumerate(titles.filter(folds == fold) for fold in range(5))
+        for fold, asked in enumerate(titles.filter(folds == fold) for fold in range(_FOLDS))
     )
     exact = (guessed["guess"] == guessed["label"]).sum() / guessed.height
     holds = (guessed["label"] + " > ").str.starts_with(guessed["guess"] + " > ").drop_nulls()

@@ -23,7 +23,7 @@ Embed = Callable[[Sequence[str]], np.ndarray]
 MAX_EXAMPLES = 6500  # the fit's memory is their square
 MIN_UNSURE = 30  # fewer titles that spelling leaves open are not worth the models' download
 MAX_EMBEDDED = 10_000
-PRECISION = 0.92  # on held-out examples; a margin over 90% for titles that are less like them
+PRECISION = 0.925  # on held-out examples; a margin over 90% for titles that are less like them
 _RIDGE = 0.4
 _LEAST_CHANCE, _LEAST_CHANCE_ABOVE = 0.5, 0.85  # of an example's label, and of a node above those
 # A label's log-odds, from the root of its score, its top category's score, and the title's likeness to its name.
