@@ -18,7 +18,6 @@ from aislemap.formats.arguments import Table
 from aislemap.ports.exports import Export, ExportFormat, ExportOptions
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
-from aislemap.storage.events import TIME
 
 Counts = TypeVar("Counts", int, NDArray[Any])
 
@@ -50,7 +49,7 @@ ACTION_SCHEMA = pl.Schema(
     {
         "subscriber": pl.String(),
         "session": pl.String(),
-        "time": TIME,
+        "time": pl.Datetime("us", "UTC"),
         "action": pl.String(),
         "page": pl.String(),
         "store": pl.String(),
