@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/aislemap demo
 
 test: dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: dev
 	$(BIN)/ruff check .
