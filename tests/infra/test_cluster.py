@@ -189,7 +189,8 @@ def test_the_trial_runs_on_one_volume(cluster, tmp_path):
     log = workload.log(0, 0)
     workload.write(tmp_path / "inbox", workload.inputs() | {"logs/day": log.content})
     trial = shutil.copytree(K8S, tmp_path / "k8s") / "overlays" / "trial" / "kustomization.yaml"
-    trial.write_text(re.sub("newName: .*}", "newName: localhost/aislemap-all, newTag: test}", trial.read_text()))
+    images = r"name: (aislemap-\w+), newName: .*}", r"name: \1, newName: localhost/\1, newTag: test}"
+    trial.write_text(re.sub(*images, trial.read_text()))
     run_commands(GUIDE, "A trial on one node", tmp_path)
     run_commands(GUIDE, "Run", tmp_path)
     events = cluster.kubectl("exec", "deployment/aislemap-profile", "--", "aislemap", "events", "export")
