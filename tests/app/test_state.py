@@ -19,6 +19,7 @@ from aislemap_app.wiring import state
 from aislemap_app.workflows.transfer import STATE_IN_THE_ROOT
 from tests.conftest import REPOSITORY
 from tests.infra import workload
+from tests.infra.fixtures import hbase_environment  # noqa: F401 - a fixture
 from tests.infra.servers.storage import s3_server
 
 ANN, WITHDRAWN, ERASED = workload.CONSENTING[:3]
@@ -207,6 +208,23 @@ def test_a_first_release_home_moves_to_postgresql_and_s3(old, home, postgres, cl
         laptop = s3 | {"AISLEMAP_HOME": str(tmp_path / "laptop"), "AISLEMAP_KEY_FILE": str(tmp_path / "key")}
         cli("restore", "s3://moved/backup", env=laptop)
         assert cli("taxonomy", "export", env=laptop).stdout == old["tree"]
+
+
+def test_a_move_does_not_leave_the_files_in_the_home_that_is_to_be_deleted(home, tmp_path, monkeypatch):
+    here("privacy", "grant", ANN)
+    monkeypatch.setenv("AISLEMAP_DATABASE_URL", f"sqlite://{tmp_path}/new.sqlite")
+    assert "AISLEMAP_DATA_ROOT" in here("move", home, status=2).stderr
+
+
+@pytest.mark.hbase
+@pytest.mark.usefixtures("hbase_environment")
+@pytest.mark.parametrize("options", [[], ["--replace"]])
+def test_a_move_keeps_the_labels_that_are_in_hbase_already(first_release, home, monkeypatch, options):
+    workload.write(home.parent, workload.inputs())
+    first_release("catalog", "import", home.parent / "catalog.tsv")
+    monkeypatch.setenv("AISLEMAP_HOME", str(home.parent / "new"))
+    here("move", home, *options)
+    assert workload.CATEGORIES[0] in here("catalog", "get", "jd", "20000001").stdout
 
 
 def test_every_schema_is_copied():

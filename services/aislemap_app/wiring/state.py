@@ -19,7 +19,7 @@ from aislemap.storage import filesystem
 from aislemap.storage.copying import copy_files
 from aislemap.storage.database import FILE_NAME, database_url, open_database
 from aislemap.storage.events import EventLog
-from aislemap.storage.hbase import HBaseSettings
+from aislemap.storage.hbase import HBaseSettings, open_hbase
 from aislemap.storage.locks import Locks
 from aislemap_app.wiring.catalog import copy_catalog
 from aislemap_app.wiring.labeler import embedded_labeler
@@ -89,8 +89,13 @@ def move(settings: Settings, home: Path, old_root: str, replace: bool) -> Copied
     if not any((home / name).exists() for name in (FILE_NAME, "locks")):
         raise NotFoundError(f"{home} is not a home of aislemap")
     source = Settings(home, {"AISLEMAP_DATA_ROOT": old_root})
-    if database_url(source) == database_url(settings):
+    root = filesystem.data_root(settings)
+    stays_in_home = filesystem.is_local(root) and root.resolve().is_relative_to(home.resolve())
+    if stays_in_home or database_url(source) == database_url(settings):
         raise BadInputError("name the new stores first, in AISLEMAP_DATABASE_URL and AISLEMAP_DATA_ROOT")
+    if not open_hbase(source) and not embedded_labeler(source).stores():
+        # A cluster names its HBase in its pods' environment, so such a home's labels may be there already.
+        source = Settings(home, source.environment | _hbase_of(settings))
     copied = _take_over(source, settings, replace, [_KEY])
     with _scratch_home(settings, _stores_of(settings)) as replica:  # which has no rule files
         for path in sorted(home.glob("stores/*.toml")):
@@ -109,7 +114,7 @@ def _take_over(source: Settings, target: Settings, replace: bool, own_files: lis
     stores = migrated(source)
     # Opened without its home, whose first-release files, if any, are the source's to migrate.
     with _scratch_home(target, _stores_of(target)) as bare:
-        if not replace and _is_in_use(bare):
+        if not replace and _is_in_use(bare, source):
             raise StateError("this installation holds data already: pass --replace to overwrite it")
         with Locks(bare).held("events", "a restore"), keeping_suppressions(bare):
             copied = _copy(source, stores, bare)
@@ -119,7 +124,7 @@ def _take_over(source: Settings, target: Settings, replace: bool, own_files: lis
 
 def _copy(source: Settings, stores: Stores, target: Settings) -> Copied:
     copied = transfer(stores, migrated(target), EventLog(source).frozen)
-    if source.section("hbase", HBaseSettings) != target.section("hbase", HBaseSettings):
+    if _hbase_of(source) != _hbase_of(target):
         copy_catalog(source, target)
     return copied
 
@@ -130,20 +135,25 @@ def migrated(settings: Settings) -> Stores:
     return Stores(open_database(settings, *schemas), filesystem.data_root(settings))
 
 
-def _is_in_use(settings: Settings) -> bool:
-    migrated(settings)
-    return bool(
-        EventLog(settings).revision() or ConsentLedger(settings).version() or embedded_labeler(settings).stores()
-    )
+def _is_in_use(target: Settings, source: Settings) -> bool:
+    migrated(target)
+    if EventLog(target).revision() or ConsentLedger(target).version():
+        return True
+    shares_labels = open_hbase(target) and _hbase_of(target) == _hbase_of(source)
+    return not shares_labels and bool(embedded_labeler(target).stores())
 
 
 def _embedded(backup_folder: Path) -> dict[str, str]:
     return {"AISLEMAP_DATA_ROOT": str(backup_folder / "files")}
 
 
-def _stores_of(settings: Settings) -> dict[str, str]:
+def _hbase_of(settings: Settings) -> dict[str, str]:
     hbase = msgspec.structs.asdict(settings.section("hbase", HBaseSettings))
-    return {f"AISLEMAP_HBASE_{name.upper()}": str(value) for name, value in hbase.items()} | {
+    return {f"AISLEMAP_HBASE_{name.upper()}": str(value) for name, value in hbase.items()}
+
+
+def _stores_of(settings: Settings) -> dict[str, str]:
+    return _hbase_of(settings) | {
         "AISLEMAP_DATABASE_URL": database_url(settings),
         "AISLEMAP_DATA_ROOT": str(filesystem.data_root(settings)),
     }
