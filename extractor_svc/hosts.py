@@ -5,9 +5,9 @@ import io
 import numpy as np
 import polars as pl
 
-from extractor_svc import machine_code
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel.memory import NO_HOST
+from extractor_svc.scanning import KERNEL
 
 __all__ = ["NO_HOST", "HostTable", "as_lines"]
 
@@ -36,7 +36,7 @@ class HostTable:
         state[[m.AT, m.UNTIL, m.HOST_SLOTS]] = m.PADDING, lines.tell(), self.slots
         lines.write(bytes(m.PADDING))
         data = np.frombuffer(lines.getbuffer(), np.uint8)
-        machine_code.bound(function, data, state, self.table, self.endings, *results)()
+        KERNEL.bound(function, data, state, self.table, self.endings, *results)()
 
 
 def as_lines(texts: pl.Series, lines: io.BytesIO) -> None:

@@ -1,1 +1,1 @@
-"""The pass over raw log bytes, compiled by Numba. Only `memory.py` is imported at run time: see machine_code.py."""
+"""The pass over raw log bytes, compiled by Numba. Only `memory.py` is imported at run time."""

@@ -1,9 +1,10 @@
 """The table of known domains. A host is hashed from its end, so that one pass tries each domain above it."""
 
+from aislemap.kernels.decorators import BYTES, WORDS, Pointer, compiled, exported, inlined
+from aislemap.kernels.words import find, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.fields import NEWLINE
-from extractor_svc.kernel.words import BYTES, WORDS, Pointer, compiled, exported, find, inlined, word
 
 _HASH_FACTOR = 0x100000001B3
 _MIX_FACTOR = 0x1E3779B97F4A7C15

@@ -1,6 +1,6 @@
 """Undoes percent and backslash escapes in place."""
 
-from extractor_svc.kernel.words import Pointer, compiled
+from aislemap.kernels.decorators import Pointer, compiled
 
 PERCENT, BACKSLASH, SLASH, QUOTE, LETTER_X, LETTER_U = b'%\\/"xu'
 

@@ -1,22 +1,20 @@
 """Finds a line's end and its fields."""
 
-from extractor_svc.kernel import memory as m
-from extractor_svc.kernel.json_keys import json_value
-from extractor_svc.kernel.words import (
-    Pointer,
+from aislemap.kernels.decorators import Pointer, compiled, inlined
+from aislemap.kernels.words import (
     Span,
     below_first,
     bit_count,
-    compiled,
     find,
     first_bit,
-    inlined,
     is_at,
     is_escaped,
     matches,
     nth_bit,
     trimmed,
 )
+from extractor_svc.kernel import memory as m
+from extractor_svc.kernel.json_keys import json_value
 
 NEWLINE, SPACE, QUOTE, DASH, COMMA, OPEN_BRACKET, CLOSE_BRACKET = b'\n "-,[]'
 

@@ -1,6 +1,7 @@
 """Finds a value in a line of JSON by searching for its key, without parsing the rest."""
 
-from extractor_svc.kernel.words import Pointer, Span, compiled, find, first_bit, is_at, is_escaped, matches, trimmed
+from aislemap.kernels.decorators import Pointer, compiled
+from aislemap.kernels.words import Span, find, first_bit, is_at, is_escaped, matches, trimmed
 
 QUOTE, BACKSLASH, COLON, OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET = b'"\\:{}['
 

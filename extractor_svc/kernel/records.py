@@ -1,10 +1,11 @@
 """Finds a record's request, and copies the record out."""
 
+from aislemap.kernels.decorators import Pointer, compiled, inlined
+from aislemap.kernels.words import Span, copy, find, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.escapes import BACKSLASH, unescape, unquote
 from extractor_svc.kernel.fields import SPACE, field, part_of
-from extractor_svc.kernel.words import Pointer, Span, compiled, copy, find, inlined, word
 
 _VERSION = int.from_bytes(b" HTTP/", "little")
 _VERSION_BYTES = len(" HTTP/1.1")

@@ -1,25 +1,13 @@
 """Goes through lines, counts them, and copies out the few whose host is known."""
 
+from aislemap.kernels.decorators import BYTES, WORDS, Pointer, compiled, exported, inlined
+from aislemap.kernels.words import Span, find, first_bit, matches, trimmed, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.domains import host_code, may_be_known
 from extractor_svc.kernel.fields import NEWLINE, QUOTE, SPACE, after_separator, field, part_of, split_line, step_through
 from extractor_svc.kernel.json_keys import CLOSE_BRACE, OPEN_BRACE
 from extractor_svc.kernel.records import LARGEST_URL, request, write_column, write_url
-from extractor_svc.kernel.words import (
-    BYTES,
-    WORDS,
-    Pointer,
-    Span,
-    compiled,
-    exported,
-    find,
-    first_bit,
-    inlined,
-    matches,
-    trimmed,
-    word,
-)
 
 _FIELDS_HEADER = int.from_bytes(b"#fields", "little")
 _BYTE_ORDER_MARK = int.from_bytes(b"\xef\xbb\xbf", "little")

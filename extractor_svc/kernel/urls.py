@@ -1,8 +1,9 @@
 """Finds a URL's host, and writes the URL in the one form that store rules read."""
 
+from aislemap.kernels.decorators import Pointer, compiled, inlined
+from aislemap.kernels.words import copy, find, first_bit, matches, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel.escapes import hex_pair
-from extractor_svc.kernel.words import Pointer, compiled, copy, find, first_bit, inlined, matches, word
 
 SLASH, QUESTION, HASH, PERCENT, AMPERSAND, EQUALS, DOT, COLON, AT_SIGN, BACKSLASH, TILDE = b"/?#%&=.:@\\~"
 LOWER = 0x2020202020202020  # lowers letters, and leaves digits, dots, colons and slashes as they are

@@ -9,10 +9,10 @@ import nanoarrow
 import numpy as np
 import polars as pl
 
-from extractor_svc import machine_code
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.reading.plans import Format, planned
+from extractor_svc.scanning import KERNEL
 
 READ_BYTES = 1 << 18  # stays in a core's own cache between the read and the scan
 BATCH_ROWS = 5 << 16
@@ -88,7 +88,7 @@ class Sieve:
             if (self._columns_of_form & ~int(self._state[m.USED])) >> column & 1:
                 self._offsets[column, : self.rows + 1] = 0  # the rows so far lack this column
         self._state[m.USED] = self._columns_of_form | (self._state[m.USED] if self.rows else 0)
-        self._sift = machine_code.bound(
+        self._sift = KERNEL.bound(
             "sift", np.frombuffer(self._lines, np.uint8), *planned(form), self._hosts.table, self._hosts.endings,
             self._state, self._blocks, self._rows, self._odd, self._offsets, self._text,
         )  # fmt: skip

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError
 from aislemap.formats.hosts import covering_domain, host_of, hosts_of
-from extractor_svc import machine_code
+from aislemap.kernels import machine_code
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.reading import sieve as sieve_module

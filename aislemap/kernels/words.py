@@ -1,31 +1,14 @@
 """Reading bytes a word at a time."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-Pointer = Any
+from aislemap.kernels.decorators import Pointer, compiled, inlined
+
 Span = tuple[int, int]
-BYTES, WORDS = types.CPointer(types.uint8), types.CPointer(types.int64)
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def compiled(function: Function, inline: bool = False) -> Function:
-    decorate = numba.njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False, forceinline=inline)
-    return cast(Function, decorate(function))
-
-
-def inlined(function: Function) -> Function:
-    return compiled(function, inline=True)
-
-
-def exported(*pointers: Any) -> Callable[[Function], Function]:
-    """A C function that Python calls with these arrays."""
-    return cast(Callable[[Function], Function], numba.cfunc(types.int64(*pointers), error_model="numpy", _nrt=False))
 
 
 def _address(builder: Any, arguments: Any, shape: Any) -> Any:

@@ -1,0 +1,5 @@
+"""The compiled pass over raw log bytes."""
+
+from aislemap.kernels.machine_code import Kernel
+
+KERNEL = Kernel("extractor_svc.kernel", {"sift": "sift", "index_domains": "domains", "look_up_hosts": "domains"})
