@@ -1,6 +1,8 @@
 """Decides whose records may be stored, from a run's consent source and the ledger. A no outweighs any yes."""
 
 import copy
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import msgspec
@@ -11,7 +13,7 @@ from aislemap.errors import StateError
 from aislemap.ports.privacy import ALL, ConsentSource
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.consent import IS_SUPPRESSED
-from aislemap.privacy.consent_index import EARLIEST, LATEST, Column, ListHasher, ListIndex, StoredLists
+from aislemap.privacy.consent_index import EARLIEST, LATEST, NOBODY, Column, Indexed, ListHasher, ListIndex, StoredLists
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy, open_ledger
 from aislemap.privacy.pseudonyms import Pseudonyms
@@ -32,8 +34,9 @@ class ConsentTerms(msgspec.Struct, frozen=True):
 
 class Consent:
     def __init__(
-        self, settings: Settings, terms: ConsentTerms, pseudonyms: Pseudonyms, index: ListIndex | None
+        self, settings: Settings, terms: ConsentTerms, pseudonyms: Pseudonyms, index: Callable[[], ListIndex]
     ) -> None:
+        """`index` may wait for the list to be read. It is not called for `all`."""
         self.terms = terms
         self._settings, self._pseudonyms, self._hasher = settings, pseudonyms, ListHasher(pseudonyms)
         self._index = index
@@ -57,7 +60,7 @@ class Consent:
     def allows(self, ids: pl.Series, pseudonyms: pl.Series | None, times: pl.Series) -> Column:
         """For each record, given by its subscriber's canonical ID and pseudonym, and its time."""
         at = times.dt.epoch("us").to_numpy()
-        if self._index is None and not self._first_lists:
+        if self.terms.is_everyone and not self._first_lists:
             yes, no = at >= self.terms.since, np.zeros(len(at), bool)
         else:
             yes, no = self._listed(self._hasher.hashes(ids), at)
@@ -87,8 +90,9 @@ class Consent:
 
     def _listed(self, hashes: Column, times: Column) -> tuple[Column, Column]:
         yes, no = times >= self.terms.since, np.zeros(len(times), bool)
-        if self._index is not None:
-            yes, no = self._index.covers(hashes, times, self.terms.since), positions(self._index.no, hashes) >= 0
+        if not self.terms.is_everyone:
+            own = self._index()
+            yes, no = own.covers(hashes, times, self.terms.since), positions(own.no, hashes) >= 0
         for index, since, until in self._first_lists:
             rows = np.flatnonzero(yes & (times >= since) & (times <= until))
             yes[rows] = index.covers(hashes[rows], times[rows], EARLIEST) & (positions(index.no, hashes[rows]) < 0)
@@ -103,27 +107,27 @@ class Consent:
 
 
 class DriverConsent(Consent):
-    """The consent of the process that reads the list itself."""
+    """The consent of the process that reads the list itself. A new list is indexed on a thread of its own."""
 
     def __init__(self, settings: Settings, source: ConsentSource, pseudonyms: Pseudonyms) -> None:
         hasher, self._lists = ListHasher(pseudonyms), StoredLists(settings)
         listing = "" if source.path == ALL else hasher.listing(source)
-        index = self._lists.get(listing) if listing else None
-        self._refusing: pl.Series | None = None  # set where the list is new
-        if listing and index is None:
-            index, self._refusing = hasher.indexed(source)
+        stored = self._lists.get(listing) if listing else NOBODY
+        self._is_new, indexer = stored is None, ThreadPoolExecutor(1, "consent")
+        self._indexed = indexer.submit(lambda: hasher.indexed(source) if stored is None else Indexed(stored))
+        indexer.shutdown(wait=False)
         since = microseconds(source.since) if source.since else EARLIEST
-        super().__init__(settings, ConsentTerms(listing, since), pseudonyms, index)
+        super().__init__(settings, ConsentTerms(listing, since), pseudonyms, lambda: self._indexed.result().listed)
 
     def publish(self) -> None:
         """Stores the list's index, and ends the grants of those for whom it says no."""
-        if self._index is None:
-            return
-        self._lists.note_use(self.terms.listing)
-        if self._refusing is not None:
-            if self._has_grants:
-                self._withdraw_granted(self._pseudonyms.of_column(self._refusing))
-            self._lists.put(self.terms.listing, self._index)
+        listed, refusing = self._indexed.result()
+        if not self.terms.is_everyone:
+            self._lists.note_use(self.terms.listing)
+        if self._is_new:
+            if self._has_grants and refusing is not None:
+                self._withdraw_granted(self._pseudonyms.of_column(refusing))
+            self._lists.put(self.terms.listing, listed)
 
     def _withdraw_granted(self, pseudonyms: pl.Series) -> None:
         entries = self._ledger.entries().filter(~IS_SUPPRESSED, pl.col("subscriber").is_in(pseudonyms.implode()))
@@ -139,16 +143,16 @@ def withdraw(settings: Settings, pseudonyms: pl.Series, by: str) -> None:
 
 
 def read_consent(settings: Settings, source: ConsentSource, pseudonyms: Pseudonyms) -> DriverConsent:
-    """It stores nothing of the list until `publish`."""
+    """It stores nothing of the list until `publish`, which like `allows` raises if the list is unusable."""
     return DriverConsent(settings, source, pseudonyms)
 
 
 def load_consent(settings: Settings, terms: ConsentTerms, pseudonyms: Pseudonyms) -> Consent:
     """For a worker, once the driver has published."""
-    index = None if terms.is_everyone else StoredLists(settings).get(terms.listing)
-    if index is None and not terms.is_everyone:
+    index = NOBODY if terms.is_everyone else StoredLists(settings).get(terms.listing)
+    if index is None:
         raise StateError("this worker cannot find the run's consent list: it needs the driver's data root")
-    return Consent(settings, terms, pseudonyms, index)
+    return Consent(settings, terms, pseudonyms, lambda: index)
 
 
 def _prefixes(pseudonyms: pl.Series) -> Column:

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from aislemap.errors import BadInputError, StateError
 from aislemap.ports.privacy import ConsentSource
-from aislemap.privacy.consent_lists import dated, read_answers
+from aislemap.privacy.consent_lists import dated, id_lines, is_table, read_answers
 from aislemap.privacy.instants import microseconds
-from aislemap.privacy.lasting_hashes import lasting_hashes
+from aislemap.privacy.lasting_hashes import hashes_of_lines, lasting_hashes
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
-from aislemap.sorted_search import positions
+from aislemap.sorted_search import hash_positions
 from aislemap.storage import filesystem
 from aislemap.storage.database import Schema, open_database
 
@@ -28,7 +28,7 @@ Column = NDArray[Any]
 SCHEMA = Schema("consent lists", ["CREATE TABLE consent_lists (listing TEXT PRIMARY KEY, used BIGINT NOT NULL)"])
 EARLIEST, LATEST = 0, 1 << 62
 _FORMAT = 1
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 18
 
 
 class ListIndex(NamedTuple):
@@ -39,7 +39,7 @@ class ListIndex(NamedTuple):
 
     def covers(self, hashes: Column, times: Column, since: int) -> Column:
         """`since` stands for rows with no time of their own."""
-        at = positions(self.yes, hashes)
+        at = hash_positions(self.yes, hashes)
         if not len(self.since):
             return np.asarray((at >= 0) & (times >= since))
         covered, rows = np.zeros(len(hashes), bool), np.flatnonzero(at >= 0)
@@ -53,6 +53,11 @@ class ListIndex(NamedTuple):
 
 
 NOBODY = ListIndex(*[np.zeros(0, np.uint64)] * len(ListIndex._fields))
+
+
+class Indexed(NamedTuple):
+    listed: ListIndex
+    refusing: pl.Series | None = None  # the IDs that say no, where a table was just read
 
 
 class ListHasher:
@@ -77,21 +82,28 @@ class ListHasher:
             raise BadInputError(f"cannot read the consent list {source.path}: {cause}") from error
         return f"{digest:016x}"
 
-    def indexed(self, source: ConsentSource) -> tuple[ListIndex, pl.Series]:
-        """The index, and the IDs that say no."""
-        batches, refusals = [pl.DataFrame(schema={"subscriber": pl.UInt64})], [pl.Series(dtype=pl.String)]
+    def indexed(self, source: ConsentSource) -> Indexed:
+        if not is_table(source):
+            return Indexed(NOBODY._replace(yes=self._sorted_lines(source)))
+        batches, refusals = [], []
         for yes, no, _ in read_answers(source):
             batches.append(yes.with_columns(subscriber=self.hashes(yes["subscriber"])))
             refusals.append(no)
         rows, refusing = pl.concat(batches, how="diagonal"), pl.concat(refusals)
-        index = NOBODY._replace(no=np.sort(self.hashes(refusing)))
+        hashes, index = rows["subscriber"].to_numpy(), NOBODY._replace(no=np.sort(self.hashes(refusing)))
         if rows.width == 1:
-            hashes = rows["subscriber"].to_numpy(writable=True)
-            hashes.sort()
-            return index._replace(yes=hashes), refusing
-        rows = dated(rows, None).sort("subscriber")
+            return Indexed(index._replace(yes=np.sort(hashes)), refusing)
+        rows, order = dated(rows, None), hashes.argsort()
         since, until = rows["since"].fill_null(EARLIEST).to_numpy(), rows["until"].fill_null(LATEST).to_numpy()
-        return ListIndex(rows["subscriber"].to_numpy(), since, until, index.no), refusing
+        return Indexed(ListIndex(hashes[order], since[order], until[order], index.no), refusing)
+
+    def _sorted_lines(self, source: ConsentSource) -> Column:
+        words = bytearray()  # it grows in place, where joining arrays would take twice the memory
+        for lines in id_lines(source):
+            words += hashes_of_lines(lines, self._secret).data
+        hashes = np.frombuffer(words, np.uint64)
+        hashes.sort()
+        return hashes
 
 
 class StoredLists:

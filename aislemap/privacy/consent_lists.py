@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO, cast
 
 import polars as pl
+import stringzilla
 
 from aislemap.errors import BadInputError
 from aislemap.formats import tables
@@ -41,9 +42,9 @@ _YES = ("1", "true", "t", "yes", "y", "granted", "opt_in", "opted_in", "是", "�
 _NO = ("0", "false", "f", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "否", "不同意")
 _TRIMMED = ' "\t,;\ufeff\xa0'
 _FORMATTED_NUMBER = r"^(\d(\.\d+)?[Ee]\+\d+|\d+\.0+|\d{1,3}(([,\xa0\u202f]\d{3}){2,}|(\.\d{3}){4,})|[\uff10-\uff19]+)$"
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _SAMPLE_BYTES = 100, 4096
 _CELL = r'[^\t,;|"]+'
-_CHUNK_CHARACTERS = 1 << 20  # larger chunks leave the cache, and take twice as long
+_BLOCK_BYTES = 1 << 19  # the arrays made from a larger one leave the cache
 
 
 class Answers(NamedTuple):
@@ -55,17 +56,10 @@ class Answers(NamedTuple):
 
 
 def read_answers(source: ConsentSource) -> Iterator[Answers]:
-    path = filesystem.location(source.path)
-    if unknown := sorted(set(source.columns) - set(ROLES)):
-        raise BadInputError(f"a column of a consent table means one of {', '.join(ROLES)}, not {', '.join(unknown)}")
-    is_table = source.columns or source.ignored or _is_table(path, source.encoding)
-    for answers in _table_answers(path, source) if is_table else _line_answers(path, source.encoding):
-        for ids in (answers.yes["subscriber"].head(_SAMPLE_ROWS), answers.no):
-            if ids.str.contains(_FORMATTED_NUMBER).any():
-                raise BadInputError(
-                    f"{path}: a spreadsheet has formatted the IDs as numbers, as in 4.6E+14; save them as text"
-                )
-        yield answers
+    if is_table(source):
+        return _table_answers(filesystem.location(source.path), source)
+    columns = (pl.Series([lines[:-1].decode()]).str.split("\n").explode() for lines in id_lines(source))
+    return (Answers(ids.to_frame("subscriber"), ids.clear(), ids.clear()) for ids in columns)
 
 
 def dated(yes: pl.DataFrame, since: datetime | None) -> pl.DataFrame:
@@ -75,38 +69,57 @@ def dated(yes: pl.DataFrame, since: datetime | None) -> pl.DataFrame:
     return rows.with_columns(pl.col("since").fill_null(microseconds(since))) if since else rows
 
 
-def _is_table(path: Path, encoding: str) -> bool:
-    if path.suffix.lower() in (".parquet", ".xlsx", ".xlsm", ".xls", ".ods"):
+def is_table(source: ConsentSource) -> bool:
+    path = filesystem.location(source.path)
+    if source.columns or source.ignored or path.suffix.lower() in (".parquet", ".xlsx", ".xlsm", ".xls", ".ods"):
         return True
-    with open_text(path, encoding) as text:
-        lines = [line for line in text.read(4096).splitlines()[:_SAMPLE_ROWS] if not line.startswith("#")]
+    with open_text(path, source.encoding) as text:
+        lines = [line for line in text.read(_SAMPLE_BYTES).splitlines()[:_SAMPLE_ROWS] if not line.startswith("#")]
     rows = [[column_name(cell) for cell in re.findall(_CELL, line) if cell.strip()] for line in lines]
     has_header = any(len(row) > 1 and set(row) & set(ROLES["subscriber"]) for row in rows)
     return has_header or sum(len(row) > 1 for row in rows) * 2 > sum(map(bool, rows))
 
 
-def _line_answers(path: Path, encoding: str) -> Iterator[Answers]:
-    with open_text(path, encoding) as text:
-        is_first = True
-        while chunk := text.read(_CHUNK_CHARACTERS) + text.readline():
-            if "\0" in chunk:
-                raise BadInputError(f"{path} is not {encoding} text: save it as UTF-8, or name its encoding")
-            lines = _ids_in(chunk.replace("\r", "\n"))
-            if is_first and len(lines) and column_name(lines[0]) in ROLES["subscriber"]:
-                lines = lines.slice(1)
-            is_first = False
-            yield Answers(lines.to_frame("subscriber"), lines.clear(), lines.clear())
+def id_lines(source: ConsentSource) -> Iterator[bytes]:
+    """Of a list that is no table: blocks of canonical IDs in UTF-8, each ID with its line feed."""
+    path = filesystem.location(source.path)
+    with open_text(path, source.encoding) as text:
+        for number, lines in enumerate(filter(None, map(_canonical_lines, _blocks(cast(TextIO, text))))):
+            if b"\0" in lines:
+                raise BadInputError(f"{path} is not {source.encoding} text: save it as UTF-8, or name its encoding")
+            if not number:
+                first = lines[: lines.index(b"\n", min(_SAMPLE_BYTES, len(lines) - 1))].decode().split("\n")
+                _refuse_formatted(path, pl.Series(first))
+                lines = lines.partition(b"\n")[2] if column_name(first[0]) in ROLES["subscriber"] else lines
+            if lines:
+                yield lines
 
 
-def _ids_in(text: str) -> pl.Series:
-    lines = pl.Series([text.strip("\n")]).str.split("\n").explode()
-    if not are_plain(text):
-        lines = canonical_ids(lines.str.strip_chars(_TRIMMED))
-        lines = lines.filter(~lines.str.starts_with("#"))
-    return lines.filter(lines != "")
+def _blocks(text: TextIO) -> Iterator[bytes]:
+    """Whole lines in UTF-8. Decoding a file that is in it already would take ten times as long as reading it."""
+    if text.encoding == "utf-8-sig":
+        return iter(lambda: text.buffer.read(_BLOCK_BYTES) + text.buffer.readline(), b"")
+    return iter(lambda: (text.read(_BLOCK_BYTES) + text.readline()).encode(), b"")
+
+
+def _canonical_lines(block: bytes) -> bytes:
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if are_plain(block) and not block.startswith(b"\n") and not stringzilla.contains(block, b"\n\n"):
+        return block if block.endswith(b"\n") else block + b"\n"
+    ids = canonical_ids(pl.Series([block.decode()]).str.split("\n").explode().str.strip_chars(_TRIMMED))
+    ids = ids.filter((ids != "") & ~ids.str.starts_with("#"))
+    return bytes(ids.str.join("\n").cast(pl.Binary)[0]) + b"\n" if len(ids) else b""
+
+
+def _refuse_formatted(path: Path, ids: pl.Series) -> None:
+    if ids.str.contains(_FORMATTED_NUMBER).any():
+        raise BadInputError(f"{path}: a spreadsheet has formatted the IDs as numbers, as in 4.6E+14; save them as text")
 
 
 def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
+    if unknown := sorted(set(source.columns) - set(ROLES)):
+        raise BadInputError(f"a column of a consent table means one of {', '.join(ROLES)}, not {', '.join(unknown)}")
     for batch in tables.read_batches(path, (), TableOptions(source.encoding)):
         columns = _meanings(path, [name for name in batch.columns if name != tables.ROW], source)
         batch = batch.drop_nulls(columns["subscriber"])
@@ -119,7 +132,9 @@ def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
         if "consent" in columns:
             agrees = agreement(path, batch, columns["consent"], source.yes)
         ids = rows["subscriber"]
-        yield Answers(rows.filter(agrees), ids.filter(~agrees), ids.filter(agrees.is_null()))
+        answers = Answers(rows.filter(agrees), ids.filter(~agrees), ids.filter(agrees.is_null()))
+        _refuse_formatted(path, pl.concat([ids.head(_SAMPLE_ROWS), answers.no]))
+        yield answers
 
 
 def _meanings(path: Path, names: list[str], source: ConsentSource) -> dict[str, str]:

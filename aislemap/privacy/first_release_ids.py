@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import polars as pl
 
-from aislemap.privacy.identifiers import HEXADECIMAL, IPV6, MAC, MAPPED_PREFIX
+from aislemap.privacy.identifiers import HEXADECIMAL, IPV6, MAC, MAPPED_PREFIX, mac_address
 
 _SCHEMA = pl.Schema({"row": pl.UInt32(), "spelling": pl.Binary()})
 _IPV4 = r"^\d{1,3}(\.\d{1,3}){3}$"
@@ -21,11 +21,12 @@ _ENCODINGS = ("utf-8", "gb18030", "big5", "cp932", "euc_jp", "cp949", "cp1250", 
 def other_spellings(ids: pl.Series) -> pl.DataFrame:
     """(row, spelling), for canonical IDs."""
     rows, one = ids.alias("id").to_frame().with_row_index("row"), pl.col("id")
-    dashed = one.str.replace_all(":", "-", literal=True)
+    dashed, dotted = mac_address(one, "-", 2), mac_address(one, ".", 4)
     by_pattern = [
         (_IPV4, MAPPED_PREFIX + one),
         (HEXADECIMAL, one.str.to_uppercase()),
-        *((MAC, spelling) for spelling in (one.str.to_uppercase(), dashed, dashed.str.to_uppercase())),
+        *((MAC, spelling) for spelling in (dashed, dotted)),
+        *((MAC, spelling.str.to_uppercase()) for spelling in (one, dashed, dotted)),
     ]
     found = [
         rows.filter(one.str.contains(pattern)).select("row", spelling=spelling.cast(pl.Binary))

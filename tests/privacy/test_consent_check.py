@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from aislemap.errors import BadInputError, StateError
 from aislemap.ports.privacy import ALL, ConsentSource
 from aislemap.privacy import consent as ledger_module
+from aislemap.privacy import consent_lists
 from aislemap.privacy.consent import ConsentLedger
 from aislemap.privacy.consent_check import load_consent, read_consent
 from aislemap.privacy.consent_index import ListHasher, StoredLists
@@ -69,7 +70,7 @@ def test_lists_as_people_save_them(settings, content):
 def test_an_unknown_column_is_refused_until_its_meaning_is_given(settings, header, yes, no):
     table = f"subscriber,{header}\nann,{yes}\nbob,{no}\n"
     with pytest.raises(BadInputError, match=f"column {header} .*--consent-column"):
-        consent_of(settings, table)
+        consent_of(settings, table).publish()
     assert passing(consent_of(settings, table, columns={"consent": header}, yes=[yes])) == ["ann"]
 
 
@@ -89,8 +90,18 @@ def test_an_unknown_column_is_refused_until_its_meaning_is_given(settings, heade
 )
 def test_an_unclear_list_says_why_and_names_no_one(settings, content, cause):
     with pytest.raises(BadInputError, match=cause) as refusal:
-        consent_of(settings, content)
+        consent_of(settings, content).publish()
     assert "bob" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r"), ("gbk", "\n")])
+def test_a_list_of_many_blocks_holds_each_id_however_it_is_spelled(settings, monkeypatch, encoding, end):
+    monkeypatch.setattr(consent_lists, "_BLOCK_BYTES", 64)
+    plain = [*(f"{number:015}" for number in range(40)), *map(str, range(95, 1100, 25))]
+    content = end.join(["imsi", *plain, "", "", "0a1b.2c3d.4e5f", *plain, "# none", "张三", *plain, "last"])
+    consent = consent_of(settings, content.encode(encoding), encoding="gbk" if encoding == "gbk" else "utf-8")
+    listed = [*plain, "0a:1b:2c:3d:4e:5f", "张三", "last"]
+    assert passing(consent, *listed, "imsi", "", "96", "# none") == listed
 
 
 def test_columns_can_be_picked_and_passed_over(settings):

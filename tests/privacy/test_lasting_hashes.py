@@ -1,8 +1,10 @@
 import random
 
 import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
 
-from aislemap.privacy.lasting_hashes import lasting_hashes
+from aislemap.privacy.lasting_hashes import hashes_of_lines, lasting_hashes
 
 SECRET = bytes(range(32))
 
@@ -18,3 +20,9 @@ def test_a_hash_follows_from_its_text_and_the_secret_alone():
     hashes = lasting_hashes(texts, SECRET).tolist()
     assert lasting_hashes(texts.reverse(), SECRET).tolist() == hashes[::-1]
     assert len({*hashes, *lasting_hashes(texts, draw.randbytes(32)).tolist()}) == 2 * len(texts)
+
+
+@given(st.lists(st.text("01é", max_size=2) | st.text("01", min_size=7, max_size=17), min_size=1, max_size=5))
+def test_lines_have_the_hashes_of_their_texts(texts):
+    alone = [lasting_hashes(pl.Series([text]), SECRET)[0] for text in texts]
+    assert hashes_of_lines("".join(f"{text}\n" for text in texts).encode(), SECRET).tolist() == alone
