@@ -19,7 +19,7 @@ from aislemap.storage import filesystem
 from aislemap.storage.database import Database
 from aislemap.storage.events.moves import Moves, Step
 from aislemap.storage.events.parts import DAMAGED, FORMAT, MOST_ROWS, RETIRED, STAGING, Part, sound_content
-from aislemap.storage.events.rows import ALL_TIME, AREAS, ROW_FOLDERS, Folder, Period
+from aislemap.storage.events.rows import ALL_TIME, AREAS, FOLDERS, Folder, Period
 from aislemap.storage.events.spans import Spans
 from aislemap.storage.events.state import State, across_outages
 from aislemap.storage.locks import Locks
@@ -28,7 +28,6 @@ _MARK = "event-log.json"
 _PUBLISHING = "event parts"
 _DOWNLOADS = 8
 _COLUMNS = "path, row_count, size, checksum, earliest, latest"
-_FOLDERS: tuple[Folder, ...] = (*ROW_FOLDERS, "expired")
 
 
 class PartList:
@@ -37,7 +36,7 @@ class PartList:
         self._database, self._state = database, State(database)
         self._locks, self._moves = Locks(settings), Moves(database, self.root)
 
-    def of(self, folders: Iterable[Folder] = _FOLDERS, period: Period = ALL_TIME) -> list[Part]:
+    def of(self, folders: Iterable[Folder] = FOLDERS, period: Period = ALL_TIME) -> list[Part]:
         """Those that meet the period, in order of time."""
         query = f"SELECT {_COLUMNS} FROM event_parts WHERE latest >= ? AND earliest <= ? ORDER BY earliest, path"
         prefixes = tuple(f"{folder}/" for folder in folders)
@@ -159,7 +158,7 @@ class PartList:
         return path.exists() and filesystem.read_json(path, str, FORMAT) == self._state["identity"]
 
     def _files(self) -> Iterator[tuple[str, os.stat_result]]:
-        for folder in _FOLDERS:
+        for folder in FOLDERS:
             for name, status in filesystem.files_under(self.root / folder):
                 yield f"{folder}/{name}", status
 

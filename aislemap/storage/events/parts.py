@@ -14,7 +14,7 @@ import polars as pl
 from isal.isal_zlib import crc32
 
 from aislemap.storage import filesystem
-from aislemap.storage.events.rows import Folder, Period, schema_of
+from aislemap.storage.events.rows import FOLDERS, Folder, Period, schema_of
 from aislemap.storage.parquet import FORMAT_KEY
 
 FORMAT = 2
@@ -27,7 +27,7 @@ _A_DAY = 86_400_000_000
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
-    path: Annotated[str, msgspec.Meta(pattern=r"\A(events|waiting|duplicates|expired)/day=[\d-]+/\w+\.parquet\Z")]
+    path: Annotated[str, msgspec.Meta(pattern=rf"\A({'|'.join(FOLDERS)})/day=[\d-]+/\w+\.parquet\Z")]
     rows: int
     size: int
     checksum: int

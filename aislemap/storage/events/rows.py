@@ -38,6 +38,7 @@ Folder = Area | Literal["duplicates", "expired"]
 
 AREAS: tuple[Area, ...] = ("events", "waiting")
 ROW_FOLDERS: tuple[Folder, ...] = (*AREAS, "duplicates")
+FOLDERS: tuple[Folder, ...] = (*ROW_FOLDERS, "expired")
 
 
 IDENTITY = (

@@ -11,9 +11,10 @@ from aislemap.privacy import ledger_copy
 from aislemap.storage import filesystem
 from aislemap.storage.copying import copy_files, replace_tables
 from aislemap.storage.database import Database
+from aislemap.storage.events.rows import FOLDERS
 
 STATE_IN_THE_ROOT = (
-    *("key-check.json", "event-log.json", "events", "waiting", "expired", "duplicates"),
+    *("key-check.json", "event-log.json", *FOLDERS),
     *("consent", "facts", "audience-lists", "published", "catalog", "catalog-snapshots"),
 )
 """A data root may be a home too, or hold unfinished work; none of that is state."""
