@@ -1,6 +1,7 @@
 """The extractor over gRPC."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import polars as pl
 
@@ -13,10 +14,12 @@ from aislemap.rpc.status import from_failure, to_failure
 from aislemap.v1 import extractor_pb2 as pb
 from aislemap.v1.extractor_pb2_grpc import ExtractorServiceServicer
 from extractor_svc.current import CurrentExtractor
+from extractor_svc.extractor import Extractor
 from extractor_svc.replica import Replica
-from extractor_svc.shortcut import NO_ITEM, only_item
+from extractor_svc.shortcut import only_item
 
 _STALE_SECONDS = 1.0  # asking the database would take longer than a single URL does
+_FEW_URLS = 300  # more are found sooner as a column than one by one
 _URLS = pl.Schema({"url": pl.String()})
 _NO_ITEM = pb.UrlOutcome(failure=to_failure(NotFoundError("the URL names no item of a known store")))
 _EMPTY = pb.UrlOutcome(failure=to_failure(BadInputError("the URL is empty")))
@@ -29,10 +32,7 @@ class ExtractorServer(ExtractorServiceServicer):
         self._singles = Coalescer(self._outcomes)
 
     def ExtractUrl(self, request: pb.ExtractUrlRequest, context: Context) -> pb.ExtractUrlResponse:
-        found = only_item(self._extractor.within(_STALE_SECONDS), request.url)
-        if found and found != NO_ITEM:
-            return pb.ExtractUrlResponse(items=pb.UrlItems(store=found[0], item_ids=[found[1]]))
-        outcome = _NO_ITEM if found else self._singles.ask(request.url)
+        outcome = _shortcut(self._extractor.within(_STALE_SECONDS), request.url) or self._singles.ask(request.url)
         if outcome.HasField("failure"):
             raise from_failure(outcome.failure)
         return pb.ExtractUrlResponse(items=outcome.items)
@@ -61,9 +61,17 @@ class ExtractorServer(ExtractorServiceServicer):
 
     def _outcomes(self, urls: Sequence[str]) -> list[pb.UrlOutcome]:
         check_batch(len(urls))
-        urls = [url.strip() for url in urls]
-        found = self._extractor.extract(urls)
-        return [
-            pb.UrlOutcome(items=pb.UrlItems(store=store, item_ids=item_ids)) if store else _NO_ITEM if url else _EMPTY
-            for url, store, item_ids in zip(urls, found["store"].to_list(), found["item_ids"].to_list(), strict=True)
-        ]
+        extractor, urls = self._extractor.within(0), [url.strip() for url in urls]
+        outcomes = {url: _shortcut(extractor, url) for url in urls} if len(urls) <= _FEW_URLS else dict.fromkeys(urls)
+        if rest := [url for url, outcome in outcomes.items() if outcome is None]:
+            outcomes.update(zip(rest, starmap(_outcome, extractor.extract(rest).iter_rows()), strict=True))
+        return [(url and outcomes[url]) or _EMPTY for url in urls]
+
+
+def _shortcut(extractor: Extractor, url: str) -> pb.UrlOutcome | None:
+    found = only_item(extractor, url)
+    return _outcome(found[0], found[1:]) if found else None
+
+
+def _outcome(store: str | None, item_ids: Sequence[str]) -> pb.UrlOutcome:
+    return pb.UrlOutcome(items={"store": store, "item_ids": item_ids}) if store else _NO_ITEM

@@ -1,6 +1,7 @@
 """The labeler in this process, whichever storage holds the items."""
 
 import hashlib
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import msgspec
 import polars as pl
 
 from aislemap.formats.arguments import text_column
-from aislemap.ports.labeler import FoundRow, Texts, Upserted
+from aislemap.ports.labeler import CodedLabels, FoundRow, Texts, Upserted
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.privacy.sensitive import current_sensitivity
 from aislemap.settings import Settings
@@ -22,6 +23,10 @@ from labeler_svc.segments import as_texts
 from labeler_svc.storage import Items, NewDraft, Storage
 
 T = TypeVar("T")
+LEASE_SECONDS = 0.01
+"""How long single look-ups use a store's items without asking for newer ones. A change ends only so long after it was
+stored, so from then on every replica answers by it."""
+_MAX_LEASES = 1000
 
 
 class Drafts:
@@ -39,13 +44,24 @@ class Drafts:
 class EmbeddedLabeler:
     def __init__(self, settings: Settings, storage: Storage) -> None:
         self._settings, self._storage = settings, storage
+        self._leases: dict[str, tuple[float, Items]] = {}
 
     def look_up(self, store: str, item_ids: Texts) -> pl.DataFrame:
+        return self.coded(store, item_ids).expanded()
+
+    def coded(self, store: str, item_ids: Texts) -> CodedLabels:
         item_ids = text_column(item_ids, "item_ids")
-        return self._read(store, lambda items: items.look_up(item_ids))
+        return self._read(store, lambda items: items.coded(item_ids))
 
     def rows_of(self, store: str, item_ids: Sequence[str]) -> list[FoundRow | None]:
-        return self._read(store, lambda items: items.rows_of(item_ids))
+        expiry, items = self._leases.get(store, (0.0, None))
+        if items is None or time.monotonic() >= expiry:
+            expiry = time.monotonic() + LEASE_SECONDS
+            items = self._read(store, lambda items: items)
+            if len(self._leases) >= _MAX_LEASES:
+                self._leases.clear()
+            self._leases[store] = expiry, items
+        return items.rows_of(item_ids)
 
     def attributes_of(self, store: str, item_ids: pl.Series) -> pl.Series:
         return self._read(store, lambda items: items.attributes_of(item_ids))
@@ -72,6 +88,7 @@ class EmbeddedLabeler:
             drafts = Drafts(self._storage, partial(Draft, sensitivity=sensitivity, scratch=scratch))
             yield drafts
             self._storage.commit(drafts.by_store)
+        time.sleep(LEASE_SECONDS)
 
     def upsert(self, store: str, items: pl.DataFrame) -> Upserted:
         with self.editing() as drafts:

@@ -19,7 +19,7 @@ import polars as pl
 
 from aislemap.batching import grouped
 from aislemap.errors import LimitError
-from aislemap.ports.labeler import FOUND_SCHEMA, STORED_SCHEMA, FoundRow
+from aislemap.ports.labeler import FOUND_SCHEMA, STORED_SCHEMA, CodedLabels, FoundRow
 from aislemap.settings import Settings
 from aislemap.storage.hbase import Cells, HBase
 from labeler_svc.draft import Draft
@@ -107,7 +107,7 @@ class _Table:
     def __init__(self, hbase: HBase, store: str, is_judged: bool = False) -> None:
         self._hbase, self._name, self.is_judged = hbase, table_of(store), is_judged
 
-    def look_up(self, item_ids: pl.Series) -> pl.DataFrame:
+    def coded(self, item_ids: pl.Series) -> CodedLabels:
         return _labels(self._cells_of(item_ids.fill_null("").to_list(), RECORD))
 
     def rows_of(self, item_ids: Sequence[str]) -> list[FoundRow | None]:
@@ -119,7 +119,8 @@ class _Table:
     def items(self) -> Iterator[pl.DataFrame]:
         for pages in grouped(self._hbase.scan(self._name, [RECORD, ATTRIBUTES]), len, _SCAN_ROWS):
             keys, rows = zip(*chain.from_iterable(pages), strict=True)
-            items = _labels([cells[RECORD] for cells in rows]).with_columns(
+            labels = _labels([cells[RECORD] for cells in rows]).expanded()
+            items = labels.with_columns(
                 item_id=pl.Series(keys, dtype=pl.Binary),
                 attributes=pl.Series([cells.get(ATTRIBUTES) or None for cells in rows], dtype=pl.Binary),
             )
@@ -150,8 +151,8 @@ def _row(record: bytes) -> FoundRow:
     return msgspec.structs.astuple(_decode(record))
 
 
-def _labels(records: Sequence[bytes | None]) -> pl.DataFrame:
+def _labels(records: Sequence[bytes | None]) -> CodedLabels:
     positions = {record: position for position, record in enumerate(dict.fromkeys(records))}
     rows = [_row(record) if record else (None,) * len(FOUND_SCHEMA) for record in positions]
     distinct = pl.DataFrame(rows, schema=FOUND_SCHEMA, orient="row")
-    return distinct[pl.Series([positions[record] for record in records], dtype=pl.UInt32)]
+    return CodedLabels(distinct, pl.Series([positions[record] for record in records], dtype=pl.UInt32))

@@ -58,7 +58,7 @@ class LabelerServer(LabelerServiceServicer):
         """Single calls are worth coalescing only if each would ask another server."""
         self._labeler, self._workflows = labeler, workflows
         self._jobs, self._roots, self._scratch = jobs, roots, scratch
-        self._outcome_of = Coalescer(self._outcomes).ask if coalesces else lambda key: self._outcomes([key])[0]
+        self._outcome_of = Coalescer(self._outcomes).ask if coalesces else self._lone_outcome
 
     def GetLabel(self, request: pb.GetLabelRequest, context: Context) -> pb.GetLabelResponse:
         outcome = self._outcome_of(request)
@@ -77,7 +77,11 @@ class LabelerServer(LabelerServiceServicer):
     def LookUpLabels(self, request: pb.LookUpLabelsRequest, context: Context) -> pb.LookUpLabelsResponse:
         item_ids = from_arrow(request.item_ids, _IDS).to_series()
         check_batch(len(item_ids), MAX_TABLE_ROWS)
-        return pb.LookUpLabelsResponse(labels=to_arrow(self._labeler.look_up(request.store, item_ids)))
+        coded = self._labeler.coded(request.store, item_ids)
+        if not request.distinct:
+            return pb.LookUpLabelsResponse(labels=to_arrow(coded.expanded()))
+        labels, positions = coded.trimmed()
+        return pb.LookUpLabelsResponse(labels=to_arrow(labels), positions=to_arrow(positions.to_frame("position")))
 
     def LookUpLinks(self, request: pb.LookUpLinksRequest, context: Context) -> pb.LookUpLinksResponse:
         keys = from_arrow(request.keys, _KEYS).to_series()
@@ -141,22 +145,29 @@ class LabelerServer(LabelerServiceServicer):
             lambda progress: to_message(self._workflows.import_items(rows, options, progress), pb.ImportSummary),
         )
 
+    def _lone_outcome(self, key: pb.GetLabelRequest) -> pb.LabelOutcome:
+        return _outcome(self._labeler.rows_of(key.store, [key.item_id])[0]) if _is_key(key) else _NO_KEY
+
     def _outcomes(self, keys: Sequence[pb.ItemKey | pb.GetLabelRequest]) -> list[pb.LabelOutcome]:
         check_batch(len(keys))
         by_store: dict[str, dict[int, str]] = defaultdict(dict)
         for place, key in enumerate(keys):
-            if key.item_id and is_store(key.store):
+            if _is_key(key):
                 by_store[key.store][place] = key.item_id
         outcomes = [_NO_KEY] * len(keys)
         for store, item_ids in by_store.items():
             for place, row in zip(item_ids, self._labeler.rows_of(store, list(item_ids.values())), strict=True):
-                outcomes[place] = _found(row) if row else _UNKNOWN
+                outcomes[place] = _outcome(row)
         return outcomes
 
 
+def _is_key(key: pb.ItemKey | pb.GetLabelRequest) -> bool:
+    return bool(key.item_id and is_store(key.store))
+
+
 @lru_cache(maxsize=10_000)
-def _found(row: FoundRow) -> pb.LabelOutcome:
-    return pb.LabelOutcome(label=_label(row))
+def _outcome(row: FoundRow | None) -> pb.LabelOutcome:
+    return pb.LabelOutcome(label=_label(row)) if row else _UNKNOWN
 
 
 def _label(row: Sequence[Any]) -> pb.ItemLabel:

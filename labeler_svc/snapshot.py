@@ -1,12 +1,13 @@
 """One store's items at one revision: a small table of labels, a few sorted segments of items, and their links."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from aislemap.ports.labeler import FOUND_SCHEMA, STORED_SCHEMA, FoundRow
+from aislemap.ports.labeler import FOUND_SCHEMA, STORED_SCHEMA, CodedLabels, FoundRow
 from labeler_svc.links import NO_LINKS, Links
 from labeler_svc.segments import ABSENT, Rows, Segment, as_texts, fixed_width, merged
 
@@ -35,15 +36,15 @@ class Snapshot:
         """The code ABSENT picks the row of nulls at its end."""
         return pl.DataFrame([*self.labels, (None,) * len(FOUND_SCHEMA)], FOUND_SCHEMA, orient="row")
 
-    def look_up(self, item_ids: pl.Series) -> pl.DataFrame:
+    def coded(self, item_ids: pl.Series) -> CodedLabels:
         ids = fixed_width(item_ids)
         # The order only speeds the search, and the first eight bytes sort ten times as fast as texts do.
         order = ids.astype("S8").view(">u8").astype(np.uint64).argsort()
         ids = ids[order]
         is_first = np.append(True, ids[1:] != ids[:-1])[: len(ids)]
-        codes = np.empty(len(ids), np.int64)
-        codes[order] = self.codes_of(ids[is_first])[is_first.cumsum() - 1]
-        return self.label_table[codes]
+        positions = np.empty(len(ids), np.uint32)
+        positions[order] = (self.codes_of(ids[is_first]) % self.label_table.height)[is_first.cumsum() - 1]
+        return CodedLabels(self.label_table, pl.Series(positions))
 
     def rows_of(self, item_ids: Sequence[str]) -> list[FoundRow | None]:
         codes = (self._code_of(item_id.encode()) for item_id in item_ids)
@@ -81,10 +82,9 @@ class Snapshot:
         return codes
 
     def _code_of(self, item_id: bytes) -> int:
-        """For one item, whose arrays would cost ten times the search."""
+        """For one item. NumPy's search would cost more in making arrays, and would hand the GIL to other calls."""
         for segment in reversed(self.segments):
-            if len(item_id) <= segment.named.width:  # NumPy would copy all the IDs to a longer one's width
-                at = segment.ids.searchsorted(np.array(item_id, segment.ids.dtype))
-                if at < segment.named.rows and segment.ids[at] == item_id:
-                    return int(segment.codes[at])
+            at = bisect_left(segment.ids, item_id)
+            if at < segment.named.rows and segment.ids[at] == item_id:
+                return int(segment.codes[at])
         return ABSENT

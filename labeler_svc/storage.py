@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import polars as pl
 
-from aislemap.ports.labeler import FoundRow
+from aislemap.ports.labeler import CodedLabels, FoundRow
 from aislemap.settings import Settings
 from aislemap.storage.database import open_database
 from labeler_svc import first_release
@@ -27,7 +27,7 @@ class Items(Protocol):
     def is_judged(self) -> bool:
         """False of items that are yet to get their first verdicts."""
 
-    def look_up(self, item_ids: pl.Series) -> pl.DataFrame: ...
+    def coded(self, item_ids: pl.Series) -> CodedLabels: ...
 
     def rows_of(self, item_ids: Sequence[str]) -> list[FoundRow | None]: ...
 

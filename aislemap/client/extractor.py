@@ -10,7 +10,7 @@ from aislemap.formats.arguments import many, text_column
 from aislemap.ports.extractor import TASK_FORMAT, LabelOptions
 from aislemap.ports.privacy import ConsentSource
 from aislemap.progress import Progress, unwatched
-from aislemap.rpc.client import ServiceClient
+from aislemap.rpc.client import ServiceClient, overlapped
 from aislemap.rpc.frames import from_arrow, joined, table_requests
 from aislemap.rpc.messages import to_message
 from aislemap.settings import Settings
@@ -27,7 +27,8 @@ class ExtractorClient(ServiceClient[ExtractorServiceStub]):
 
     def extract(self, urls: Sequence[str] | pl.Series) -> pl.DataFrame:
         parts = table_requests(text_column(urls, "urls").to_frame("url"))
-        return joined(self._stub.ExtractTable(extractor_pb2.ExtractTableRequest(urls=part)).items for part in parts)
+        requests = (extractor_pb2.ExtractTableRequest(urls=part) for part in parts)
+        return joined(response.items for response in overlapped(self._stub.ExtractTable, requests))
 
     def describe_replica(self) -> extractor_pb2.DescribeReplicaResponse:
         return self._stub.DescribeReplica(extractor_pb2.DescribeReplicaRequest())

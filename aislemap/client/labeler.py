@@ -9,10 +9,10 @@ import polars as pl
 
 from aislemap.formats.arguments import Table, as_table, as_tables, text_column
 from aislemap.formats.table_options import AS_IS
-from aislemap.ports.labeler import ITEM_SCHEMA, Texts, Upserted
+from aislemap.ports.labeler import ITEM_SCHEMA, CodedLabels, Texts, Upserted
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress, unwatched
-from aislemap.rpc.client import ServiceClient
+from aislemap.rpc.client import ServiceClient, overlapped
 from aislemap.rpc.frames import chunks, from_arrow, table_requests
 from aislemap.rpc.messages import batches, from_message, to_message
 from aislemap.settings import Settings
@@ -26,13 +26,13 @@ class LabelerClient(ServiceClient[LabelerServiceStub]):
 
     def look_up(self, store: str, item_ids: Texts) -> pl.DataFrame:
         parts = table_requests(text_column(item_ids, "item_ids").to_frame("item_id"))
-        requests = (pb.LookUpLabelsRequest(store=store, item_ids=part) for part in parts)
-        return pl.concat(from_arrow(self._stub.LookUpLabels(request).labels) for request in requests)
+        requests = (pb.LookUpLabelsRequest(store=store, item_ids=part, distinct=True) for part in parts)
+        return pl.concat(map(_expanded, overlapped(self._stub.LookUpLabels, requests)))
 
     def look_up_links(self, store: str, keys: Texts) -> pl.DataFrame:
         parts = table_requests(text_column(keys, "keys").to_frame("key"))
         requests = (pb.LookUpLinksRequest(store=store, keys=part) for part in parts)
-        return pl.concat(from_arrow(self._stub.LookUpLinks(request).items) for request in requests)
+        return pl.concat(from_arrow(response.items) for response in overlapped(self._stub.LookUpLinks, requests))
 
     def import_file(
         self,
@@ -82,3 +82,9 @@ class LabelerClient(ServiceClient[LabelerServiceStub]):
 
     def revision(self) -> str:
         return self._stub.GetLabelRevision(pb.GetLabelRevisionRequest()).revision
+
+
+def _expanded(response: pb.LookUpLabelsResponse) -> pl.DataFrame:
+    labels = from_arrow(response.labels)
+    # While a cluster is being upgraded, an older replica gives a row for each item.
+    return CodedLabels(labels, from_arrow(response.positions).to_series()).expanded() if response.positions else labels

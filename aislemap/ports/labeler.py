@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 import polars as pl
@@ -28,6 +28,21 @@ STORED_SCHEMA = pl.Schema({**ITEM_SCHEMA, "sensitive": pl.String()})
 Texts = pl.Series | Sequence[str]
 FoundRow = tuple[str, str, str, int, str]
 """A row of FOUND_SCHEMA."""
+
+
+class CodedLabels(NamedTuple):
+    """Many items' labels, each held once."""
+
+    labels: pl.DataFrame  # FOUND_SCHEMA
+    positions: pl.Series  # each item's row
+
+    def expanded(self) -> pl.DataFrame:
+        return self.labels[self.positions]
+
+    def trimmed(self) -> "CodedLabels":
+        """Without the labels that no item has."""
+        used = self.positions.unique().sort()
+        return CodedLabels(self.labels[used], used.search_sorted(self.positions))
 
 
 def attribute(name: str) -> pl.Expr:
@@ -114,6 +129,8 @@ class LocalLabeler(Labeler, Protocol):
 
     def editing(self) -> AbstractContextManager[Edits]:
         """Holds other writers off. Nothing is stored before the block ends, nor if it raises."""
+
+    def coded(self, store: str, item_ids: Texts) -> CodedLabels: ...
 
     def rows_of(self, store: str, item_ids: Sequence[str]) -> list[FoundRow | None]:
         """`look_up` for a few items, without the cost of a table."""

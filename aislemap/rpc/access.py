@@ -32,15 +32,21 @@ LOOPBACK = Caller("loopback", common_pb2.ROLE_ADMIN)
 def identify(context: grpc.ServicerContext, plain: peers.Address | None) -> Caller:
     """`plain` is where a server without TLS listens: on loopback, for the user who runs it, who has every role."""
     if plain:
-        host, _, port = unquote(context.peer()).partition(":")[2].rpartition(":")
-        host = host.strip("[]")
-        listening = plain[0] if plain[0].lower() != "localhost" else "::1" if ":" in host else "127.0.0.1"
-        if not port.isdigit() or not peers.is_own_user((host, int(port)), (listening, plain[1])):
+        if not (ends := _ends(context.peer(), plain)) or not peers.is_own_user(*ends):
             raise RefusedError("without TLS, this server answers only the user who runs it")
         return LOOPBACK
     for certificate in context.auth_context().get("x509_pem_cert", ()):
         return holder(certificate)
     raise RefusedError("the call needs a client certificate")
+
+
+@lru_cache(maxsize=1024)
+def _ends(peer: str, plain: peers.Address) -> tuple[peers.Address, peers.Address] | None:
+    """The client's and the server's address, from gRPC's name for the client."""
+    host, _, port = unquote(peer).partition(":")[2].rpartition(":")
+    host = host.strip("[]")
+    listening = plain[0] if plain[0].lower() != "localhost" else "::1" if ":" in host else "127.0.0.1"
+    return ((host, int(port)), (listening, plain[1])) if port.isdigit() else None
 
 
 @lru_cache(maxsize=1024)

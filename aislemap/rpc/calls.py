@@ -32,12 +32,12 @@ _HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
 
 def while_wanted(context: Context) -> Progress:
     """A Progress that stops the work once the caller has gone or the deadline has passed."""
+    return lambda done, total: _check_wanted(context)
 
-    def check(done: int, total: int) -> None:
-        if not context.is_active():
-            raise CancelledError("the caller has gone")
 
-    return check
+def _check_wanted(context: Context) -> None:
+    if not context.is_active():
+        raise CancelledError("the caller has gone")
 
 
 def check_batch(records: int, limit: int = MAX_BATCH_RECORDS) -> None:
@@ -71,7 +71,7 @@ def _handler(method: Any, behaviour: Callable[[Any, Context], Any], admission: A
             raise BadInputError(f"the request is not a {method.input_type.name}") from error
 
     def answer(request: Any, context: Context, stream: Stream | None = None) -> Any:
-        while_wanted(context)(0, 0)
+        _check_wanted(context)
         if stream and method.client_streaming:
             return behaviour(map(parsed, stream.received(_whole(request, context))), context)
         return behaviour(parsed(request), context)
@@ -98,7 +98,8 @@ def _handler(method: Any, behaviour: Callable[[Any, Context], Any], admission: A
             seconds.observe(taken)
             routine = (code == "OK" and needs == common_pb2.ROLE_READER) or code == "RESOURCE_EXHAUSTED"
             level = logging.DEBUG if routine else logging.INFO if code == "OK" else logging.WARNING
-            telemetry.log("call", level, method=name, code=code, caller=caller, seconds=round(taken, 4))
+            if telemetry.is_logged(level):
+                telemetry.log("call", level, method=name, code=code, caller=caller, seconds=round(taken, 4))
 
     def single(request: Any, context: Context) -> Any:
         with guarded(context):
@@ -124,4 +125,4 @@ def _whole(requests: Iterator[bytes], context: Context) -> Iterator[bytes]:
         next(requests, None)
     except grpc.RpcError as error:
         raise CancelledError("the caller has gone") from error
-    while_wanted(context)(0, 0)
+    _check_wanted(context)

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from aislemap.ports.status import Status
 from aislemap.rpc.calls import Context
+from aislemap.rpc.coalescing import Coalescer
 from aislemap.rpc.messages import to_message
 from aislemap.v1 import status_pb2 as pb
 from aislemap.v1.status_pb2_grpc import StatusServiceServicer
@@ -19,11 +20,11 @@ _PATIENCE_SECONDS = 5  # Prometheus gives a scrape ten
 
 class StatusServer(StatusServiceServicer):
     def __init__(self, check: Callable[[], Status], services: Collection[str]) -> None:
-        self._check = check
+        self._checks = Coalescer[None, Status](lambda callers: [check()] * len(callers))
         REGISTRY.register(_Gauges(check, services))
 
     def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
-        return to_message(self._check(), pb.GetStatusResponse)
+        return to_message(self._checks.ask(None), pb.GetStatusResponse)
 
 
 class _Gauges(Collector):

@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+from functools import lru_cache
 
 from aislemap.errors import RefusedError
 
@@ -13,6 +14,7 @@ _ESTABLISHED = 1
 _NO_COOKIE = b"\xff" * 8
 _REQUEST = struct.Struct("=IHH8x BB2xI 2s2s16s16s4x8s")  # nlmsghdr, inet_diag_req_v2 and its inet_diag_sockid
 _ANSWER = struct.Struct("=4xH10x xB2x48x12xII")  # the message's type; the socket's state, user and inode
+_idle_sockets: list[socket.socket] = []
 
 
 def is_own_user(client: Address, server: Address) -> bool:
@@ -20,7 +22,25 @@ def is_own_user(client: Address, server: Address) -> bool:
 
 
 def owner(client: Address, server: Address) -> int | None:
-    """The user who holds the client's end. One that is closed already is no one's."""
+    """The user who holds the client's end. One that is closed already is no one's.
+
+    The answer is never kept, since another user may get the port as soon as it is free.
+    """
+    if not (question := _question(client, server)):
+        return None
+    try:
+        kernel = _idle_sockets.pop()
+    except IndexError:
+        kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
+    kernel.send(question)
+    answer = kernel.recv(4096)
+    _idle_sockets.append(kernel)
+    kind, state, user, inode = _ANSWER.unpack_from(answer.ljust(_ANSWER.size, b"\0"))
+    return int(user) if kind == _SOCK_DIAG_BY_FAMILY and state == _ESTABLISHED and inode else None
+
+
+@lru_cache(maxsize=1024)
+def _question(client: Address, server: Address) -> bytes | None:
     hosts = [host.removeprefix("::ffff:") for host, _ in (client, server)]
     family = socket.AF_INET6 if ":" in hosts[0] else socket.AF_INET
     try:
@@ -28,11 +48,7 @@ def owner(client: Address, server: Address) -> int | None:
     except OSError:
         return None
     header = (_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
-        kernel.send(_REQUEST.pack(*header, family, socket.IPPROTO_TCP, 1 << _ESTABLISHED, *ends, _NO_COOKIE))
-        answer = kernel.recv(4096)
-    kind, state, user, inode = _ANSWER.unpack_from(answer.ljust(_ANSWER.size, b"\0"))
-    return int(user) if kind == _SOCK_DIAG_BY_FAMILY and state == _ESTABLISHED and inode else None
+    return _REQUEST.pack(*header, family, socket.IPPROTO_TCP, 1 << _ESTABLISHED, *ends, _NO_COOKIE)
 
 
 def check_users_are_told_apart() -> None:

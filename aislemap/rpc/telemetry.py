@@ -23,11 +23,11 @@ SHARDS = Counter("aislemap_shards", "Shards that this replica finished.")
 RECORDS = Counter("aislemap_records", "Log records in those shards, by outcome.", ["outcome"])
 
 _logger = logging.getLogger("aislemap")
+is_logged = _logger.isEnabledFor
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
-    if _logger.isEnabledFor(level):
-        _logger.log(level, event, extra={"fields": fields})
+    _logger.log(level, event, extra={"fields": fields})
 
 
 class _JsonLines(logging.Formatter):

@@ -324,19 +324,23 @@ class LookUpLabelsRequest(_message.Message):
 
     STORE_FIELD_NUMBER: _builtins.int
     ITEM_IDS_FIELD_NUMBER: _builtins.int
+    DISTINCT_FIELD_NUMBER: _builtins.int
     store: _builtins.str
     """The store."""
     item_ids: _builtins.bytes
     """An uncompressed Arrow IPC stream with the text column item_id."""
+    distinct: _builtins.bool
+    """Send each label once, with `positions`. The response is then many times smaller."""
     def __init__(
         self,
         *,
         store: _builtins.str = ...,
         item_ids: _builtins.bytes = ...,
+        distinct: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_ids", b"item_ids", "store", b"store"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["distinct", b"distinct", "item_ids", b"item_ids", "store", b"store"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -349,16 +353,20 @@ class LookUpLabelsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     LABELS_FIELD_NUMBER: _builtins.int
+    POSITIONS_FIELD_NUMBER: _builtins.int
     labels: _builtins.bytes
     """An Arrow IPC stream with ItemLabel's fields as columns: a row for each ID, all null where the item is unknown."""
+    positions: _builtins.bytes
+    """With `distinct`, an Arrow IPC stream with the integer column position: for each ID, its row of `labels`."""
     def __init__(
         self,
         *,
         labels: _builtins.bytes = ...,
+        positions: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "positions", b"positions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

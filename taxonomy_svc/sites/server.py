@@ -1,13 +1,15 @@
 """SiteService, over the embedded object."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import TypeVar
 
 from aislemap.errors import BadInputError, LimitError
-from aislemap.ports.sites import FOLDS, LIST_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, Judging, Method, Page, Sites
+from aislemap.ports.sites import FOLDS, LIST_SCHEMA, UNKNOWN_HOSTS_SHOWN, HostTally, Judging, Method, Page, Site, Sites
 from aislemap.progress import Progress
 from aislemap.rpc import access
 from aislemap.rpc.calls import Context, check_batch, while_wanted
+from aislemap.rpc.coalescing import Coalescer
 from aislemap.rpc.frames import chunks, joined
 from aislemap.rpc.jobs import Jobs
 from aislemap.rpc.messages import from_message, from_messages, to_message
@@ -22,6 +24,7 @@ _Upload = TypeVar("_Upload", pb.TrainSitesRequest, pb.EvaluateSitesRequest)
 class SiteServer(SiteServiceServicer):
     def __init__(self, sites: Sites, jobs: Jobs) -> None:
         self._sites, self._jobs = sites, jobs
+        self._look_ups = Coalescer(self._look_up_together)
 
     def TrainSites(self, request_iterator: Iterator[pb.TrainSitesRequest], context: Context) -> pb.TrainSitesResponse:
         first, pages = _uploaded(request_iterator)
@@ -58,7 +61,7 @@ class SiteServer(SiteServiceServicer):
 
     def LookUpSites(self, request: pb.LookUpSitesRequest, context: Context) -> pb.LookUpSitesResponse:
         check_batch(len(request.hosts))
-        return to_message({"sites": self._sites.look_up(list(request.hosts))}, pb.LookUpSitesResponse)
+        return to_message({"sites": self._look_ups.ask(request.hosts)}, pb.LookUpSitesResponse)
 
     def ExportSites(self, request: pb.ExportSitesRequest, context: Context) -> Iterator[pb.ExportSitesResponse]:
         return (pb.ExportSitesResponse(rows=chunk) for chunk in chunks(self._sites.site_labels()))
@@ -80,6 +83,10 @@ class SiteServer(SiteServiceServicer):
 
     def RemoveSites(self, request: pb.RemoveSitesRequest, context: Context) -> pb.RemoveSitesResponse:
         return pb.RemoveSitesResponse(removed=self._sites.remove(list(request.domains), request.category))
+
+    def _look_up_together(self, requests: Sequence[Sequence[str]]) -> list[list[Site]]:
+        found = iter(self._sites.look_up(list(chain.from_iterable(requests))))
+        return [list(islice(found, len(hosts))) for hosts in requests]
 
 
 def _method(request: pb.TrainSitesRequest | pb.EvaluateSitesRequest) -> Method:

@@ -23,6 +23,16 @@ def test_another_process_sees_a_change_at_once(settings):
         assert found(reader, "jd", "1") == [label]
 
 
+def test_single_look_ups_follow_a_change_though_they_hold_a_lease(settings, monkeypatch):
+    monkeypatch.setattr("labeler_svc.embedded.LEASE_SECONDS", 0.3)
+    reader, writer = embedded_labeler(settings), embedded_labeler(settings)
+    for label in (PHONE, TEA):
+        with writer.editing() as edits:
+            edits.of("jd").upsert(items(("1", label)))
+            assert (reader.rows_of("jd", ["1"])[0] or ())[:4] != label
+        assert [row and row[:4] for row in reader.rows_of("jd", ["1", "10", "0"])] == [label, None, None]
+
+
 def test_segments_stay_few(settings, home):
     labeler = embedded_labeler(settings)
     for number in range(40):

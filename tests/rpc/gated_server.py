@@ -11,7 +11,7 @@ import types
 import polars as pl
 
 from aislemap import errors
-from aislemap.ports.labeler import FOUND_SCHEMA, Upserted
+from aislemap.ports.labeler import FOUND_SCHEMA, CodedLabels, Upserted
 from aislemap.privacy.audit import ACTOR
 from aislemap.settings import Settings
 from aislemap.v1 import labeler_pb2 as pb
@@ -30,8 +30,9 @@ def wait_at_gate(progress=lambda done, total: None):
 
 
 class GatedLabeler:
-    def look_up(self, store, item_ids):
-        return pl.DataFrame(self.rows_of(store, item_ids), FOUND_SCHEMA, orient="row")
+    def coded(self, store, item_ids):
+        labels = pl.DataFrame(self.rows_of(store, item_ids), FOUND_SCHEMA, orient="row")
+        return CodedLabels(labels, pl.int_range(labels.height, eager=True))
 
     def rows_of(self, store, item_ids):
         if store == "slow":

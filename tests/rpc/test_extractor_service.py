@@ -32,6 +32,8 @@ def test_each_way_to_extract(serve, settings):
             stub.ExtractUrl(pb.ExtractUrlRequest(url=URLS[1]))
         batch = stub.BatchExtractUrls(pb.BatchExtractUrlsRequest(urls=URLS[:3])).outcomes
         assert [each.items.store or each.failure.reason for each in batch] == ["jd", "NOT_FOUND", "BAD_INPUT"]
+        many = [f"https://item.jd.com/{10**9 + number}.html" for number in range(400)]
+        assert stub.BatchExtractUrls(pb.BatchExtractUrlsRequest(urls=URLS[:3] + many)).outcomes[:3] == list(batch)
         streamed = stub.StreamUrls(pb.StreamUrlsRequest(urls=[url]) for url in URLS[:3])
         assert [response.outcomes[0] for response in streamed] == list(batch)
         for urls in ([], URLS, URLS * 30_000):

@@ -4,6 +4,7 @@ import pytest
 import aislemap
 from aislemap import errors
 from aislemap.ports.labeler import ITEM_SCHEMA
+from aislemap.rpc.frames import from_arrow, to_arrow
 from aislemap.v1 import labeler_pb2 as pb
 from aislemap_app.wiring.labeler import open_labeler
 from tests.labeler.contract import LabelerContract
@@ -67,4 +68,6 @@ def test_tables_larger_than_a_message(serve):
     assert labeler.upsert("jd", item_ids.to_frame("item_id").join(row, how="cross")).added == 250_000
     asked = pl.concat([item_ids, pl.Series(["unknown"])])
     assert labeler.look_up("jd", asked)["label_id"].is_null().arg_true().to_list() == [250_000]
+    plain = pb.LookUpLabelsRequest(store="jd", item_ids=to_arrow(asked.tail(3).to_frame("item_id")))
+    assert from_arrow(labeler._stub.LookUpLabels(plain).labels)["label_id"].to_list() == ["001", "001", None]
     assert sum(map(len, labeler.items("jd"))) == 250_000

@@ -1,6 +1,7 @@
 """The same calls, embedded and through a real server."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -66,6 +67,12 @@ def test_lists_give_labels_of_the_tree(sites):
     assert sites.remove(["B.example"]) == 1
     assert sites.remove(category="News") == 2
     assert sites.site_labels().is_empty()
+
+
+def test_callers_who_ask_at_once_each_get_their_own_sites(sites):
+    asked = [[f"host{caller}-{number}.example" for number in range(caller % 3)] for caller in range(12)]
+    with ThreadPoolExecutor(6) as callers:
+        assert [[site.host for site in found] for found in callers.map(sites.look_up, asked)] == asked
 
 
 def test_labels_follow_a_correction_of_the_tree(settings):
