@@ -6,6 +6,7 @@ from aislemap.kernels.words import (
     below_first,
     bit_count,
     find,
+    find_near,
     first_bit,
     is_at,
     is_escaped,
@@ -17,6 +18,7 @@ from extractor_svc.kernel import memory as m
 from extractor_svc.kernel.json_keys import json_value
 
 NEWLINE, SPACE, QUOTE, DASH, COMMA, OPEN_BRACKET, CLOSE_BRACKET = b'\n "-,[]'
+_SPECIAL = sum(1 << byte - SPACE for byte in b' ",[\\')
 
 
 @inlined
@@ -51,32 +53,43 @@ def after_separator(start: int, blocks: Pointer, count: int) -> int:
 @compiled
 def step_through(data: Pointer, at: int, end: int, plan: Pointer, literals: Pointer, spans: Pointer) -> int:
     """Notes each field's span, and gives how many it found. What follows the plan's last field is not looked at."""
-    window, sought, found = at, -1, 0  # most fields are short, so one search of 64 bytes serves several
     for number in range(plan[m.FIELDS]):
         step = m.STEPS + number * m.STEP_SLOTS
         literal, length, flags = plan[step], plan[step + 1], plan[step + 2]
-        while flags & m.PADDED and at < end and data[at] == SPACE:
-            at += 1
-        if at > end:
-            return number
-        first = at
-        if (flags & m.QUOTES and data[at] == QUOTE) or (flags & m.BRACKETS and data[at] == OPEN_BRACKET):
-            at = _closer(data, at, end, literals[literal], plan[m.ESCAPES])
-        if literals[literal] != sought or at - window >= 64 or not found >> (at - window):
-            window, sought = at, literals[literal] + 0
-            found = matches(data, at, sought)
-        at = min(at + first_bit(found >> (at - window)), end) if found else find(data, at, end, sought)
-        while at < end and (
-            not is_at(data, at + 1, literals, literal + 1, length - 1)
-            or (flags & m.CLOSED and plan[m.ESCAPES] and is_escaped(data, first, at))
-            or (flags & m.LISTED and data[at - 1] == COMMA)
-        ):
-            at = find(data, at + 1, end, literals[literal])
-        if at == end and flags & m.CLOSED:
-            return number
-        spans[2 * number], spans[2 * number + 1] = first, at
-        at += length
+        first, last = at, find_near(data, at, end, literals[literal])
+        is_plain = last < end and is_at(data, last, literals, literal, length)
+        if not is_plain or (flags and (_is_special(data[first]) | _is_special(data[last - 1]))):
+            first, last = _careful_step(data, at, end, plan[m.ESCAPES], literals, literal, length, flags)
+            if first > end or (last == end and flags & m.CLOSED):
+                return number
+        spans[2 * number], spans[2 * number + 1] = first, last
+        at = min(last + length, end + 1)
     return int(plan[m.FIELDS])
+
+
+@inlined
+def _is_special(byte: int) -> bool:
+    """Whether some flag of a step concerns this byte, at the start or the end of a field."""
+    return bool(_SPECIAL >> ((byte - SPACE) & 63) & (byte < SPACE + 64))
+
+
+@compiled
+def _careful_step(
+    data: Pointer, at: int, end: int, escapes: int, literals: Pointer, literal: int, length: int, flags: int
+) -> Span:
+    while flags & m.PADDED and at < end and data[at] == SPACE:
+        at += 1
+    first = at
+    if at < end and ((flags & m.QUOTES and data[at] == QUOTE) or (flags & m.BRACKETS and data[at] == OPEN_BRACKET)):
+        at = _closer(data, at, end, literals[literal], escapes)
+    at = find(data, at, end, literals[literal])
+    while at < end and (
+        not is_at(data, at, literals, literal, length)
+        or (flags & m.CLOSED and escapes and is_escaped(data, first, at))
+        or (flags & m.LISTED and data[at - 1] == COMMA)
+    ):
+        at = find(data, at + 1, end, literals[literal])
+    return first, at
 
 
 @compiled
@@ -101,6 +114,14 @@ def part_of(plan: Pointer, column: int) -> int:
 
 
 @inlined
+def rough_field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, part: int) -> Span:
+    """As `field`, but one between separators is not trimmed, and runs on to the line's end."""
+    if part >= 0 and plan[m.FIELD_END] >= 0:
+        return after_separator(line[0], blocks, part), line[1]
+    return field(data, line, plan, literals, blocks, part, 0)
+
+
+@inlined
 def field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, part: int, shift: int) -> Span:
     """A part's span, without the spaces and quotes around it. It is empty where the value is absent or `-`."""
     if part < 0:
@@ -116,7 +137,7 @@ def field(data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: P
         first = after_separator(line[0], blocks, part + shift)
         while plan[m.SYNTAX] == m.SPACED and data[first] == SPACE:
             first += 1
-        last = find(data, first, line[1], plan[m.SEPARATOR])
+        last = find_near(data, first, line[1], plan[m.SEPARATOR])
     first, last = trimmed(data, first, last)
     if last - first >= 2 and data[first] == QUOTE and data[last - 1] == QUOTE:
         first, last = trimmed(data, first + 1, last - 1)

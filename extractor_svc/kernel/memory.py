@@ -34,14 +34,17 @@ AS_SENT, DECODED, ENCODED_TWICE = range(3)
 
 # The plan: int64 slots. ESCAPES is how many times backslash escapes were applied.
 SYNTAX, SEPARATOR, FIELDS, COMMENT, ESCAPES, SPELLING, REQUEST_LINE, OTHER_LINES, DEFAULT_HOST_BYTES = range(9)
-MAY_PASS, FIRST_HOST_FIELD, PARTS = range(9, 12)
+MAY_PASS, FIRST_HOST_FIELD, FIELD_END, PARTS = range(9, 13)
 # Each column's parts, then -1. A part is a field's number from 0, or where a JSON key's path lies among the literals.
 PART_SLOTS = MAX_PARTS + 1
 STEPS = PARTS + COLUMNS * PART_SLOTS
 
 # The state: int64 slots that last from call to call. USED has a bit for each column that some row has.
 AT, UNTIL, LINE, RECORDS, PASSED, ROWS, ROW_ROOM, TEXT_ROOM, ODD, ODD_ROOM, KEEP, HOST_SLOTS, USED = range(13)
-STATE_SLOTS = 13
+# The buffer is FILLED, with whole lines from AT to UNTIL. ORIGIN plus a place in it is an offset in the stream, as is
+# FINISHED, for UNTIL. Lines start before END_OFFSET. The kernel reads the descriptor FILE itself while READS are left.
+FILLED, ORIGIN, FINISHED, END_OFFSET, FILE, READS, READ_SIZE = range(13, 20)
+STATE_SLOTS = 20
 KEEP_KNOWN_HOSTS, KEEP_ANY_HOST, KEEP_EVERY_RECORD = range(3)
 
 # The rows: an array each for the line's number, the host's code and the protocol.
@@ -52,7 +55,7 @@ ODD_SLOTS = 4
 TOO_FEW_FIELDS, TOO_MANY_FIELDS, NOT_JSON, TOO_LONG = range(4)
 
 # Why the kernel came back.
-DONE, FULL, NEW_HEADER = range(3)
+DONE, FULL, NEW_HEADER, ODD_LINES, HUNGRY = range(5)
 
 # Hosts: an open-addressed table of (hash, code), behind a filter on the last bytes of each domain.
 NO_HOST = -1

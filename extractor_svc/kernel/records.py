@@ -1,7 +1,7 @@
 """Finds a record's request, and copies the record out."""
 
 from aislemap.kernels.decorators import Pointer, compiled, inlined
-from aislemap.kernels.words import Span, copy, find, word
+from aislemap.kernels.words import Span, copy, find, find_near, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.escapes import BACKSLASH, unescape, unquote
@@ -20,9 +20,7 @@ def request(
     """The host, the path and the protocol. The URL's own host wins over the host column, as in HTTP."""
     first, last = field(data, line, plan, literals, blocks, part_of(plan, m.URL), shift)
     if plan[m.REQUEST_LINE]:
-        first = min(find(data, first, last, SPACE) + 1, last)
-        if last - first >= _VERSION_BYTES and word(data, last - _VERSION_BYTES) & 0xFFFFFFFFFFFF == _VERSION:
-            last -= _VERSION_BYTES
+        first, last = target_of(data, first, last)
     first, last = _decoded(data, first, last, plan[m.ESCAPES])
     start = urls.after_scheme(data, first, last)
     path = urls.authority_end(data, start, last)
@@ -38,6 +36,14 @@ def request(
             host_end = urls.without_port(data, host, urls.authority_end(data, host, host_end))
             return (host, host_end), (first, last), m.DNS if column == m.DNS_NAME else m.HTTP if first < last else m.TLS
     return (start, urls.without_port(data, start, path)), (path, last), m.HTTP if path < last else m.TLS
+
+
+@inlined
+def target_of(data: Pointer, first: int, last: int) -> Span:
+    """A request line without its method and version."""
+    first = min(find_near(data, first, last, SPACE) + 1, last)
+    has_version = last - first >= _VERSION_BYTES and word(data, last - _VERSION_BYTES) & 0xFFFFFFFFFFFF == _VERSION
+    return first, last - _VERSION_BYTES if has_version else last
 
 
 @inlined
@@ -80,7 +86,7 @@ def write_column(
         first, last = field(data, line, plan, literals, blocks, plan[slot], 0)
         slot += 1
         if column == m.METHOD:  # it may be a request line
-            last = find(data, first, last, SPACE)
+            last = find_near(data, first, last, SPACE)
         if column == m.AGENT:
             last = min(last, first + m.MAX_AGENT_BYTES)
         elif last - first > m.MAX_VALUE_BYTES:

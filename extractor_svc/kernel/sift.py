@@ -1,50 +1,39 @@
 """Goes through lines, counts them, and copies out the few whose host is known."""
 
 from aislemap.kernels.decorators import BYTES, WORDS, Pointer, compiled, exported, inlined
-from aislemap.kernels.words import Span, find, first_bit, matches, trimmed, word
+from aislemap.kernels.words import Span, between, find, first_bit, trimmed, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.domains import host_code, may_be_known
-from extractor_svc.kernel.fields import NEWLINE, QUOTE, SPACE, after_separator, field, part_of, split_line, step_through
+from extractor_svc.kernel.fields import NEWLINE, QUOTE, SPACE, field, part_of, rough_field, split_line, step_through
 from extractor_svc.kernel.json_keys import CLOSE_BRACE, OPEN_BRACE
-from extractor_svc.kernel.records import LARGEST_URL, request, write_column, write_url
+from extractor_svc.kernel.records import LARGEST_URL, request, target_of, write_column, write_url
+from extractor_svc.kernel.window import has_more_lines
 
 _FIELDS_HEADER = int.from_bytes(b"#fields", "little")
 _BYTE_ORDER_MARK = int.from_bytes(b"\xef\xbb\xbf", "little")
-_RUN_OF_KNOWN = 3
 _SOUND = -1
 
 
-@compiled
-def _pass_other_sites(data: Pointer, plan: Pointer, endings: Pointer, state: Pointer, blocks: Pointer) -> None:
-    """Passes over the most common line by far: a regular one whose plainly written host cannot be a known one."""
-    separator, fields, comment = plan[m.SEPARATOR], plan[m.FIELDS], plan[m.COMMENT]
-    url_field, host_field, spaced = part_of(plan, m.URL), plan[m.FIRST_HOST_FIELD], plan[m.SYNTAX] == m.SPACED
-    start, until, passed = state[m.AT], state[m.UNTIL], 0
-    while start < until:
-        end, found = split_line(data, start, separator, spaced, blocks)
-        if found != fields or data[start] == comment or end - start > m.MAX_LINE_BYTES:
-            break
-        url = after_separator(start, blocks, url_field) if url_field >= 0 else end
-        host = urls.after_scheme(data, url, end)
-        if host - url <= 2:
-            is_path = url == end or data[url] == urls.SLASH or (data[url] == separator and not spaced)
-            if host_field >= 0 and host == url and is_path:
-                host = after_separator(start, blocks, host_field)
-            elif host_field >= 0 or not urls.is_letter(data[url]) or urls.is_escaped_whole(data, url, end):
-                break
-        last = min(urls.authority_end(data, host, end), host + first_bit(matches(data, host, separator)))
-        if last - host >= 64 or data[last] == urls.BACKSLASH:
-            break
-        if data[last - 1] != urls.COLON and not urls.is_letter(data[last - 1]):
-            last = urls.without_port(data, host, last)
-        if last == host or not urls.is_letter(data[last - 1]) or may_be_known(data, last, endings):
-            break
-        start, passed = end + 1, passed + 1
-    state[m.AT] = start
-    state[m.LINE] += passed
-    state[m.RECORDS] += passed
-    state[m.PASSED] += passed
+@inlined
+def _is_plainly_elsewhere(
+    data: Pointer, line: Span, plan: Pointer, literals: Pointer, blocks: Pointer, endings: Pointer
+) -> bool:
+    """A short cut for the most common line by far: a regular one whose plainly written host cannot be a known one."""
+    first, last = rough_field(data, line, plan, literals, blocks, part_of(plan, m.URL))
+    if plan[m.REQUEST_LINE]:
+        first, last = target_of(data, first, last)
+    host = urls.after_scheme(data, first, last)
+    if host - first <= 2 and plan[m.FIRST_HOST_FIELD] >= 0:
+        is_empty = first == last or data[first] == plan[m.FIELD_END] != SPACE
+        if host > first or not (is_empty or data[first] == urls.SLASH):
+            return False
+        host, last = rough_field(data, line, plan, literals, blocks, plan[m.FIRST_HOST_FIELD])
+    name_end = port_end = urls.plain_name_end(data, host, last)
+    if data[name_end] == urls.COLON and between(data, name_end, 48, 57) & 2:
+        port_end += 1 + first_bit(~between(data, name_end + 1, 48, 57))
+    is_whole = port_end >= last or data[port_end] == urls.SLASH or data[port_end] == plan[m.FIELD_END]
+    return is_whole and name_end > host and data[name_end - 1] != urls.DOT and not may_be_known(data, name_end, endings)
 
 
 @inlined
@@ -99,16 +88,17 @@ def sift(
     data: Pointer, plan: Pointer, literals: Pointer, table: Pointer, endings: Pointer, state: Pointer, blocks: Pointer,
     rows: Pointer, odd: Pointer, offsets: Pointer, text: Pointer,
 ) -> int:  # fmt: skip
-    """Reads the whole lines from state[AT] to state[UNTIL], or as many as there is room for."""
+    """Reads lines until Python is needed."""
     slots, keep = state[m.HOST_SLOTS], state[m.KEEP]
-    unknown_hosts = 1  # where every line is a store's, the short cut would only split each twice
+    may_pass = plan[m.MAY_PASS] and keep == m.KEEP_KNOWN_HOSTS
     while True:
-        if plan[m.MAY_PASS] and keep == m.KEEP_KNOWN_HOSTS and unknown_hosts:
-            at = state[m.AT]
-            _pass_other_sites(data, plan, endings, state, blocks)
-            unknown_hosts = _RUN_OF_KNOWN if state[m.AT] > at else unknown_hosts
         if state[m.AT] >= state[m.UNTIL]:
-            return m.DONE
+            if state[m.FINISHED] >= state[m.END_OFFSET]:
+                return m.DONE
+            if state[m.ODD]:  # they lie in the buffer, which is about to move
+                return m.ODD_LINES
+            if not has_more_lines(data, state):
+                return m.HUNGRY
         start = _line_start(data, state[m.AT])
         if data[start] == plan[m.COMMENT] and (word(data, start) | urls.LOWER) & ((1 << 56) - 1) == _FIELDS_HEADER:
             return m.NEW_HEADER
@@ -123,6 +113,9 @@ def sift(
             fault = m.TOO_LONG
         elif extra < 0 and not plan[m.OTHER_LINES]:
             fault = m.NOT_JSON if plan[m.SYNTAX] == m.JSON else m.TOO_FEW_FIELDS
+        elif may_pass and not extra and _is_plainly_elsewhere(data, line, plan, literals, blocks, endings):
+            state[m.PASSED] += 1
+            continue
         # A separator inside a field may have moved the host to the right.
         for shift in range(min(extra, m.MAX_SHIFT) + 1 if fault == _SOUND else 0):
             host, path, protocol = request(data, line, plan, literals, blocks, shift)
@@ -130,7 +123,6 @@ def sift(
             if code == m.NO_HOST and extra:  # the URL, which wins over the host column, may be the referer
                 first, last = field(data, line, plan, literals, blocks, part_of(plan, m.HOST), shift)
                 code = host_code(data, first, urls.without_port(data, first, last), slots, table, endings)
-            unknown_hosts = _RUN_OF_KNOWN if code == m.NO_HOST else max(unknown_hosts - 1, 0)
             if code == m.NO_HOST and keep != m.KEEP_EVERY_RECORD and (keep == m.KEEP_KNOWN_HOSTS or host[0] == host[1]):
                 continue
             if extra:
@@ -148,4 +140,4 @@ def sift(
             odd[slot], odd[slot + 1], odd[slot + 2], odd[slot + 3] = state[m.LINE], fault, start, end
             state[m.ODD] += 1
             if state[m.ODD] == state[m.ODD_ROOM]:
-                return m.FULL
+                return m.ODD_LINES

@@ -1,11 +1,11 @@
 """Finds a URL's host, and writes the URL in the one form that store rules read."""
 
 from aislemap.kernels.decorators import Pointer, compiled, inlined
-from aislemap.kernels.words import copy, find, first_bit, matches, word
+from aislemap.kernels.words import between, copy, find, first_bit, matches, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel.escapes import hex_pair
 
-SLASH, QUESTION, HASH, PERCENT, AMPERSAND, EQUALS, DOT, COLON, AT_SIGN, BACKSLASH, TILDE = b"/?#%&=.:@\\~"
+SLASH, QUESTION, HASH, PERCENT, AMPERSAND, EQUALS, DOT, COLON, AT_SIGN, BACKSLASH, TILDE, DASH = b"/?#%&=.:@\\~-"
 LOWER = 0x2020202020202020  # lowers letters, and leaves digits, dots, colons and slashes as they are
 _HTTP, _HTTPS, _ESCAPED_HTTP, _ESCAPED_HTTPS = (
     int.from_bytes(start, "little") for start in (b"http://", b"https://", b"http%3a", b"https%3a")
@@ -27,6 +27,16 @@ def after_scheme(data: Pointer, first: int, last: int) -> int:
     if start == _HTTPS:
         return min(first + 8, last)
     return first + 2 if last - first > 2 and data[first] == SLASH and data[first + 1] == SLASH else first
+
+
+@inlined
+def plain_name_end(data: Pointer, at: int, last: int) -> int:
+    """Past the small letters, digits, dots and hyphens that most hosts are made of."""
+    while True:
+        plain = between(data, at, 97, 122) | between(data, at, 48, 57) | between(data, at, DASH, DOT)
+        if plain != 0xFFFFFFFF or at + 32 >= last:
+            return min(at + first_bit(~plain), last)
+        at += 32
 
 
 @inlined
@@ -78,6 +88,9 @@ def ascii_only(byte: int) -> int:
 
 @compiled
 def write_host(data: Pointer, first: int, last: int, text: Pointer, to: int) -> int:
+    if plain_name_end(data, first, last) == last:
+        copy(data, first, last, text, to)
+        return to + last - first
     start = to
     for at in range(first, last):
         text[to] = ascii_only(lower(data[at]))

@@ -1,12 +1,15 @@
 """How one file's lines split, and the same as the kernel's plan."""
 
+import re
+from array import array
+
 import msgspec
-import numpy as np
 
 from aislemap.errors import BadInputError
 from extractor_svc.kernel import memory as m
 
 VALUE_SEPARATOR = "\x1f"
+_IN_A_URL = re.compile(r"[\w.:/%-]", re.ASCII)
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -80,7 +83,7 @@ def fields_needed(columns: Columns) -> int:
     return 1 + max((part for parts in columns for part in parts if isinstance(part, int)), default=-1)
 
 
-def planned(form: Format) -> tuple[np.ndarray, np.ndarray]:
+def planned(form: Format) -> "tuple[array[int], bytearray]":
     """The plan, and the literals that it points into."""
     literals = bytearray()
 
@@ -91,16 +94,18 @@ def planned(form: Format) -> tuple[np.ndarray, np.ndarray]:
     def path_of(key: Key) -> bytes:
         return bytes([key.exact]) + b"".join(bytes([len(text)]) + text for text in map(_quoted, key.path)) + b"\0"
 
-    host_fields = [parts[0] for parts in form.columns[m.HOST :] if parts and isinstance(parts[0], int)]
-    may_pass = form.syntax in (m.DELIMITED, m.SPACED) and not form.request_line and not form.default_host
+    columns = [[part if isinstance(part, int) else placed(path_of(part)) for part in parts] for parts in form.columns]
+    first_host = next((parts[0] for parts in columns[m.HOST :] if parts), -1)
+    # The short cut finds the end of a host, but not that of its field.
+    field_end = form.separator if form.syntax in (m.DELIMITED, m.SPACED) else -1
+    is_confusing = field_end >= 0 and (form.request_line or bool(_IN_A_URL.match(chr(field_end))))
     plan = [form.syntax, form.separator, form.fields, ord("#") if form.comments else -1, form.escapes, form.spelling]
-    plan += [form.request_line, form.other_lines, len(form.default_host.encode()), may_pass, *[*host_fields, -1][:1]]
-    for parts in form.columns:
-        plan += [part if isinstance(part, int) else placed(path_of(part)) for part in parts]
-        plan += [-1] * (m.PART_SLOTS - len(parts))
+    plan += [form.request_line, form.other_lines, len(form.default_host.encode())]
+    plan += [not (form.default_host or is_confusing), first_host, field_end]
+    plan += [slot for parts in columns for slot in (*parts, *[-1] * (m.PART_SLOTS - len(parts)))]
     steps = [[placed(step.literal), len(step.literal), step.flags] for step in form.steps]
     plan += [slot for step in steps + steps[-1:] * (form.fields - len(steps)) for slot in step]
-    return np.array(plan, np.int64), np.frombuffer(literals + b"\0", np.uint8)
+    return array("q", plan), literals + bytes(m.PADDING)
 
 
 def _quoted(key: str) -> bytes:

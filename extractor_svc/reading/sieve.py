@@ -1,6 +1,8 @@
 """Feeds bytes to the kernel, and hands back the records that it kept."""
 
+import io
 import mmap
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple
@@ -18,6 +20,8 @@ READ_BYTES = 1 << 18  # stays in a core's own cache between the read and the sca
 BATCH_ROWS = 5 << 16
 _TEXT_BYTES = 32 << 20
 _ODD_LINES = 1 << 14
+_READS_A_CALL = 128
+_NO_END = 1 << 62
 _ROWS_FOR_HUGE_PAGES = 20_000
 _LINES_BYTES = m.MAX_LINE_BYTES + 1 + READ_BYTES
 
@@ -48,9 +52,9 @@ class Sieve:
         self._lines = mmap.mmap(-1, m.LINES_AT + _LINES_BYTES + m.PADDING, mmap.MAP_PRIVATE)
         self._form: Format | None = None
         self._columns_of_form = 0
-        self._state = np.zeros(m.STATE_SLOTS, np.int64)
-        self._state[[m.ROW_ROOM, m.TEXT_ROOM, m.ODD_ROOM]] = BATCH_ROWS, _TEXT_BYTES, _ODD_LINES
-        self._state[[m.KEEP, m.HOST_SLOTS]] = keep, hosts.slots
+        self._state = state = array("q", [0] * m.STATE_SLOTS)
+        state[m.ROW_ROOM], state[m.TEXT_ROOM], state[m.ODD_ROOM] = BATCH_ROWS, _TEXT_BYTES, _ODD_LINES
+        state[m.KEEP], state[m.HOST_SLOTS], state[m.READ_SIZE] = keep, hosts.slots, READ_BYTES
         self._mappings: list[mmap.mmap] = []
         self._blocks = self._untouched(np.int64, _LINES_BYTES // 64 + 4, 2)
         self._rows = self._untouched(np.int64, m.ROW_ARRAYS, BATCH_ROWS)
@@ -60,20 +64,20 @@ class Sieve:
 
     @property
     def lines(self) -> int:
-        return int(self._state[m.LINE])
+        return self._state[m.LINE]
 
     @property
     def records(self) -> int:
         """The lines that are neither blank nor comments."""
-        return int(self._state[m.RECORDS])
+        return self._state[m.RECORDS]
 
     @property
     def passed_over(self) -> int:
-        return int(self._state[m.PASSED])
+        return self._state[m.PASSED]
 
     @property
     def rows(self) -> int:
-        return int(self._state[m.ROWS])
+        return self._state[m.ROWS]
 
     def skip_numbers(self, count: int) -> None:
         self._state[m.LINE] += count
@@ -85,40 +89,54 @@ class Sieve:
         self._lines[m.DEFAULT_HOST_AT : m.DEFAULT_HOST_AT + len(host)] = host
         self._columns_of_form = sum(bool(parts) << column for column, parts in enumerate(form.columns)) | 1 << m.URL
         for column in range(m.KEPT_COLUMNS):
-            if (self._columns_of_form & ~int(self._state[m.USED])) >> column & 1:
+            if (self._columns_of_form & ~self._state[m.USED]) >> column & 1:
                 self._offsets[column, : self.rows + 1] = 0  # the rows so far lack this column
         self._state[m.USED] = self._columns_of_form | (self._state[m.USED] if self.rows else 0)
         self._sift = KERNEL.bound(
-            "sift", np.frombuffer(self._lines, np.uint8), *planned(form), self._hosts.table, self._hosts.endings,
+            "sift", self._lines, *planned(form), self._hosts.table, self._hosts.endings,
             self._state, self._blocks, self._rows, self._odd, self._offsets, self._text,
         )  # fmt: skip
 
     def sift(self, stream: IO[bytes], size: int | None = None) -> Iterator[list[OddLine] | Header | Full | int]:
-        """Reads the lines that start within `size` bytes. Yields whatever needs the caller, and each read's size."""
-        lines, view = self._lines, memoryview(self._lines)
-        filled, read = m.LINES_AT, 0
+        """Reads the lines that start within `size` bytes. Yields whatever needs the caller, and sizes read."""
+        state, lines = self._state, self._lines
+        # The kernel reads a local file by itself, and so needs the GIL once in many megabytes.
+        is_file = isinstance(getattr(stream, "raw", None), io.FileIO)
+        start = reported = stream.tell() if is_file else 0
+        state[m.AT] = state[m.UNTIL] = state[m.FILLED] = m.LINES_AT
+        state[m.ORIGIN], state[m.END_OFFSET] = start - m.LINES_AT, _NO_END if size is None else start + size
+        state[m.FINISHED] = start
+        state[m.FILE], state[m.READS] = stream.fileno() if is_file else -1, 0
         self.finished_bytes = self.unfinished_line = 0
-        while read != size or filled > m.LINES_AT:
-            is_past = size is not None and read >= size
-            room = min(READ_BYTES, 1024 if is_past else READ_BYTES if size is None else size - read)
-            count = stream.readinto(view[filled : filled + room])  # type: ignore[attr-defined]
-            if not count:
-                if filled > m.LINES_AT:
-                    lines[filled], self.unfinished_line = ord("\n"), self.lines + 1
-                    yield from self._run(filled + 1)
+        while True:
+            reason = self._sift()
+            if not self.unfinished_line:
+                self.finished_bytes = state[m.FINISHED] - start
+            if state[m.ODD]:
+                odd = self._odd[: state[m.ODD]].tolist()
+                state[m.ODD] = 0
+                yield [OddLine(number, fault, lines[first:last]) for number, fault, first, last in odd]
+            if self.rows > _ROWS_FOR_HUGE_PAGES:
+                self._use_huge_pages()
+            if reason == m.FULL:
+                yield Full()
+            elif reason == m.NEW_HEADER:
+                yield from self._header()
+            elif reason == m.DONE or (reason == m.HUNGRY and self.unfinished_line):
                 return
-            until = (lines.find if is_past else lines.rfind)(b"\n", filled, filled + count) + 1
-            filled, read = filled + count, read + count
-            if until:
-                self.finished_bytes = read - (filled - until)
-                yield from self._run(until)
-                if is_past:
+            elif reason == m.HUNGRY:
+                filled = state[m.FILLED]
+                yield state[m.ORIGIN] + filled - reported
+                reported = state[m.ORIGIN] + filled
+                if is_file:
+                    stream.seek(reported)
+                if count := stream.readinto(memoryview(lines)[filled : filled + READ_BYTES]):  # type: ignore[attr-defined]
+                    state[m.FILLED], state[m.READS] = filled + count, _READS_A_CALL * is_file
+                elif filled > m.LINES_AT:
+                    lines[filled], self.unfinished_line = ord("\n"), self.lines + 1
+                    state[m.FILLED], state[m.READS] = filled + 1, 0
+                else:
                     return
-                lines.move(m.LINES_AT, until, filled - until)
-                filled -= until - m.LINES_AT
-            # The rest of a line that is too long is dropped; what stays is enough to reject it.
-            filled = min(filled, m.LINES_AT + m.MAX_LINE_BYTES + 1)
-            yield count
 
     def take(self, lasting: bool = False) -> pl.DataFrame:
         """The kept records: line, code, protocol, and each column that some row has.
@@ -146,31 +164,16 @@ class Sieve:
         return [self._text[column, :end].tobytes() for column, end in enumerate(ends)] if count else []
 
     def _emptied(self) -> tuple[int, int]:
-        count, used = self.rows, int(self._state[m.USED])
+        count, used = self.rows, self._state[m.USED]
         self._state[m.ROWS], self._state[m.USED] = 0, self._columns_of_form
         return count, used
 
-    def _run(self, until: int) -> Iterator[list[OddLine] | Header | Full]:
-        state, lines = self._state, self._lines
-        state[m.AT], state[m.UNTIL] = m.LINES_AT, until
-        while True:
-            reason = self._sift()
-            if state[m.ODD]:
-                odd = self._odd[: state[m.ODD]].tolist()
-                state[m.ODD] = 0
-                yield [OddLine(number, fault, lines[start:end]) for number, fault, start, end in odd]
-            if self.rows > _ROWS_FOR_HUGE_PAGES:
-                self._use_huge_pages()
-            if reason == m.DONE:
-                return
-            if reason == m.FULL:
-                yield Full()
-            else:
-                start = int(state[m.AT])
-                state[m.AT] = lines.find(b"\n", start) + 1
-                state[m.LINE] += 1
-                if not self.unfinished_line:
-                    yield Header(lines[start : state[m.AT]])
+    def _header(self) -> Iterator[Header]:
+        state, start = self._state, self._state[m.AT]
+        state[m.AT] = self._lines.find(b"\n", start) + 1
+        state[m.LINE] += 1
+        if not self.unfinished_line:
+            yield Header(self._lines[start : state[m.AT]])
 
     def _untouched(self, kind: type[np.generic], rows: int, columns: int) -> np.ndarray:
         """Zeros that cost nothing until they are written."""
