@@ -7,10 +7,11 @@ import msgspec
 import polars as pl
 
 from aislemap.formats.arguments import many, text_column
+from aislemap.parallel import overlapped
 from aislemap.ports.extractor import TASK_FORMAT, LabelOptions
 from aislemap.ports.privacy import ConsentSource
 from aislemap.progress import Progress, unwatched
-from aislemap.rpc.client import ServiceClient, overlapped
+from aislemap.rpc.client import ServiceClient
 from aislemap.rpc.frames import from_arrow, joined, table_requests
 from aislemap.rpc.messages import to_message
 from aislemap.settings import Settings

@@ -9,10 +9,11 @@ import polars as pl
 
 from aislemap.formats.arguments import Table, as_table, as_tables, text_column
 from aislemap.formats.table_options import AS_IS
+from aislemap.parallel import overlapped
 from aislemap.ports.labeler import ITEM_SCHEMA, CodedLabels, Texts, Upserted
 from aislemap.ports.taxonomy import PathLabel
 from aislemap.progress import Progress, unwatched
-from aislemap.rpc.client import ServiceClient, overlapped
+from aislemap.rpc.client import ServiceClient
 from aislemap.rpc.frames import chunks, from_arrow, table_requests
 from aislemap.rpc.messages import batches, from_message, to_message
 from aislemap.settings import Settings

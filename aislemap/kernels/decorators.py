@@ -7,7 +7,8 @@ import numba
 from numba import types
 
 Pointer = Any
-BYTES, WORDS = types.CPointer(types.uint8), types.CPointer(types.int64)
+BYTES, INTS, WORDS = map(types.CPointer, (types.uint8, types.int32, types.int64))
+FLOATS, DOUBLES = map(types.CPointer, (types.float32, types.float64))
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

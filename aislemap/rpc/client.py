@@ -2,8 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar, cast
 
@@ -22,15 +21,6 @@ from aislemap.v1.jobs_pb2_grpc import JobServiceStub
 StubT = TypeVar("StubT")
 ResultT = TypeVar("ResultT", bound=Message)
 _WATCH_TRIES = 10
-_CALLS_IN_FLIGHT = 3
-
-
-def overlapped(call: Callable[[Any], ResultT], requests: Iterable[Any]) -> list[ResultT]:
-    """The responses in order. A few calls run at once, so that neither end waits for the other."""
-    if len(requests := list(requests)) == 1:
-        return [call(requests[0])]
-    with ThreadPoolExecutor(_CALLS_IN_FLIGHT) as threads:
-        return list(threads.map(call, requests))
 
 
 class ServiceClient(Generic[StubT]):

@@ -27,6 +27,8 @@ _SHORT_BODY = 200  # characters; it takes more to tell a language
 _URL_GRAMS = (3, 4, 5)
 _MAX_URL_CHARACTERS = 300
 _MAX_REMEMBERED, _MAX_REMEMBERED_CHARACTERS = 400_000, 40
+_PLAIN = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
+"""Lower-cases ASCII and blanks its punctuation, which leaves half as many distinct tokens to make words of."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -107,25 +109,27 @@ def _hashed_words(texts: Sequence[PageText]) -> tuple[Keys, Keys, Keys]:
             blocks = [(main, text.body)]
         placed = [(place, main, part) for place, part in enumerate(text[: Place.BODY]) if part]
         for place, language, part in placed + [(Place.BODY, *block) for block in blocks]:
-            runs.append(b"".join(map(_lexicon(language).__getitem__, part.split())))
+            tokens = part.encode(errors="replace").translate(_PLAIN).split()
+            runs.append(b"".join(map(_lexicon(language).__getitem__, tokens)))
             origins.append((page, place))
     origin = np.repeat(np.array(origins, np.uint64).reshape(-1, 2).T, [len(run) // 16 for run in runs], axis=1)
     return np.frombuffer(b"".join(runs), "<u8").reshape(-1, 2), origin[0], origin[1]
 
 
-class _Lexicon(dict[str, bytes]):
-    """From text between spaces to two hashes for each of its words. A stop word's stem is 0; a long word is odd."""
+class _Lexicon(dict[bytes, bytes]):
+    """From a token to two hashes for each of its words. A stop word's stem is 0; a long word is odd."""
 
     def __init__(self, language: str) -> None:
         self._language, self._term = language, term_maker(language)
         self._words: dict[str, bytes] = {}
 
-    def __missing__(self, token: str) -> bytes:
+    def __missing__(self, token: bytes) -> bytes:
         if len(self) + len(self._words) > _MAX_REMEMBERED:
             self.clear()
             self._words.clear()
-        hashes = b"".join(map(self._hashes, words(token)))
-        if len(token) <= _MAX_REMEMBERED_CHARACTERS:
+        text = token.decode()
+        hashes = b"".join(map(self._hashes, [text] if token.isascii() else words(text)))
+        if len(text) <= _MAX_REMEMBERED_CHARACTERS:
             self[token] = hashes
         return hashes
 

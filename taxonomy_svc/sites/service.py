@@ -1,4 +1,4 @@
-"""Site categorisation as one object. SciPy and scikit-learn load only in the calls that use them."""
+"""Site categorisation as one object. SciPy loads only in the calls that use it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -9,6 +9,7 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats.arguments import many
 from aislemap.formats.categories import join_path, split_path
+from aislemap.parallel import Mapper
 from aislemap.ports.sites import (
     FOLDS,
     JUDGED_SCHEMA,
@@ -43,8 +44,9 @@ if TYPE_CHECKING:
 
 
 class EmbeddedSites:
-    def __init__(self, settings: Settings, neighbours: SiteNeighbours) -> None:
-        self._settings, self._neighbours = settings, neighbours
+    def __init__(self, settings: Settings, neighbours: SiteNeighbours, mapper: Mapper) -> None:
+        """`mapper` shares the reading of pages among the cores."""
+        self._settings, self._neighbours, self._mapper = settings, neighbours, mapper
         self._domains = DomainStore(settings)
         self._unknown = UnknownHosts(settings)
 
@@ -148,4 +150,4 @@ class EmbeddedSites:
     def _classifier(self) -> "Classifier":
         from taxonomy_svc.sites.classifier import Classifier
 
-        return Classifier(Published(self._settings, "site-model"), self._neighbours)
+        return Classifier(Published(self._settings, "site-model"), self._neighbours, self._mapper)

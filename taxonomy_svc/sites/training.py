@@ -1,6 +1,5 @@
 """Selects features by GiniText, weights them by TF-RF, and fits and calibrates an SVM for each category."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,19 +8,19 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from aislemap.errors import BadInputError, LimitError
+from aislemap.parallel import Mapper, overlapped
 from aislemap.ports.sites import Method
 from aislemap.progress import Progress, unwatched
 from taxonomy_svc.sites.features import Features, Place, places_of
 from taxonomy_svc.sites.model import SCHEMES, About, Floats, Margins, Model, probabilities
+from taxonomy_svc.sites.svm import Trainer
 
 MAX_CATEGORIES = 2_000
 MAX_FEATURES = 500_000
 MAX_WEIGHTS = 30_000_000  # features times categories, which bounds the model's size
-_SVM_COST = 3.0
+_SMALL_FIT = 50_000_000  # features times categories; several such fits have room in memory at once
 _CALIBRATION_FOLDS = 5
 _CALIBRATION_PAGES = 300  # held out; with these the sharpness is known well enough
 _MAX_USUAL_FAMILIARITY = 0.6  # pages from one template know all of each other's words, and others should not have to
@@ -77,10 +76,14 @@ def train(examples: Examples, method: Method, progress: Progress = unwatched) ->
         nonlocal done
         progress(done := done + 1, total)
 
-    model = fit(examples, method, step)
+    def fit_without(out: NDArray[np.bool_] | None) -> Model:
+        return fit(examples if out is None else examples.only(~out), method, step)
+
+    mapper: Mapper = overlapped if len(examples.features.keys) * len(sizes) <= _SMALL_FIT else map
+    model = next(models := mapper(fit_without, [None, *trials]))
     if not trials:
         return model, None
-    held = [fit(examples.only(~out), method, step).margins(examples.only(out).features) for out in trials]
+    held = [trial.margins(examples.only(out).features) for trial, out in zip(models, trials, strict=True)]
     truth = np.searchsorted(model.about.categories, np.concatenate([examples.labels[out] for out in trials]))
     margins = Margins(*map(np.concatenate, zip(*held, strict=True)))
     usual = float(np.clip(np.quantile(margins.familiarity, 0.05), 0.05, _MAX_USUAL_FAMILIARITY))
@@ -121,10 +124,10 @@ def fit(examples: Examples, method: Method, progress: Progress = unwatched) -> M
     entries = (np.ones(len(cell), np.float32), category[features.page], np.r_[starts, len(cell)])
     pages_with = sparse.csc_array(entries, shape=(len(sizes), len(keys)))[:, kept].tocsr()
     pages_with.sum_duplicates()
-    best = np.sort(
-        np.argsort(-gini_text(pages_with, sizes), kind="stable")[: min(MAX_FEATURES, MAX_WEIGHTS // len(sizes))]
-    )
-    pages_with, chosen = pages_with[:, best], np.flatnonzero(kept)[best]
+    chosen, room = np.flatnonzero(kept), min(MAX_FEATURES, MAX_WEIGHTS // len(sizes))
+    if len(chosen) > room:
+        best = np.sort(np.argsort(-gini_text(pages_with, sizes), kind="stable")[:room])
+        pages_with, chosen = pages_with[:, best], chosen[best]
 
     column = np.full(len(keys), -1, np.int32)
     column[chosen] = np.arange(len(chosen))
@@ -132,25 +135,18 @@ def fit(examples: Examples, method: Method, progress: Progress = unwatched) -> M
     known, cells = column >= 0, features.pages * len(group_weights)
     unknown_squares = np.bincount(cell[~known], frequency[~known] ** 2, cells)
     by_cell = sparse.csr_array((frequency[known], (cell[known], column[known])), shape=(cells, len(chosen)))
-    squares, page_starts = by_cell.power(2), by_cell.indptr[:: len(group_weights)].copy()
-    cell_weights, cell_sizes = np.tile(group_weights, features.pages), np.diff(by_cell.indptr)
-
+    trainer, pages_holding = Trainer(by_cell, unknown_squares, group_weights), seen[chosen].astype(np.float32)
     weights, squared_relevance = np.empty((2, len(chosen), len(sizes)), np.float32)
-    intercepts = []
-    for at in range(len(sizes)):
+
+    def fit_category(at: int) -> float:
         positive = pages_with[[at]].toarray()[0]
-        relevance = relevance_frequency(positive, seen[chosen] - positive) ** scheme.power
-        scale = cell_weights / np.sqrt(np.maximum(squares @ relevance**2 + unknown_squares, 1e-9))
-        values = by_cell.data * relevance[by_cell.indices] * np.repeat(scale, cell_sizes)
-        svm = _svm(
-            sparse.csr_array((values, by_cell.indices, page_starts), (features.pages, len(chosen))), category == at
-        )
-        weights[:, at], squared_relevance[:, at] = svm.coef_[0] * relevance, relevance**2
-        intercepts.append(float(svm.intercept_[0]))
-        progress(at + 1, len(sizes))
+        squared = relevance_frequency(positive, pages_holding - positive) ** (2 * scheme.power)
+        hyperplane = trainer.fit(squared, category == at)
+        weights[:, at], squared_relevance[:, at] = hyperplane.weights, squared
+        return hyperplane.intercept
+
+    intercepts = []
+    for intercept in overlapped(fit_category, range(len(sizes))):
+        intercepts.append(intercept)
+        progress(len(intercepts), len(sizes))
     return Model(About(method, categories.tolist(), intercepts), keys[chosen], weights, squared_relevance)
-
-
-def _svm(pages: sparse.csr_array, positive: NDArray[np.bool_]) -> LinearSVC:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return LinearSVC(C=_SVM_COST, dual=True, tol=0.05, random_state=0).fit(pages, positive)

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from aislemap.ports.sites import Judging
 from aislemap_app.wiring.sites import open_sites
+from taxonomy_svc.sites.features import BATCH_PAGES
 from tests.app import logs
 from tests.crawler.web import Reply, Web
 from tests.sites import samples
@@ -22,6 +24,14 @@ def test_train_classify_and_evaluate_saved_pages(cli, tmp_path):
     assert (casino[:2], shop[:2]) == (["7", "gambling"], ["old", "shopping"])
     assert 0.5 < float(casino[2]) < 1
     assert json.loads(cli("sites", "evaluate", training, "--stored", "--json").stdout)["accuracy"] == 1
+
+
+def test_many_pages_get_the_same_labels_from_the_commands_processes(cli, settings, tmp_path):
+    sites, pages = open_sites(settings), samples.pages() * 15
+    sites.train(samples.pages())
+    path = write_lines(tmp_path / "many.jsonl", [{"id": page.id, "html": page.html} for page in pages])
+    expected = [[each.id, each.label, f"{each.confidence:.3f}"] for each in sites.classify(pages, Judging())]
+    assert len(pages) > 2 * BATCH_PAGES and table(cli("sites", "classify", path).stdout)[1:] == expected
 
 
 @pytest.mark.parametrize(

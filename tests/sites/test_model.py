@@ -6,10 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import f1_score
+from sklearn.svm import LinearSVC
 
+from aislemap.formats.text import words
 from aislemap.ports.sites import Page
+from taxonomy_svc.sites import svm
 from taxonomy_svc.sites.evaluation import scored
-from taxonomy_svc.sites.features import Place, extract
+from taxonomy_svc.sites.features import _PLAIN, Place, extract
 from taxonomy_svc.sites.languages import language_blocks
 from taxonomy_svc.sites.reading import read_page
 from taxonomy_svc.sites.training import fit, gathered, gini_text, relevance_frequency, stratified_folds
@@ -54,6 +57,12 @@ def test_features_are_stems_tagged_by_place_and_language():
     assert len(keys(titled, Place.TITLE) - keys(titled, Place.BODY)) == 1
 
 
+@given(st.text("aZ09 _-.,'=\t\x1c\xa0éČß’„…ｆ①手机"))
+def test_blanking_punctuation_changes_no_word(text):
+    """Stored models know words only by their hashes."""
+    assert words(text.encode().translate(_PLAIN).decode()) == words(text)
+
+
 def test_urls_share_their_n_grams():
     casino = keys("", Place.URL, "https://www.bigcasino.test")
     assert len(casino & keys("", Place.URL, "casinoland.test")) > len(casino & keys("", Place.URL, "shoes.test"))
@@ -63,6 +72,24 @@ def test_gini_text_and_relevance_frequency_follow_their_formulas():
     pages_with = sparse.csr_array(np.array([[4.0, 2], [0, 2]]))
     assert gini_text(pages_with, np.array([4, 8])) == pytest.approx([1, (2 / 4 * 0.5) ** 2 + (2 / 8 * 0.5) ** 2])
     assert relevance_frequency(np.array([6.0, 3]), np.array([0.0, 2])) == pytest.approx([3, math.log2(3.5)])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_svm_agrees_with_liblinear(seed, monkeypatch):
+    monkeypatch.setattr(svm, "TOLERANCE", 1e-4)
+    random, pages, group_weights = np.random.default_rng(seed), 60, np.array([0.6, 0.8], np.float32)
+    counts = random.poisson(0.3, (pages, 2, 20)) * np.kron(np.eye(2), np.ones(10))  # each group has its own features
+    relevance, unknown = random.uniform(1, 4, 20).astype(np.float32), random.uniform(0, 2, (pages, 2))
+    positive = counts[:, 0, :3].sum(axis=1) + random.normal(0, 0.5, pages) > 1
+    trainer = svm.Trainer(sparse.csr_array(counts.reshape(-1, 20)), unknown.ravel(), group_weights)
+    ours = trainer.fit(relevance**2, positive)
+
+    weighted = counts * relevance
+    scales = group_weights / np.sqrt((weighted**2).sum(axis=2) + unknown)
+    theirs = LinearSVC(C=svm.COST, intercept_scaling=svm.BIAS_SQUARE**0.5, tol=1e-8)
+    theirs.fit((weighted * scales[:, :, None]).sum(axis=1), positive)
+    assert ours.weights / relevance == pytest.approx(theirs.coef_[0], abs=2e-3)
+    assert ours.intercept == pytest.approx(theirs.intercept_[0], abs=2e-3)
 
 
 @pytest.fixture(scope="module")

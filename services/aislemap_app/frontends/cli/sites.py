@@ -190,7 +190,7 @@ def remove(domains: tuple[str, ...], category: str) -> None:
 def _sites() -> Sites:
     from aislemap_app.wiring.sites import open_sites
 
-    return open_sites(Settings())
+    return open_sites(Settings(), owns_process=True)
 
 
 def _pages(files: tuple[Path, ...], labelled: bool, table: TableOptions) -> Iterator[Page]:

@@ -1,0 +1,1 @@
+"""Training's inner loop, compiled by Numba. It is not imported at run time: see aislemap/kernels."""
