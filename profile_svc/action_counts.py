@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.batching import grouped
-from aislemap.storage.events import EVENT_SCHEMA, Area, EventLog
+from aislemap.storage.events import EVENT_SCHEMA, Area
 from profile_svc.crowd_cache import CrowdCache
 from profile_svc.facts import DAYS, day_of
 from profile_svc.notes import FEEDBACK
@@ -14,7 +14,7 @@ from profile_svc.population import Moment, Population
 from profile_svc.roster import pseudonyms_of
 from profile_svc.rules import Term
 from profile_svc.tree import Tree
-from profile_svc.visits import as_numbers, facts_of
+from profile_svc.visits import as_numbers, facts_of, label_code
 
 _SCHEMA = pl.Schema({"subscriber": pl.String(), "label": pl.UInt32(), "day": pl.UInt16(), "count": pl.UInt32()})
 _EVENTS_AT_ONCE = 2_000_000
@@ -36,7 +36,7 @@ class ActionCounts:
         return counts.select("subscriber", "count", label=pl.when(pl.col("label") < moment.tree.size).then("label"))
 
     def _logged(self, moment: Moment, term: Term) -> pl.DataFrame:
-        log, tree = EventLog(self._population.settings), moment.tree
+        log, tree = self._population.log, moment.tree
         since = str(day_of(term.first_day(moment.as_of)))
         wanted = _in_store(term)
         if term.kind:
@@ -72,7 +72,7 @@ def _counted(events: pl.LazyFrame, tree: Tree, term: Term) -> pl.DataFrame:
     if term.kind in ("cart", "purchase"):  # the fold counts only views, and drops repeats of these in the same way
         events = events.with_columns(kind=pl.lit("view"))
     events = events.with_columns(pl.col("label_id").fill_null(""))
-    digests, facts = facts_of(as_numbers(events, {**tree.codes, "": tree.size}), np.arange(DAYS))
+    digests, facts = facts_of(as_numbers(events, label_code({**tree.codes, "": tree.size})), np.arange(DAYS))
     count = facts.views if term.kind or term.min_views else np.ones(facts.rows)
     columns = [pseudonyms_of(digests).gather(facts.member), facts.label, facts.day, count]
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).cast(_SCHEMA)

@@ -1,13 +1,14 @@
 """Columns in Arrow files, mapped into memory only while they are read."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from aislemap.storage import filesystem
 from profile_svc.facts import TYPES, Column, Facts
@@ -29,12 +30,12 @@ class Block(NamedTuple):
     length: int | None = None
 
     def facts(self) -> Facts:
-        return Facts(*self._columns(TYPES))
+        return Facts(*self.columns(TYPES))
 
     def roster(self) -> Roster:
-        return Roster(*self._columns(("<u8", DIGEST, "<u4")))
+        return Roster(*self.columns(("<u8", DIGEST, "<u4")))
 
-    def _columns(self, types: Sequence[str | np.dtype[np.void]]) -> list[Column]:
+    def columns(self, types: Sequence[DTypeLike]) -> list[Column]:
         # The mapping outlives the file's descriptor, so thousands of blocks can be open at once.
         try:
             with pa.memory_map(self.path) as file:
@@ -61,16 +62,24 @@ def _as_arrow(column: Column) -> pa.Array:
 
 
 class Spill:
-    """This machine's copy of blocks from elsewhere. Its file has no name, so nothing outlives the process."""
+    """Blocks on this machine's disk. Its file has no name, so nothing outlives the process."""
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it closes with its last reader
 
     def add(self, content: bytes) -> Block:
-        block = Block(f"/dev/fd/{self._file.fileno()}", self._file.tell(), len(content))
-        self._file.write(content + bytes(-len(content) % 64))
+        return self._appended(lambda file: file.write(content))
+
+    def add_columns(self, columns: Mapping[str, Column]) -> Block:
+        return self._appended(lambda file: write_block(file, columns))
+
+    def _appended(self, write: Callable[[IO[bytes]], object]) -> Block:
+        offset = self._file.tell()
+        write(self._file)
+        length = self._file.tell() - offset
+        self._file.write(bytes(-length % 64))
         self._file.flush()
-        return block
+        return Block(f"/dev/fd/{self._file.fileno()}", offset, length)
 
     def __del__(self) -> None:
         self._file.close()

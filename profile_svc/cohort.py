@@ -1,11 +1,9 @@
 """Some subscribers' history, live behaviour and declared interests, merged, and the weights that follow from them."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,9 +12,6 @@ from profile_svc import evidence
 from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask
 from profile_svc.roster import DIGEST, Roster, digests_of, pseudonyms_of
 from profile_svc.tree import Tree
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Declared(NamedTuple):
@@ -207,12 +202,6 @@ class Cohort:
             rows, nodes = self.tree.upward(label[suspects])
             allowed[suspects[rows[np.isin(_pairs(member[suspects][rows], nodes), self._hidden)]]] = False
         return allowed
-
-
-def side_by_side(work: Callable[[T], R], partitions: Iterable[T]) -> list[R]:
-    """On threads, since NumPy and Polars let go of the GIL."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(work, partitions))
 
 
 def _pairs(member: Column, label: Column) -> Column:

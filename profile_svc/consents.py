@@ -14,7 +14,7 @@ from aislemap.privacy.instants import from_microseconds, microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy
 from aislemap.privacy.purges import PurgeHistory
 from aislemap.privacy.receipts import receipt_number
-from aislemap.storage.events import Area, EventLog
+from aislemap.storage.events import Area
 from profile_svc.population import Population, checked_ids
 
 
@@ -105,7 +105,7 @@ class ConsentDesk:
 
     def _count_with_data(self, pseudonyms: pl.Series, earlier: pl.DataFrame) -> int:
         own = pseudonyms.to_frame().select(pseudonym="subscriber", subscriber="subscriber")
-        wanted, log = pl.concat([own, earlier]), EventLog(self._population.settings)
+        wanted, log = pl.concat([own, earlier]), self._population.log
         found = [self._population.notes.known_among(wanted["pseudonym"])]
         for area in get_args(Area):
             rows = log.scan(area, with_suppressed=True).select("subscriber")

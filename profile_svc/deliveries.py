@@ -9,8 +9,8 @@ from aislemap.ports.profile import MIN_EXPORTED
 from aislemap.privacy.identifiers import canonical_ids
 from aislemap.privacy.pseudonyms import Pseudonyms
 from profile_svc import partner_ids
-from profile_svc.cohort import side_by_side
 from profile_svc.export_records import SENT_SCHEMA, Held
+from profile_svc.threads import side_by_side
 
 _ENTRY_DIGITS = 20
 

@@ -1,7 +1,7 @@
 """Facts: what one subscriber did in one category on one UTC day. Every weight is computed from them."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
@@ -48,14 +48,23 @@ class Facts(NamedTuple):
     def summed(self) -> "Facts":
         """One row for each key, in the keys' order."""
         keys = self.keys()
-        order = sorted_order(keys)
-        is_first = changes(keys[order])
-        firsts, group = order[is_first], np.cumsum(is_first) - 1
-        totals = (np.bincount(group, column[order], len(firsts)) for column in (self.views, self.dwell, self.score))
-        return Facts.of(self.member[firsts], self.label[firsts], self.day[firsts], *totals)
+        facts = self
+        if not is_sorted(keys):
+            order = sorted_order(keys)
+            facts, keys = Facts(*taken(self, order)), keys.take(order)
+        is_first = changes(keys)
+        if is_first.all():
+            return facts
+        firsts, group = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+        totals = (np.bincount(group, column, len(firsts)) for column in (facts.views, facts.dwell, facts.score))
+        return Facts.of(facts.member[firsts], facts.label[firsts], facts.day[firsts], *totals)
 
 
 NO_FACTS = Facts.of(*[()] * len(TYPES))
+
+
+def taken(columns: Iterable[Column], rows: Column) -> Iterator[Column]:
+    return (column.take(rows, mode="wrap") for column in columns)  # the mode that spends least on checks
 
 
 def changes(values: Column) -> Mask:
@@ -69,10 +78,20 @@ def sorted_order(keys: Column) -> Column:
     """The `argsort` of unsigned numbers. It is several times faster to sort them with the row numbers packed in."""
     row_bits = len(keys).bit_length()
     dropped_bits = max(int(keys.max(initial=0)).bit_length() + row_bits - 64, 0)
-    packed = keys.astype(np.uint64) >> dropped_bits << row_bits | np.arange(len(keys), dtype=np.uint64)
+    packed = keys.astype(np.uint64)
+    packed >>= dropped_bits
+    packed <<= row_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
-    order: Column = (packed & (1 << row_bits) - 1).view(np.int64)
-    return order[keys[order].argsort(kind="stable")] if dropped_bits else order
+    packed &= (1 << row_bits) - 1
+    order: Column = packed.view(np.int64)
+    if dropped_bits and not is_sorted(ordered := keys.take(order)):
+        return order[ordered.argsort(kind="stable")]
+    return order
+
+
+def is_sorted(values: Column) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
 
 
 def day_number(day: date) -> int:
@@ -88,14 +107,14 @@ class Partitions:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._bounds = ["", *(f"{self.first_byte(number):02x}" for number in range(1, count)), "\U0010ffff"]
+        self._bounds = ["", *(f"{self.first_bytes(number).start:02x}" for number in range(1, count)), "\U0010ffff"]
 
     def of(self, pseudonym: str) -> int:
         return bisect_right(self._bounds, pseudonym) - 1
 
-    def first_byte(self, partition: int) -> int:
-        """Of the partition's digests; 256 past the last partition."""
-        return 256 * partition // self.count
+    def first_bytes(self, partition: int) -> range:
+        """Of the partition's digests."""
+        return range(256 * partition // self.count, 256 * (partition + 1) // self.count)
 
     def start(self, partition: int) -> str:
         """The partition's lowest pseudonym, which also ends the partition before it."""

@@ -5,10 +5,10 @@ The manifest names the segments that are in force. Writing it is a fold's one at
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import date
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -18,44 +18,33 @@ from aislemap.ports.profile import Folded
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Settings
 from aislemap.storage.database import open_database
-from aislemap.storage.events import EventLog
 from aislemap.storage.locks import Locks
 from profile_svc.blocks import FORMAT, LostFactsError
 from profile_svc.database import SCHEMA, read_counters
 from profile_svc.facts import day_number
 from profile_svc.fold_plans import SEGMENT_EVENTS, FoldPlan, Manifest, planned
-from profile_svc.fold_tasks import FoldTask, open_store, run_task, store_name
+from profile_svc.fold_tasks import FoldPorts, FoldTask, fold_partitions
 from profile_svc.store import Edition, FileStore
 
 T = TypeVar("T")
 
-TASK_EVENTS = 7_000_000
-"""A fold is split by pseudonym until a task holds no more than this at once, or a single partition."""
 LOCAL = "local"
 _ATTEMPTS = 5
 
 
-class Engine(Protocol):
-    @property
-    def workers(self) -> int: ...
-
-    def map(
-        self, work: Callable[[Settings, FoldTask, Progress], Folded], tasks: Sequence[FoldTask], progress: Progress
-    ) -> Iterator[Folded]: ...
-
-
-OpenEngine = Callable[[str], AbstractContextManager[Engine]]
-"""The driver's engine of that name."""
+RunOnEngine = Callable[[str, Callable[[int], list[FoldTask]], Progress], None]
+"""Runs, on the driver's engine of that name, the tasks that suit its number of workers."""
 
 
 class Fold:
-    def __init__(self, settings: Settings, open_engine: OpenEngine) -> None:
-        self.store, self.partitions = open_store(settings)
+    def __init__(self, settings: Settings, ports: FoldPorts, run_on_engine: RunOnEngine) -> None:
+        self.store, self.partitions = ports.store, ports.partitions
         self._settings = settings
+        self._ports = ports
+        self._log = ports.log
         self._database = open_database(settings, SCHEMA)
-        self._open_engine = open_engine
-        self._log = EventLog(settings)
-        self._recipe = f"{FORMAT} {store_name(self.store, self.partitions)} {read_counters(self._database).identity}"
+        self._run_on_engine = run_on_engine
+        self._recipe = f"{FORMAT} {ports.store_name} {read_counters(self._database).identity}"
         self._manifest = Manifest()
 
     def read(self, work: Callable[[Manifest], T]) -> T:
@@ -139,20 +128,15 @@ class Fold:
 
     def _run(self, plan: FoldPlan, progress: Progress, engine: str) -> None:
         def tasks(workers: int) -> list[FoldTask]:
-            # Every task reads all the days, so more tasks than workers pay only where a segment is too large to hold.
-            count = min(max(workers, -(-plan.largest // TASK_EVENTS)), self.partitions.count)
-            store, shares = store_name(self.store, self.partitions), np.array_split(range(self.partitions.count), count)
-            return [
-                FoldTask(store, share.tolist(), plan.new, plan.before.edition, plan.manifest.edition)
-                for share in shares
-            ]
+            # Every task reads all the days, so more tasks than workers would not pay.
+            shares = np.array_split(range(self.partitions.count), min(workers, self.partitions.count))
+            editions = plan.before.edition, plan.manifest.edition
+            return [FoldTask(self._ports.store_name, share.tolist(), plan.new, *editions) for share in shares]
 
-        if engine == LOCAL:  # one at a time, since a task uses every core
-            for task in tasks(1):
-                run_task(self._settings, task, progress)
+        if engine == LOCAL:  # a task uses every core
+            fold_partitions(self._ports, tasks(1)[0], progress)
         else:
-            with self._open_engine(engine) as opened:
-                list(opened.map(run_task, tasks(opened.workers), progress))
+            self._run_on_engine(engine, tasks, progress)
 
     def _is_current(self, manifest: Manifest) -> bool:
         return manifest.recipe == self._recipe and manifest.revision == self._log.revision()

@@ -36,22 +36,14 @@ class FoldPlan(NamedTuple):
     before: Manifest
     manifest: Manifest
     new: list[Segment]
-    sizes: list[int]  # the events of each new segment
-
-    @property
-    def events(self) -> int:
-        return sum(self.sizes)
-
-    @property
-    def largest(self) -> int:
-        return max(self.sizes, default=0)
+    events: int  # in the new segments
 
     def only_dropping(self) -> "FoldPlan":
         """It leaves the new segments to a later fold."""
         if not self.new:
             return self
         kept = {name: days for name, days in self.manifest.days.items() if name in self.before.days}
-        return FoldPlan(self.before, _following(self.before, self.manifest.recipe, _BEHIND, kept), [], [])
+        return FoldPlan(self.before, _following(self.before, self.manifest.recipe, _BEHIND, kept), [], 0)
 
 
 def planned(
@@ -72,8 +64,8 @@ def planned(
         for days in _groups(list(near), kept, events)
     }
     new = [Segment(name, list(days)) for name, days in segments.items() if name not in before.days]
-    sizes = [sum(events[day] for day in segment.days) for segment in new]
-    return FoldPlan(before, _following(before, recipe, revision, segments), new, sizes)
+    to_fold = sum(events[day] for segment in new for day in segment.days)
+    return FoldPlan(before, _following(before, recipe, revision, segments), new, to_fold)
 
 
 def _groups(days: list[int], kept: Mapping[int, tuple[int, ...]], events: Mapping[int, int]) -> list[list[int]]:

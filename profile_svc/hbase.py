@@ -4,7 +4,6 @@ HBase keeps a deleted cell in its files and logs for hours or days, and Thrift c
 key of its own in the database, and dropping the segment destroys the key.
 """
 
-import io
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -18,7 +17,7 @@ from aislemap.batching import grouped
 from aislemap.settings import Settings
 from aislemap.storage.database import open_database
 from aislemap.storage.hbase import Cells, HBase
-from profile_svc.blocks import FORMAT, Block, LostFactsError, Shard, Spill, write_block
+from profile_svc.blocks import FORMAT, LostFactsError, Shard, Spill
 from profile_svc.database import KEYS_TABLE, SCHEMA
 from profile_svc.facts import TYPES, Column, Facts, Partitions
 from profile_svc.roster import DIGEST, NOBODY, Roster, distinct, prefixes
@@ -114,20 +113,16 @@ class HBaseStore:
     def _copied(self, partition: int, ciphers: Mapping[bytes, AESGCM]) -> Shard:
         spill = Spill(self._settings.folder("scratch"))
 
-        def spilled(columns: Facts | Roster) -> Block:
-            write_block(content := io.BytesIO(), columns._asdict())
-            return spill.add(content.getvalue())
-
         subscribers, blocks = [NOBODY.digest], []
         for rows in grouped(self._scan(partition, ciphers), len, _BLOCK_ROWS * _RECORD.itemsize):
             records = np.frombuffer(b"".join(rows), _RECORD)
             digests, members = distinct(records["digest"])
-            blocks.append(spilled(_facts(members + sum(map(len, subscribers)), records)))
+            blocks.append(spill.add_columns(_facts(members + sum(map(len, subscribers)), records)._asdict()))
             subscribers.append(digests)
-        return Shard(spilled(Roster.of(np.concatenate(subscribers))), blocks, spill)
+        return Shard(spill.add_columns(Roster.of(np.concatenate(subscribers))._asdict()), blocks, spill)
 
     def _scan(self, partition: int, ciphers: Mapping[bytes, AESGCM]) -> Iterator[bytes]:
-        for first in range(self._partitions.first_byte(partition), self._partitions.first_byte(partition + 1)):
+        for first in self._partitions.first_bytes(partition):
             for page in self._hbase.scan(TABLE, list(ciphers), b"%02x" % first):
                 yield from (_decrypted(cells, ciphers) for _, cells in page)
 

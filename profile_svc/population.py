@@ -9,23 +9,24 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from aislemap.ports.taxonomy import Label
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.identifiers import canonical_ids, checked_id
-from aislemap.privacy.ledger_copy import open_ledger
-from aislemap.privacy.pseudonyms import load_pseudonyms
+from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
 from aislemap.storage.database import open_database
-from profile_svc.cohort import Cohort, Declared, side_by_side
+from aislemap.storage.events import EventLog
+from profile_svc.cohort import Cohort, Declared
 from profile_svc.database import SCHEMA, Counters, read_counters
 from profile_svc.evidence import ProfileSettings, fading
 from profile_svc.facts import NO_FACTS, Column, Facts, day_number
-from profile_svc.fold import Fold, OpenEngine
+from profile_svc.fold import Fold, RunOnEngine
 from profile_svc.fold_plans import Manifest
+from profile_svc.fold_tasks import FoldPorts
 from profile_svc.notes import Notes
 from profile_svc.roster import DIGEST, NOBODY, Roster, digests_of, distinct
-from profile_svc.tree import Labels, Tree
-from profile_svc.visits import as_numbers, facts_of
+from profile_svc.threads import side_by_side
+from profile_svc.tree import Tree
+from profile_svc.visits import as_numbers, facts_of, label_code
 
 T = TypeVar("T")
 
@@ -51,19 +52,31 @@ class Moment(NamedTuple):
         return *self.history, self.counters.changes
 
 
+class PopulationPorts(NamedTuple):
+    fold: FoldPorts
+    run_on_engine: RunOnEngine
+    pseudonyms: Pseudonyms
+    audit: AuditLog
+    check_ledger: Callable[[], object]
+    """Makes sure that the ledger is this data's, and lacks no suppression."""
+
+
 class Population:
-    def __init__(self, settings: Settings, standard_labels: Callable[[], list[Label]], open_engine: OpenEngine) -> None:
+    def __init__(self, settings: Settings, ports: PopulationPorts) -> None:
         self.settings = settings
         self.options = settings.section("profile", ProfileSettings)
-        self.pseudonyms = load_pseudonyms(settings)
-        self.ledger = open_ledger(settings)
-        self.audit = AuditLog(settings)
+        self.pseudonyms, self.audit, self.labels = ports.pseudonyms, ports.audit, ports.fold.labels
+        self.ledger = ports.fold.log.ledger
         self.database = open_database(settings, SCHEMA)
-        self.labels = Labels(settings, self.database, self._more_labels)
         self.notes = Notes(self.database, self.ledger)
-        self.facts = Fold(settings, open_engine)
-        self._standard_labels = standard_labels
+        self.facts = Fold(settings, ports.fold, ports.run_on_engine)
+        self._ports = ports
         self._kept: dict[str, tuple[object, Any]] = {}
+
+    @property
+    def log(self) -> EventLog:
+        self._consents()
+        return self._ports.fold.log
 
     def pseudonym(self, subscriber: str) -> str:
         return self.pseudonyms.of(checked_id(subscriber))
@@ -75,16 +88,15 @@ class Population:
         return self.pseudonyms.earlier(checked_ids([subscriber]))["pseudonym"].to_list()
 
     def read(self, work: Callable[[Moment], T]) -> T:
-        consents = self.ledger.version()
-        self.kept("sound ledger", consents, lambda: open_ledger(self.settings))  # it may have been restored
-
+        consents = self._consents()
         return self.facts.read(lambda manifest: work(self._moment(manifest, chain(*manifest.days.values()), consents)))
 
     def moment_from(self, events: pl.DataFrame) -> Moment:
         """For `one`, from all of that subscriber's events. It spares a fold of everyone else's."""
         labels = events.select("label_id", "label", pl.col("taxonomy_version").fill_null(0)).unique()
         days = self.facts.day_revisions()
-        _, facts = facts_of(as_numbers(events.lazy(), self.labels.add(labels.iter_rows()).codes), np.array(list(days)))
+        code = label_code(self.labels.add(labels.iter_rows()).codes)
+        _, facts = facts_of(as_numbers(events.lazy(), code), np.array(list(days), int))
         moment = self._moment(Manifest(), days, self.ledger.version())
         return moment._replace(own_facts=facts._replace(member=np.zeros_like(facts.member)))
 
@@ -131,9 +143,10 @@ class Population:
         """A cohort for each partition."""
         return self.kept("everyone", moment.revision, lambda: self._cohorts(moment))
 
-    def _more_labels(self) -> list[Label]:
-        self.facts.fold()
-        return self._standard_labels()
+    def _consents(self) -> int:
+        version = self.ledger.version()
+        self.kept("sound ledger", version, self._ports.check_ledger)  # it may have been restored
+        return version
 
     def _cohorts(self, moment: Moment) -> list[Cohort]:
         all_live, all_declared = self.notes.evidence(moment.counters), self.notes.declared()
@@ -152,7 +165,7 @@ class Population:
             noted, _ = distinct(np.concatenate([in_live, in_declared]))
 
             def make_roster() -> Roster:
-                return (shard.roster() if shard else NOBODY).enrolled(noted)[0]
+                return (shard.roster() if shard else NOBODY).enrolled(noted)
 
             roster = make_roster()
             present, hidden = roster.present(), roster.members_of(digests_of(suppressed["subscriber"]))

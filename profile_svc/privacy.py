@@ -16,7 +16,7 @@ from aislemap.privacy.instants import from_microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy
 from aislemap.progress import Progress, unwatched
 from aislemap.settings import Section
-from aislemap.storage.events import Area, EventLog
+from aislemap.storage.events import Area
 from aislemap.storage.locks import Locks
 from profile_svc import first_release
 from profile_svc.audiences import EmbeddedAudiences
@@ -87,7 +87,7 @@ class EmbeddedPrivacy(ConsentDesk):
             removed["audience members"] = self._audiences.purge(self._ledger.suppressed(), before)
             removed["recommender"] = self._others.purge_models(before)
             removed["audit entries"] = self._audit.purge(started - timedelta(days=options.audit_days))
-            with EventLog(settings).writer():
+            with self._population.log.writer():
                 StoredLists(settings).purge(before)
             bytes_gone_by = first_release.remove_leftovers(settings)
             database = self._ledger.database
@@ -108,7 +108,7 @@ class EmbeddedPrivacy(ConsentDesk):
         return heapq.merge(*(self._audit.entries(since, one) for one in pseudonyms), key=lambda entry: entry.time)
 
     def _records(self, area: Area, pseudonyms: list[str]) -> pl.DataFrame:
-        rows = EventLog(self._population.settings).scan(area).filter(pl.col("subscriber").is_in(pseudonyms))
+        rows = self._population.log.scan(area).filter(pl.col("subscriber").is_in(pseudonyms))
         return rows.collect(engine="streaming").sort("start", "store", "item_id")
 
     def _notes(self, pseudonym: str) -> dict[str, list[dict[str, Any]]]:

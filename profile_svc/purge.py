@@ -12,7 +12,6 @@ from aislemap.privacy.sensitive import Sensitivity
 from aislemap.privacy.withholding import withheld
 from aislemap.progress import Progress
 from aislemap.sorted_search import positions
-from aislemap.storage.events import EventLog
 from profile_svc.facts import Mask
 from profile_svc.live import LookUp
 from profile_svc.notes import without_sensitive
@@ -24,7 +23,7 @@ _ITEM = ("store", "item_id")
 def purge_log(population: Population, look_up: LookUp, before: datetime, progress: Progress) -> dict[str, int]:
     """Events, waiting records and staged parts, and then the facts that were folded from them."""
     judge = _Judge(population.labels.sensitivity(), look_up)
-    removed = EventLog(population.settings).purge(before, judge.without_sensitive, progress)
+    removed = population.log.purge(before, judge.without_sensitive, progress)
     population.facts.purge(progress)
     return dict(removed)
 

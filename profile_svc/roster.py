@@ -4,7 +4,6 @@ Subscribers are told apart by the first 64 bits of their pseudonyms: among ten m
 them are three in a million.
 """
 
-import binascii
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from profile_svc.facts import Column, Mask, changes, sorted_order
 
 DIGEST = np.dtype("V32")
 """A pseudonym as bytes."""
+_DECODED_AT_ONCE = 8192
 
 
 class Roster(NamedTuple):
@@ -41,29 +41,68 @@ class Roster(NamedTuple):
         present[self.member] = True
         return present
 
+    def enrolled(self, digests: Column) -> "Roster":
+        """With the newcomers among these sorted digests."""
+        if not len(digests):
+            return self
+        enrolment = Enrolment(self)
+        enrolment.add(digests)
+        return enrolment.roster()
+
     def take(self, rows: Column) -> "Roster":
         return Roster(*(column.take(rows, axis=0) for column in self))
 
     def members_of(self, digests: Column) -> Column:
         """Each one's number, or -1."""
-        at = positions(self.prefix, prefixes(digests))
-        return np.where(at >= 0, self.member[at].astype(np.int64), -1) if len(self.member) else at
+        return _looked_up(self.prefix, self.member, prefixes(digests))
 
-    def enrolled(self, digests: Column) -> tuple["Roster", Column]:
-        """The roster with the newcomers among these sorted digests, who first fill the gaps, and each one's number."""
-        members = self.members_of(digests)
-        new = np.flatnonzero(members < 0)
-        if not len(new):
-            return self, members
-        members[new] = np.concatenate([np.flatnonzero(~self.present()), self.size + np.arange(len(new))])[: len(new)]
-        newcomers = Roster.of(digests.take(new))._replace(member=members[new].astype(np.uint32))
-        joined = Roster(*map(np.concatenate, zip(self, newcomers, strict=True)))
-        return joined.take(joined.prefix.argsort(kind="stable")), members  # which merges two sorted runs in one pass
+
+class Enrolment:
+    """A roster that grows. Newcomers first fill the gaps. Digests are most of a roster, so they are sorted in last."""
+
+    def __init__(self, roster: Roster) -> None:
+        self._prefix, self._member = roster.prefix, roster.member
+        self._digests = [(roster.member, roster.digest)]
+        self._gaps, self._size = np.flatnonzero(~roster.present()), roster.size
+
+    def add(self, digests: Column) -> Column:
+        """Gives the numbers of these sorted digests."""
+        wanted = prefixes(digests)
+        members = _looked_up(self._prefix, self._member, wanted)
+        if len(new := np.flatnonzero(members < 0)):
+            filled, self._gaps = np.split(self._gaps, [len(new)])
+            first, self._size = self._size, self._size + len(new) - len(filled)
+            members[new] = numbers = np.concatenate([filled, np.arange(first, self._size)]).astype(np.uint32)
+            self._digests.append((numbers, digests.take(new)))
+            at = self._prefix.searchsorted(wanted[new])
+            self._prefix, self._member = np.insert(self._prefix, at, wanted[new]), np.insert(self._member, at, numbers)
+        return members.astype(np.uint32)
+
+    def roster(self) -> Roster:
+        if len(self._digests) == 1:
+            return Roster(self._prefix, self._digests[0][1], self._member)
+        row_of, ordered = np.empty(self._size, np.uint32), np.empty(len(self._member), DIGEST)
+        row_of[self._member] = np.arange(len(self._member), dtype=np.uint32)
+        for members, digests in self._digests:
+            ordered.put(row_of.take(members), digests)
+        return Roster(self._prefix, ordered, self._member)
+
+
+def _looked_up(known: Column, members: Column, wanted: Column) -> Column:
+    at = positions(known, wanted)
+    return np.where(at >= 0, members.take(at).astype(np.int64), -1) if len(members) else at
 
 
 def digests_of(pseudonyms: pl.Series) -> Column:
-    # Several times faster than Polars' own decoding.
-    return np.frombuffer(binascii.unhexlify(pseudonyms.str.join("").cast(pl.Binary)[0]), DIGEST)
+    # Polars' own decoding takes six times as long, and `binascii` holds the GIL. A slice stays in the cache.
+    digests = np.empty((len(pseudonyms), DIGEST.itemsize), np.uint8)
+    for first in range(0, len(pseudonyms), _DECODED_AT_ONCE):
+        some = digests[first : first + _DECODED_AT_ONCE]
+        text = pseudonyms.slice(first, len(some)).to_arrow(compat_level=pl.CompatLevel.oldest()).buffers()[2]
+        digits = np.frombuffer(text, "<u2", some.size).reshape(some.shape)
+        values = (digits + (digits >> 6 & 0x0101) * 9) & 0x0F0F  # a letter has the bit 64, and "a" ends in 1
+        some[:] = values * 0x1001 >> 8
+    return digests.view(DIGEST).ravel()
 
 
 def pseudonyms_of(digests: Column) -> pl.Series:
@@ -78,10 +117,10 @@ def distinct(digests: Column) -> tuple[Column, Column]:
     """The digests in order, each once, and where in them each of those given stands."""
     keys = prefixes(digests)
     order = sorted_order(keys)
-    is_first = changes(keys[order])
+    is_first = changes(keys.take(order))
     at = np.empty(len(keys), np.uint32)
     at[order] = np.cumsum(is_first, dtype=np.uint32) - 1
-    return digests.take(order[is_first]), at
+    return digests.take(order.compress(is_first)), at
 
 
 NOBODY = Roster.of(np.zeros(0, DIGEST))

@@ -11,8 +11,8 @@ import numpy as np
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from profile_svc.blocks import Block, LostFactsError, Shard, Spill, write_block
-from profile_svc.facts import Column, Facts, sorted_order
-from profile_svc.roster import NOBODY
+from profile_svc.facts import Column, Facts, sorted_order, taken
+from profile_svc.roster import NOBODY, Enrolment
 
 Name = Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{12})?\Z")]
 
@@ -106,15 +106,16 @@ class FileStore:
 class _FileWriter:
     def __init__(self, store: FileStore, partition: int, before: Edition) -> None:
         self._store, self._partition, self._before = store, partition, before
-        self._roster = store.shard(partition, Edition(before.name)).roster() if before.segments else NOBODY
+        self._enrolment = Enrolment(
+            store.shard(partition, Edition(before.name)).roster() if before.segments else NOBODY
+        )
 
     def write(self, segment: str, digests: Column, facts: Facts) -> None:
-        self._roster, members = self._roster.enrolled(digests)
-        facts = facts._replace(member=members.astype(np.uint32)[facts.member])
-        self._store.put(self._partition, segment, facts.take(sorted_order(facts.member))._asdict())
+        facts = facts._replace(member=self._enrolment.add(digests).take(facts.member))
+        self._store.put(self._partition, segment, Facts(*taken(facts, sorted_order(facts.member)))._asdict())
 
     def finish(self, edition: Edition) -> None:
-        roster = self._roster
+        roster = self._enrolment.roster()
         if set(self._before.segments) - set(edition.segments):
             has_facts = np.zeros(roster.size, bool)
             for facts in self._store.shard(self._partition, Edition(self._before.name, edition.segments)):

@@ -10,12 +10,13 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.ports.profile import MIN_SHOWN, TREND_SCHEMA, Overview, age_in_days, in_tens
-from aislemap.storage.events import Area, EventLog
+from aislemap.storage.events import Area
 from profile_svc import crowds
-from profile_svc.cohort import Cohort, side_by_side
+from profile_svc.cohort import Cohort
 from profile_svc.crowd_cache import CrowdCache
 from profile_svc.facts import MICROSECONDS_A_DAY, Column, day_number, day_of
 from profile_svc.population import Moment, Population
+from profile_svc.threads import side_by_side
 from profile_svc.whole_days import WholeDays
 
 MAX_TREND_DAYS = 3660
@@ -83,7 +84,7 @@ class Trends:
         return self._cache.get(moment, ("whole days", _today()), make)
 
     def _by_hour(self, moment: Moment, day: int) -> Column:
-        logged = EventLog(self._population.settings).scan(days=[str(day_of(day))])
+        logged = self._population.log.scan(days=[str(day_of(day))])
         live = self._population.notes.evidence(moment.counters).lazy().filter(day=day)
         times = pl.concat([logged.select(time=pl.col("start").dt.epoch("us")), live.select("time")])
         hour = pl.col("time") % MICROSECONDS_A_DAY * _HOURS // MICROSECONDS_A_DAY
@@ -92,7 +93,7 @@ class Trends:
 
     def _stored_rows(self, moment: Moment) -> list[int]:
         """Events, and waiting records."""
-        log = EventLog(self._population.settings)
+        log = self._population.log
         stored, version = self._stored, (log.revision(), moment.consents)
         if stored[0] != version:
             scans = (log.scan(area).select(pl.len()) for area in get_args(Area))

@@ -10,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from profile_svc import evidence
-from profile_svc.facts import MICROSECONDS_A_DAY, Column, Facts, Mask, changes, sorted_order
-from profile_svc.roster import digests_of, distinct
+from profile_svc.facts import DAYS, MAX_LABELS, MICROSECONDS_A_DAY, Column, Facts, Mask, changes, sorted_order, taken
+from profile_svc.roster import DIGEST, digests_of, distinct
 
 VISIT_GAP_MICROSECONDS = 30 * 60 * 1_000_000
-READ_COLUMNS = ("subscriber", "start", "end", "store", "item_id", "kind", "label_id")
 _SCORES = {
     "view": evidence.VIEW,
     "cart": evidence.CART,
@@ -22,6 +21,7 @@ _SCORES = {
     "call": evidence.VIEW,
     "site": evidence.SITE_VISIT,
 }
+_KINDS = pl.Enum(list(_SCORES))
 _VIEW, _CART, _PURCHASE, _CALL, _SITE = range(len(_SCORES))
 
 
@@ -37,60 +37,75 @@ class Numbers(NamedTuple):
 
     @classmethod
     def joined(cls, blocks: Sequence["Numbers"]) -> "Numbers":
-        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+        return cls(*map(np.concatenate, zip(NO_NUMBERS, *blocks, strict=True)))
 
     def take(self, rows: Column) -> "Numbers":
-        return Numbers(*(column.take(rows) for column in self))
+        return Numbers(*taken(self, rows))
+
+    def between(self, start: int, end: int) -> "Numbers":
+        return Numbers(*(column[start:end] for column in self))
 
 
-def as_numbers(events: pl.LazyFrame, codes: Mapping[str, int]) -> Numbers:
-    """`codes` number the labels from zero."""
+NO_NUMBERS = Numbers(*(np.zeros(0, dtype) for dtype in (DIGEST, "<u8", "<i8", "u1", "<f4", "<u4")))
+
+
+def label_code(codes: Mapping[str, int]) -> pl.Expr:
+    return pl.col("label_id").replace_strict(codes, default=None, return_dtype=pl.UInt32)
+
+
+def as_numbers(events: pl.LazyFrame, label: pl.Expr) -> Numbers:
+    """Without the events whose `label` is null."""
+    start, end = (pl.col(name).dt.epoch("us") for name in ("start", "end"))
     subscriber, *others = (
         events.select(
             "subscriber",
             item=pl.col("store").hash(1) ^ pl.col("item_id").hash(2),
-            time=pl.col("start").dt.epoch("us"),
-            kind=_position("kind", list(_SCORES)).cast(pl.UInt8),
-            dwell=((pl.col("end") - pl.col("start")).dt.total_milliseconds().fill_null(0) / 1000)
-            .clip(0, evidence.MAX_DWELL_SECONDS)
-            .cast(pl.Float32),
-            label=_position("label_id", sorted(codes, key=codes.__getitem__)).cast(pl.UInt32),
+            time=start,
+            kind=pl.col("kind").cast(_KINDS, strict=False).to_physical().cast(pl.UInt8),
+            dwell=(((end - start) // 1000).fill_null(0) / 1000).clip(0, evidence.MAX_DWELL_SECONDS).cast(pl.Float32),
+            label=label,
         )
-        .drop_nulls(["kind", "label"])
         .collect()
+        .drop_nulls(["kind", "label"])
     )
     return Numbers(digests_of(subscriber), *(column.to_numpy() for column in others))
-
-
-def _position(column: str, values: list[str]) -> pl.Expr:
-    return pl.col(column).cast(pl.Enum(values), strict=False).to_physical()
 
 
 def facts_of(events: Numbers, days: Column) -> tuple[Column, Facts]:
     """The facts of these days in key order, and the sorted digests that their members count through."""
     digests, member = distinct(events.digest)
-    order = _by_subscriber_and_item(member, events.item, events.time, events.kind, events.dwell)
-    member, item, time, kind, dwell, label = (column.take(order) for column in (member, *events[1:]))
-    day = time // MICROSECONDS_A_DAY
-    counts = _counted(changes(member) | changes(item), time, day, kind) & np.isin(day, days)
+    order = _by_interest_and_item(member.astype(np.uint64) * MAX_LABELS + events.label, events)
+    member, item, time, kind, dwell, label = taken((member, *events[1:]), order)
+    day, is_wanted = time // MICROSECONDS_A_DAY, np.zeros(DAYS + 1, bool)
+    is_wanted[days] = True
+    counts = _counted(changes(member) | changes(label) | changes(item), time, day, kind)
+    rows = np.flatnonzero(counts & is_wanted.take(day, mode="clip"))
+    member, label, day, kind, dwell = taken((member, label, day, kind, dwell), rows)
     is_view = (kind != _CART) & (kind != _PURCHASE)
-    dwell = dwell * is_view
-    score = np.array(list(_SCORES.values()))[kind] * evidence.dwell_factor(dwell)
-    facts = Facts.of(member, label, day, is_view, dwell, score).take(np.flatnonzero(counts)).summed()
+    dwell *= is_view
+    score = np.array(list(_SCORES.values())).take(kind) * evidence.dwell_factor(dwell)
+    facts = Facts.of(member, label, day, is_view, dwell, score).summed()
     first = changes(facts.member)
-    return digests.take(facts.member[first]), facts._replace(member=np.cumsum(first, dtype=np.uint32) - 1)
+    return digests.take(facts.member.compress(first)), facts._replace(member=np.cumsum(first, dtype=np.uint32) - 1)
 
 
-def _by_subscriber_and_item(member: Column, item: Column, time: Column, kind: Column, dwell: Column) -> Column:
-    """The order in which one subscriber's events on one item stand together, by time."""
-    # One quick sort settles most rows; only those that it leaves tied need the slow sort by several keys.
-    rough = member.astype(np.uint64) << 16 | item >> 48
+def _by_interest_and_item(interest: Column, events: Numbers) -> Column:
+    """The order by subscriber and label, in which the events on one item stand together, by time."""
+    rough = interest << 8 | events.item >> 56
     order = sorted_order(rough)
-    is_first = changes(rough[order])
-    tied = np.flatnonzero(~(is_first & np.append(is_first[1:], True)))
-    rows = order[tied]
-    keys = pl.DataFrame([rough[rows], item[rows], time[rows], kind[rows], -dwell[rows]], orient="col")
-    order[tied] = rows[keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()]
+    # Logs come nearly in order of time, so this quick sort leaves few rows to the slow sort by several keys.
+    is_first = changes(rough.take(order))
+    tied = np.flatnonzero(~is_first)
+    earlier, later = order.take(tied - 1), order.take(tied)
+    item, step = events.item, events.time * len(_SCORES) + events.kind
+    doubtful = tied[(item.take(earlier) != item.take(later)) | (step.take(earlier) >= step.take(later))]
+    if len(doubtful):
+        group, is_doubtful = np.cumsum(is_first), np.zeros(len(order) + 1, bool)
+        is_doubtful[group[doubtful]] = True
+        places = np.flatnonzero(is_doubtful.take(group))
+        rows = order[places]
+        keys = pl.DataFrame([rough[rows], item[rows], step[rows], -events.dwell[rows]], orient="col")
+        order[places] = rows[keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()]
     return order
 
 

@@ -14,12 +14,13 @@ from aislemap.ports.profile import Folded, LiveAction, Rule
 from aislemap.progress import unwatched
 from aislemap.settings import Settings
 from aislemap.storage.events import EventLog
+from aislemap_app.wiring.fold_work import run_task
 from aislemap_app.wiring.labeler import open_labeler
 from aislemap_app.wiring.profile import embedded_profile
 from aislemap_app.wiring.stored_events import follow_catalog
 from profile_svc import fold
 from profile_svc.fold_plans import SEGMENT_DAYS, Manifest, Segment, planned
-from profile_svc.fold_tasks import FoldTask, run_task
+from profile_svc.fold_tasks import FoldTask
 from profile_svc.store import Edition
 from tests.profile.world import KITES, NOON, PHONES, TEA, Event, commit, crowd, files_holding, stock, weights
 
@@ -101,7 +102,7 @@ def test_segments_hold_each_day_once_in_order_as_it_now_is(changes):
         assert [day for name in manifest.edition.segments for day in written[name]] == sorted(events)
         for days in map(written.get, manifest.edition.segments):
             assert days == {day: (revisions.get(day - 1, -1), revisions[day]) for day in days}
-        assert plan.largest <= 1_000_000
+        assert all(sum(map(events.get, segment.days)) <= 1_000_000 for segment in plan.new)
 
 
 @pytest.mark.parametrize(("small", "left_to_fold"), [(1000, 1), (1, 0)])

@@ -10,7 +10,7 @@ from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedErr
 from aislemap.ports.profile import Feature, Feedback, Folded
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile, open_profiles
-from profile_svc import fold, fold_plans
+from profile_svc import buckets, fold_plans
 from tests.profile.world import CASES, KITES, NOON, PHONES, PILLS, TEA, Event, commit, crowd, interests, weights
 
 MIDNIGHT = 12 * 3600
@@ -116,10 +116,11 @@ def test_only_changed_days_are_folded_again(settings, profiles, monkeypatch):
     assert len(list(settings.home.glob("facts/000/*.arrow"))) <= 6 + 1
 
 
-def test_a_fold_split_into_tasks_gives_the_same(settings, profiles, monkeypatch):
+def test_a_fold_through_the_disk_in_small_chunks_gives_the_same(settings, profiles, monkeypatch):
     commit(settings, crowd("s", 60, Event(""), Event("", TEA, -3)))
     whole = pl.concat(profiles.interests())
-    monkeypatch.setattr(fold, "TASK_EVENTS", 50)
+    monkeypatch.setattr(buckets, "HELD_EVENTS", 50)
+    monkeypatch.setattr(buckets, "CHUNK_EVENTS", 3)
     profiles.fold(rebuild=True)
     assert pl.concat(profiles.interests()).equals(whole)
     assert whole["subscriber"].n_unique() == 60

@@ -13,7 +13,6 @@ from aislemap.ports.profile import Collected, Feedback, Folded, LiveAction, Rule
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.v1.profile_pb2 import ListTrendsRequest
 from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
-from profile_svc import fold
 from tests.profile.world import FORMULA, NOON, PHONES, TEA, Event, commit, crowd, files_holding
 
 RULE = Rule(all=(Rule(category=PHONES, min_weight=0.1, within_days=3), Rule(not_=Rule(category=TEA, min_views=1))))
@@ -58,9 +57,8 @@ def test_profiles_over_grpc(settings, serve, profiles):
 
 
 @pytest.mark.parametrize("engine", ["grpc", pytest.param("spark", marks=pytest.mark.infra)])
-def test_a_fold_on_another_engine_gives_the_same(settings, serve, profiles, monkeypatch, engine):
+def test_a_fold_on_another_engine_gives_the_same(settings, serve, profiles, engine):
     expected = pl.concat(profiles.interests())
-    monkeypatch.setattr(fold, "TASK_EVENTS", 80)
     elsewhere = open_profiles(serve("extractor").settings if engine == "grpc" else settings)
     assert elsewhere.fold(rebuild=True, engine=engine) == Folded(1, 241)
     assert pl.concat(profiles.interests()).equals(expected)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
+from aislemap_app.wiring.fold_work import open_fold_ports
 from profile_svc.blocks import LostFactsError
 from profile_svc.facts import Facts, sorted_order
-from profile_svc.fold_tasks import open_store
-from profile_svc.roster import NOBODY, digests_of, distinct, pseudonyms_of
+from profile_svc.roster import NOBODY, Enrolment, digests_of, distinct, pseudonyms_of
 from profile_svc.store import Edition
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 
@@ -25,8 +25,8 @@ def reopen(request, monkeypatch):
     if request.param == "hbase":
         request.getfixturevalue("hbase_environment")
     monkeypatch.setenv("AISLEMAP_PROFILE_PARTITIONS", "1")
-    write_first(open_store(Settings())[0])
-    return lambda: open_store(Settings())[0]
+    write_first(open_fold_ports(Settings()).store)
+    return lambda: open_fold_ports(Settings()).store
 
 
 def write_first(store):
@@ -86,7 +86,9 @@ def test_a_subscriber_keeps_a_number_of_their_own_while_others_come_and_go(steps
     roster, numbers = NOBODY, {}
     for coming, going in steps:
         sorted_digests, _ = distinct(digests(*(KEY.of(str(one)) for one in coming)))
-        roster, members = roster.enrolled(sorted_digests)
+        enrolment = Enrolment(roster)
+        members = np.concatenate([enrolment.add(some) for some in np.array_split(sorted_digests, 2)])
+        roster = enrolment.roster()
         for pseudonym, member in zip(pseudonyms_of(sorted_digests), members.tolist(), strict=True):
             assert numbers.setdefault(pseudonym, member) == member
         gone = [numbers.pop(KEY.of(str(one)), -1) for one in going]

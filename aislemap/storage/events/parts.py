@@ -18,8 +18,8 @@ from aislemap.storage.events.rows import FOLDERS, Folder, Period, schema_of
 from aislemap.storage.parquet import FORMAT_KEY
 
 FORMAT = 2
-MOST_ROWS = 400_000
-"""Of a part, and of the parts that are read at once: about 40 MB."""
+MOST_ROWS = 250_000
+"""Of a part, and of the parts that are read at once: about 25 MB. Over 32 MB, glibc would map fresh pages for each."""
 STAGING, RETIRED, DAMAGED = "staging", "retired", "damaged"
 _GROUP = 50_000  # rows; a group that fits the cache is written twice as fast
 _WRITERS = 4

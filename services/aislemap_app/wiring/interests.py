@@ -1,19 +1,15 @@
 """Wires profiles and audiences to the taxonomy, the labeler, the store rules and the engines."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from aislemap.errors import BadInputError
 from aislemap.formats.hosts import covering_domain
 from aislemap.ports.profile import Audiences, Profiles
 from aislemap.ports.taxonomy import Label, Taxonomy
 from aislemap.settings import Settings
-from aislemap_app.engines.engine import ENGINES, Engine
-from aislemap_app.wiring.engines import open_engine
 
 if TYPE_CHECKING:
     from aislemap.ports.extractor import UrlExtractor
@@ -48,9 +44,21 @@ class EmbeddedInterests:
 
     @cached_property
     def population(self) -> "Population":
-        from profile_svc.population import Population
+        from aislemap.privacy.audit import AuditLog
+        from aislemap.privacy.ledger_copy import open_ledger
+        from aislemap.privacy.pseudonyms import load_pseudonyms
+        from aislemap_app.wiring.fold_work import open_fold_ports, run_on_engine
+        from profile_svc.population import Population, PopulationPorts
 
-        return Population(self._settings, self._standard_labels, self._open_engine)
+        settings = self._settings
+        ports = PopulationPorts(
+            pseudonyms=load_pseudonyms(settings),
+            fold=open_fold_ports(settings, self._more_labels),
+            run_on_engine=partial(run_on_engine, settings),
+            audit=AuditLog(settings),
+            check_ledger=partial(open_ledger, settings),
+        )
+        return Population(settings, ports)
 
     @cached_property
     def profiles(self) -> "EmbeddedProfiles":
@@ -74,7 +82,8 @@ class EmbeddedInterests:
     def look_up(self, store: str, item_ids: pl.Series) -> pl.DataFrame:
         return self.labeler.look_up(store, item_ids)
 
-    def _standard_labels(self) -> list[Label]:
+    def _more_labels(self) -> list[Label]:
+        self.population.facts.fold()  # which takes in the labels of new events
         return self._taxonomy.labels()
 
     def _find_items(self, urls: Sequence[str]) -> list[tuple[str, str] | None]:
@@ -85,11 +94,6 @@ class EmbeddedInterests:
             for url, (store, item_ids) in zip(urls, found, strict=True)
         ]
         return [(store, item_ids[0] if len(item_ids) == 1 else "") if store else None for store, item_ids in places]
-
-    def _open_engine(self, name: str) -> AbstractContextManager[Engine]:
-        if name not in ENGINES:
-            raise BadInputError(f"the engine is one of {', '.join(ENGINES)}")
-        return open_engine(self._settings, name)
 
     @cached_property
     def _taxonomy(self) -> Taxonomy:

@@ -36,7 +36,8 @@ def _decoded(encoded: bytes, shape: type[Task]) -> Task:
 
 
 def _folding(settings: Settings, encoded: bytes) -> Callable[[Progress], object]:
-    from profile_svc.fold_tasks import FoldTask, run_task
+    from aislemap_app.wiring.fold_work import run_task
+    from profile_svc.fold_tasks import FoldTask
 
     return partial(run_task, settings, _decoded(encoded, FoldTask))  # it checks the task's paths itself
 
