@@ -78,6 +78,10 @@ class Texts:
     def __getitem__(self, number: int) -> str:
         return str(self._bytes[self._starts[number] : self._starts[number + 1]], "utf-8")
 
+    def at(self, numbers: Iterable[int]) -> list[str]:
+        content, starts = self._bytes, self._starts
+        return [content[starts[number] : starts[number + 1]].tobytes().decode() for number in numbers]
+
     def all(self) -> list[str]:
         content, starts = bytes(self._bytes), self._starts.tolist()
         return list(map(bytes.decode, map(content.__getitem__, map(slice, starts, starts[1:]))))

@@ -36,6 +36,11 @@ class Neighbours(NamedTuple):
     labeler: Callable[[], Labeler]
     profiles: Callable[[], Profiles]
     audiences: Callable[[], Audiences]
+    events: Callable[[], EventLog]
+    ledger: Callable[[], ConsentLedger]
+    audit: Callable[[], AuditLog]
+    pseudonyms: Callable[[], Pseudonyms]
+    sensitivity: Callable[[], Sensitivity]
 
 
 def check_top(top: int) -> None:
@@ -65,33 +70,23 @@ class Sources:
 
     @cached_property
     def events(self) -> EventLog:
-        from aislemap.storage.events import EventLog
-
-        return EventLog(self.settings)
+        return self._neighbours.events()
 
     @cached_property
     def ledger(self) -> ConsentLedger:
-        from aislemap.privacy.ledger_copy import open_ledger
-
-        return open_ledger(self.settings)
+        return self._neighbours.ledger()
 
     @cached_property
     def audit(self) -> AuditLog:
-        from aislemap.privacy.audit import AuditLog
-
-        return AuditLog(self.settings)
+        return self._neighbours.audit()
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
-        from aislemap.privacy.pseudonyms import load_pseudonyms
-
-        return load_pseudonyms(self.settings)
+        return self._neighbours.pseudonyms()
 
     @property
     def sensitivity(self) -> Sensitivity:
-        from aislemap.privacy.sensitive import current_sensitivity
-
-        return current_sensitivity(self.settings)
+        return self._neighbours.sensitivity()
 
     @property
     def crowd(self) -> int:

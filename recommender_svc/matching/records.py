@@ -14,7 +14,7 @@ from recommender_svc.model_files import Model, Texts
 from recommender_svc.offers import Offers
 from recommender_svc.ragged import Array, find
 from recommender_svc.search.index import Index
-from recommender_svc.search.ranking import cosines, known_terms
+from recommender_svc.search.ranking import cosines, parsed
 
 Kind = Literal["text", "number", "date", "path"]
 RANGE = ".."
@@ -47,7 +47,7 @@ class Attribute:
     def _like(self, wanted: str) -> Likeness:
         """The cosine for text; 1 or 0 for numbers and dates; for a path, more the more of it the wanted one covers."""
         if self._index:
-            values, scores = cosines(self._index, known_terms(self._index, wanted))
+            values, scores = cosines(self._index, parsed(self._index, wanted).counts)
             # Words that no record holds have no weight in the cosine, yet they are part of what was wanted.
             words = set(text.terms(wanted, for_search=True))
             scores = scores * (sum(self._index.term_number(word) >= 0 for word in words) / max(len(words), 1)) ** 0.5

@@ -36,7 +36,6 @@ class Index:
         self.unit_weights, self.vsm_norms = arrays["unit_weights"], arrays["vsm_norms"]
         self.term_starts, self.postings = arrays["term_starts"], arrays["postings"]
         self.impacts, self.posting_counts = arrays["impacts"], arrays["posting_counts"]
-        self.best_impacts = arrays["best_impacts"]
         self.size = len(self.ids)
         # Each document's terms in their order, which an index of the first release does not know.
         self.sequence = arrays.get("sequence", np.zeros(0, np.int32))
@@ -152,8 +151,7 @@ def _weighted(
     unit_weights = idf * (1 + np.log(frequencies))
     unit_weights /= np.sqrt(np.bincount(documents, unit_weights**2, size)).astype(np.float32)[documents]
     vsm_weights = counts * vsm_idf(size, holding)[terms]
-    by_term, term_starts = stable_order(terms), offsets(holding)
-    impacts = impacts[by_term]
+    by_term = stable_order(terms)
     return {
         "document_starts": row_starts(documents, size),
         "document_terms": terms,
@@ -161,9 +159,8 @@ def _weighted(
         "title_counts": title_counts,
         "unit_weights": unit_weights,
         "vsm_norms": np.sqrt(np.bincount(documents, vsm_weights**2, size)),
-        "term_starts": term_starts,
+        "term_starts": offsets(holding),
         "postings": documents[by_term].astype(np.int32),
-        "impacts": impacts,
+        "impacts": impacts[by_term],
         "posting_counts": counts[by_term],
-        "best_impacts": np.maximum.reduceat(impacts, term_starts[:-1]),
     }

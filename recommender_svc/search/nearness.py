@@ -12,9 +12,8 @@ WINDOW = 5
 WEIGHT = 0.4
 
 
-def nearness(index: Index, documents: Array, terms: Sequence[str]) -> Array:
+def nearness(index: Index, documents: Array, query: Sequence[int]) -> Array:
     """What to add to each BM25 score. A pair of words is one more term, as rare as the commoner of the two."""
-    query = list(map(index.term_number, terms))
     pairs = np.array(sorted({a << 32 | b for a, b in pairwise(query) if a != b and min(a, b) >= 0}), np.int64)
     if not (len(pairs) and len(index.sequence)):
         return np.zeros(len(documents))

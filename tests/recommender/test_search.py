@@ -44,7 +44,7 @@ def test_the_papers_table_1(recommender):
 
 
 @given(texts=st.lists(TEXTS, min_size=1, max_size=120), query=TEXTS, top=st.integers(1, 4))
-def test_pruned_bm25_gives_the_scores_of_the_formula(texts, query, top):
+def test_bm25_gives_the_scores_of_the_formula(texts, query, top):
     split = [text.split() for text in texts]
     mean = sum(map(len, split)) / len(split)
 
@@ -55,25 +55,22 @@ def test_pruned_bm25_gives_the_scores_of_the_formula(texts, query, top):
 
     scores = [sum(weight(word, words) for word in query.split()) for words in split]
     searcher = ranking.Searcher(built({str(n): text for n, text in enumerate(texts)}))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ranking, "_PRUNED_FROM", 1)
-        answers, again = searcher.search([query, query], top, "bm25")
+    answers, again = searcher.search([query, query], top, "bm25")
     assert answers == again
     assert [one.score for one in answers] == pytest.approx(sorted(filter(None, scores), reverse=True)[:top], 1e-4)
     assert [one.score for one in answers] == pytest.approx([scores[int(one.id)] for one in answers], 1e-4)
 
 
-def test_pruning_changes_nothing_where_words_are_rare_and_common(monkeypatch):
+def test_the_best_few_are_the_start_of_the_whole_ranking_and_ties_go_to_the_first():
     chance, words = random.Random(0), [f"w{n}" for n in range(300)]
     texts = [
-        " ".join(chance.choices(words, [1 / (n + 1) for n in range(300)], k=chance.randint(2, 12))) for _ in range(4000)
+        " ".join(chance.choices(words, [1 / (n + 1) for n in range(300)], k=chance.randint(2, 12))) for _ in range(1000)
     ]
     searcher = ranking.Searcher(built({str(n): text for n, text in enumerate(texts)}))
-    queries = [" ".join(text.split()[:4]) for text in texts[:200]]
-    monkeypatch.setattr(ranking, "_PRUNED_FROM", 10**9)
-    exhaustive = searcher.search(queries, 5, "bm25")
-    monkeypatch.setattr(ranking, "_PRUNED_FROM", 1)
-    assert searcher.search(queries, 5, "bm25") == exhaustive
+    queries = [" ".join(text.split()[:4]) for text in texts[:50]]
+    whole = searcher.search(queries, 2000, "bm25")
+    assert all(found == sorted(found, key=lambda one: (-one.score, int(one.id))) for found in whole)
+    assert searcher.search(queries, 5, "bm25") == [found[:5] for found in whole]
 
 
 @given(first=st.dictionaries(st.sampled_from("abcdef"), TEXTS), then=st.dictionaries(st.sampled_from("defgh"), TEXTS))

@@ -1,4 +1,4 @@
-"""Wires the recommender to the labeler and the profile service, each opened only if a call needs it."""
+"""Wires the recommender to the other services and the stored data, each opened only if a call needs it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ from aislemap.settings import Settings
 if TYPE_CHECKING:
     from aislemap.ports.labeler import Labeler
     from aislemap.ports.profile import Audiences, Profiles
+    from aislemap.privacy.audit import AuditLog
+    from aislemap.privacy.consent import ConsentLedger
+    from aislemap.privacy.pseudonyms import Pseudonyms
+    from aislemap.privacy.sensitive import Sensitivity
     from aislemap.rpc.jobs import Jobs
+    from aislemap.storage.events import EventLog
 
 
 def open_recommender(settings: Settings) -> Recommender:
@@ -40,7 +45,33 @@ def embedded_recommender(settings: Settings) -> Recommender:
 
         return open_audiences(settings)
 
-    return EmbeddedRecommender(Sources(settings, Neighbours(labeler, profiles, audiences)))
+    def events() -> EventLog:
+        from aislemap.storage.events import EventLog
+
+        return EventLog(settings)
+
+    def ledger() -> ConsentLedger:
+        from aislemap.privacy.ledger_copy import open_ledger
+
+        return open_ledger(settings)
+
+    def audit() -> AuditLog:
+        from aislemap.privacy.audit import AuditLog
+
+        return AuditLog(settings)
+
+    def pseudonyms() -> Pseudonyms:
+        from aislemap.privacy.pseudonyms import load_pseudonyms
+
+        return load_pseudonyms(settings)
+
+    def sensitivity() -> Sensitivity:
+        from aislemap.privacy.sensitive import current_sensitivity
+
+        return current_sensitivity(settings)
+
+    neighbours = Neighbours(labeler, profiles, audiences, events, ledger, audit, pseudonyms, sensitivity)
+    return EmbeddedRecommender(Sources(settings, neighbours))
 
 
 def servicers(settings: Settings, jobs: Jobs) -> list[object]:

@@ -12,17 +12,9 @@ import msgspec
 from aislemap.errors import BadInputError, LimitError
 from aislemap.formats.table_options import TableOptions
 from aislemap.ports.recommender import USUAL_PATHS, ItemFilter, Level, NextMethod, NextOptions, NextSource
+from aislemap_app.frontends.cli import recommending
 from aislemap_app.frontends.cli.output import print_table, progress_bar, say
-from aislemap_app.frontends.cli.recommending import (
-    FILE_PATH,
-    choice_option,
-    filter_options,
-    print_scores,
-    read_views,
-    recommender,
-    subscriber_option,
-    top_option,
-)
+from aislemap_app.frontends.cli.recommending import FILE_PATH, choice_option, read_views, recommender, top_option
 from aislemap_app.frontends.cli.table_options import table_options
 
 _MAX_LINE_BYTES = 16 << 20
@@ -65,9 +57,9 @@ def train(file: Path | None, of: Level, if_any: bool, table: TableOptions) -> No
     type=click.Choice(get_args(NextSource)),
     help="The model. Default: that of a file if one was trained on, else items.",
 )
-@subscriber_option
+@recommending.subscriber_option
 @click.option("--explain", is_flag=True, help="Give objects with id, score and why, not bare items.")
-@filter_options
+@recommending.filter_options
 def predict(
     top: int, method: NextMethod, of: NextSource | None, subscriber: str, explain: bool, only: ItemFilter
 ) -> None:
@@ -98,7 +90,7 @@ def paths(of: Level, length: int, top: int) -> None:
 @table_options
 def evaluate(file: Path | None, of: Level, top: int, table: TableOptions) -> None:
     """Train on the earlier four fifths of FILE or of the events, and score every method on the rest."""
-    print_scores(recommender().evaluate_next(NextOptions(of, top), read_views(file, table)))
+    recommending.print_scores(recommender().evaluate_next(NextOptions(of, top), read_views(file, table)))
 
 
 def _arriving_sessions() -> Iterator[list[list[str]]]:
