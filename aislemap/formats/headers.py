@@ -104,11 +104,14 @@ class Wanted:
 
 
 def _names_groups(upper: Sequence[str], lower: Sequence[str], row: Sequence[str]) -> bool:
-    """Whether the header has two rows: merged cells, which leave gaps or repeat, above names unlike the next row."""
+    """Whether the header has two rows: merged cells, which leave gaps or repeat, above distinct names.
+
+    Where the next row is text like those names, one gap among many cells is rather a column with no name.
+    """
     groups, names = ([cell.strip() for cell in cells] for cells in (upper, lower))
-    are_merged = "" in groups[1 : len(names)] or any(left == right != "" for left, right in pairwise(groups))
+    merged = sum(right in ("", left) for left, right in pairwise(groups[: len(names)]))
     are_names = all(names[1:]) and len(set(names)) == len(names) and not any(map(_LIKE_DATA.search, names))
-    return are_merged and are_names and any(map(_LIKE_DATA.search, row[1:]))
+    return are_names and merged > 0 and (3 * merged >= len(names) or any(map(_LIKE_DATA.search, row[1:])))
 
 
 def _listed(headers: Sequence[str]) -> str:
