@@ -11,6 +11,8 @@ import polars as pl
 from aislemap.ports.extractor import LabelOptions
 from aislemap.privacy.consent_check import ConsentTerms
 from aislemap.privacy.withholding import VERDICT
+from aislemap.storage.events.left_out import Unconsented
+from aislemap.storage.events.spans import Limit
 from extractor_svc.layouts import Layout
 from extractor_svc.outcomes import Counts, Outcome, StageCounts
 from extractor_svc.stages import items, people, requests, sites
@@ -39,6 +41,7 @@ class Labelled(NamedTuple):
     rows: pl.DataFrame  # an event's columns but `labelled_at`, and where it was read; no label if that is awaited
     rejects: dict[str, list[int]]  # lines, by reason
     counts: Counts
+    unconsented: Unconsented
 
 
 def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Environment) -> Labelled:
@@ -55,7 +58,7 @@ def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Envi
     batch.end_each({Outcome.AWAITING_LABEL: waits, Outcome.LABELLED: ~waits})
     if (ended := sum(batch.counts.outcomes.values())) != given:
         raise RuntimeError(f"{given} records went into the stages, and {ended} have an outcome")
-    return Labelled(rows, batch.rejects, batch.counts)
+    return Labelled(rows, batch.rejects, batch.counts, batch.unconsented)
 
 
 class Terms(msgspec.Struct, frozen=True):
@@ -74,7 +77,7 @@ class Labelling:
     """The stages of one run over logs. Threads may share it."""
 
     def __init__(self, terms: Terms, environment: Environment) -> None:
-        self.terms, self.layout, self.listing = terms, terms.layout, terms.consent.listing
+        self.terms, self.layout = terms, terms.layout
         self.hosts, self.store_of_domain = environment.extractor.hosts, environment.extractor.store_of_domain
         self.keep_all = terms.options.sites  # a visit is told by the requests around it, to any host
         self.labeler, self.sensitivity = environment.labeler, environment.sensitivity
@@ -84,9 +87,9 @@ class Labelling:
     def label(self, records: pl.DataFrame) -> Labelled:
         return run_stages(LOG_STAGES, records, self._environment)
 
-    def narrowed(self, first_listing: str, since: int, until: int) -> "Labelling":
-        """For records of this time that an earlier run read under another consent list."""
-        consent = self._environment.consent.narrowed(first_listing, since, until)
+    def narrowed(self, limits: Sequence[Limit]) -> "Labelling":
+        """For records that an earlier run read under another consent list."""
+        consent = self._environment.consent.narrowed(limits)
         return Labelling(self.terms, self._environment._replace(consent=consent))
 
     @property

@@ -14,6 +14,7 @@ from aislemap.errors import BadInputError
 from aislemap.progress import Progress
 from aislemap.storage import filesystem
 from aislemap.storage.events.intake import Intake
+from aislemap.storage.events.left_out import Coincidence
 from aislemap.storage.events.parts import FORMAT, STAGING, Part, aside
 from aislemap.storage.events.rows import TIME, Period
 from aislemap.storage.events.spans import Limit
@@ -51,6 +52,7 @@ class ShardResult(msgspec.Struct, frozen=True):
     counts: Counts
     parts: list[Part]
     periods: dict[int, Period]  # by span
+    coincidences: list[Coincidence]
     worker: str = msgspec.field(default_factory=lambda: os.uname().nodename)
 
 
@@ -61,9 +63,7 @@ def run_shard(task: ShardTask, labelling: Labelling, root: Path, progress: Progr
         result = filesystem.read_json(marker, ShardResult, FORMAT)
         if all(aside(root, STAGING, part.path).exists() for part in result.parts):
             return result
-    for listing, period in task.limits:
-        labelling = labelling.narrowed(listing, *period)
-    result = _label_pieces(task, labelling, root, progress)
+    result = _label_pieces(task, labelling.narrowed(task.limits), root, progress)
     if not any(report.failure for report in result.reports):
         filesystem.write_json(marker, result, FORMAT)
     return result
@@ -97,6 +97,7 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
             reader.reject(lines, reason)
         counts.add(labelled.counts)
         intake.add(labelled.rows.with_columns(origins))
+        intake.leave_out(labelled.unconsented, [(each.span, each.labelled_at) for each in task.origins])
     intake.flush()
 
     for piece, report in zip(task.pieces, reader.reports, strict=True):
@@ -107,7 +108,7 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
             report.failure = str(error)
     counts.outcomes["malformed"] = sum(report.malformed for report in reader.reports)
     counts.outcomes["other_site"] += sum(report.passed_over for report in reader.reports)
-    return ShardResult(task.id, reader.reports, endings, counts, intake.parts, intake.periods)
+    return ShardResult(task.id, reader.reports, endings, counts, intake.parts, intake.periods, intake.coincidences)
 
 
 def _origin_columns(origins: Sequence[Origin]) -> list[pl.Expr]:

@@ -90,6 +90,10 @@ class ConsentLedger:
         query = f"{SUPPRESSED} AND subscriber IN ({', '.join('?' * len(pseudonyms))})"
         return {pseudonym for (pseudonym,) in self.database.rows(query, *pseudonyms)} if pseudonyms else set()
 
+    def erased_since(self, version: int) -> list[str]:
+        query = f"{SUPPRESSED} AND revision > ? AND state = 'erased'"
+        return [pseudonym for (pseudonym,) in self.database.rows(query, version)]
+
     def without_suppressed(self, pseudonyms: pl.Series) -> pl.Series:
         return pseudonyms.filter(~pseudonyms.is_in(self.suppressed().implode()))
 

@@ -1,7 +1,7 @@
 """Decides whose records may be stored, from a run's consent source and the ledger. A no outweighs any yes."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -13,12 +13,25 @@ from aislemap.errors import StateError
 from aislemap.ports.privacy import ALL, ConsentSource
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.consent import IS_SUPPRESSED
-from aislemap.privacy.consent_index import EARLIEST, LATEST, NOBODY, Column, Indexed, ListHasher, ListIndex, StoredLists
+from aislemap.privacy.consent_index import (
+    EARLIEST,
+    LATEST,
+    NOBODY,
+    ROSTER,
+    Column,
+    Indexed,
+    ListHasher,
+    ListIndex,
+    StoredLists,
+)
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.ledger_copy import LedgerCopy, open_ledger
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
 from aislemap.sorted_search import positions
+from aislemap.storage.events import EventLog
+from aislemap.storage.events.left_out import LeftOut, Unconsented
+from aislemap.storage.events.spans import Limit
 
 
 class ConsentTerms(msgspec.Struct, frozen=True):
@@ -31,6 +44,11 @@ class ConsentTerms(msgspec.Struct, frozen=True):
     def is_everyone(self) -> bool:
         return not self.listing
 
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        """What reading under these terms means for any later reading of the same records."""
+        return () if self == ConsentTerms("") else (Limit(self.listing, self.since),)
+
 
 class Consent:
     def __init__(
@@ -40,9 +58,10 @@ class Consent:
         self.terms = terms
         self._settings, self._pseudonyms, self._hasher = settings, pseudonyms, ListHasher(pseudonyms)
         self._index = index
-        self._first_lists: tuple[tuple[ListIndex, int, int], ...] = ()
+        self._earlier: dict[Limit, ListIndex | None] = {}
         self._earlier_indexes: dict[str, ListIndex] = {}
-        self._ledger = open_ledger(settings)
+        log = EventLog(settings)
+        self._ledger, self._left_out = log.ledger, LeftOut(log.listed, log.spans)
         self._has_other_spellings = self._ledger.has_first_release_entries()
         granted, entries = ~IS_SUPPRESSED, self._ledger.entries()
         self._entries = entries.select(
@@ -60,10 +79,7 @@ class Consent:
     def allows(self, ids: pl.Series, pseudonyms: pl.Series | None, times: pl.Series) -> Column:
         """For each record, given by its subscriber's canonical ID and pseudonym, and its time."""
         at = times.dt.epoch("us").to_numpy()
-        if self.terms.is_everyone and not self._first_lists:
-            yes, no = at >= self.terms.since, np.zeros(len(at), bool)
-        else:
-            yes, no = self._listed(self._hasher.hashes(ids), at)
+        yes, no = self._listed(ids, at)
         if self.needs_pseudonyms:
             pseudonyms = self._pseudonyms.of_column(ids) if pseudonyms is None else pseudonyms
             self._apply_ledger(yes, no, np.arange(len(at)), pseudonyms, at)
@@ -77,25 +93,50 @@ class Consent:
             self._apply_ledger(yes, no, rows["row"].to_numpy(), rows["pseudonym"], at)
         return np.asarray(yes & ~no)
 
-    def narrowed(self, first_listing: str, since: int = EARLIEST, until: int = LATEST) -> "Consent":
-        """For records from `since` to `until` that were read under another list, which a wider one must not reach."""
-        if first_listing in ("", self.terms.listing):
-            return self
-        if first_listing not in self._earlier_indexes:
-            index = StoredLists(self._settings).earlier(first_listing)
-            self._earlier_indexes[first_listing] = index
+    def unconsented(self, records: pl.DataFrame, admitted: Column) -> Unconsented:
+        """For rows of `subscriber`, `start` and perhaps `piece`, and what `allows` said of them."""
+        piece = pl.col("piece") if "piece" in records.columns else pl.lit(0, pl.UInt32)
+        rows = records.select("subscriber", "start", piece=piece, admitted=pl.Series(admitted))
+        own = (*self.terms.limits, *self._earlier)
+
+        # Under `all`, only those who withdrew are left out, and no list is wider.
+        counted = rows.select("start", "piece").filter(~admitted) if own else rows.clear()
+        return Unconsented(counted, list(self._left_out.coincidences(rows, own, self._excludes)) if len(rows) else [])
+
+    def narrowed(self, limits: Iterable[Limit]) -> "Consent":
+        """For records that were read under other terms, which wider ones must not reach."""
         narrowed = copy.copy(self)
-        narrowed._first_lists += ((self._earlier_indexes[first_listing], since, until),)
+        narrowed._earlier = self._earlier | {
+            limit: self._earlier_index(limit.listing) if limit.listing else None
+            for limit in limits
+            if limit.listing != self.terms.listing or limit.since > self.terms.since
+        }
         return narrowed
 
-    def _listed(self, hashes: Column, times: Column) -> tuple[Column, Column]:
+    def _excludes(self, limits: Iterable[Limit], records: pl.DataFrame) -> Column:
+        """By these limits alone, and not by a withdrawal, which may have come after the run that set them."""
+        everyone = copy.copy(self)
+        everyone.terms, everyone._earlier = ConsentTerms(""), {}
+        asked = records["subscriber"], None, records["start"]
+        return np.asarray(everyone.allows(*asked) & ~everyone.narrowed(limits).allows(*asked))
+
+    def _earlier_index(self, listing: str) -> ListIndex:
+        if listing not in self._earlier_indexes:
+            self._earlier_indexes[listing] = StoredLists(self._settings).earlier(listing)
+        return self._earlier_indexes[listing]
+
+    def _listed(self, ids: pl.Series, times: Column) -> tuple[Column, Column]:
         yes, no = times >= self.terms.since, np.zeros(len(times), bool)
         if not self.terms.is_everyone:
-            own = self._index()
-            yes, no = own.covers(hashes, times, self.terms.since), positions(own.no, hashes) >= 0
-        for index, since, until in self._first_lists:
-            rows = np.flatnonzero(yes & (times >= since) & (times <= until))
-            yes[rows] = index.covers(hashes[rows], times[rows], EARLIEST) & (positions(index.no, hashes[rows]) < 0)
+            yes, no = self._index().answers(self._hasher.hashes(ids), times, self.terms.since)
+        for (listing, since, period), index in self._earlier.items():
+            rows = np.flatnonzero(yes & (times >= period.earliest) & (times <= period.latest))
+            if index is None:
+                yes[rows] = times[rows] >= since
+            else:
+                names = self._pseudonyms.of_column(ids.gather(rows)) if listing == ROSTER else ids.gather(rows)
+                covered, refuses = index.answers(self._hasher.hashes(names), times[rows], since)
+                yes[rows] = covered & ~refuses
         return yes, no
 
     def _apply_ledger(self, yes: Column, no: Column, rows: Column, pseudonyms: pl.Series, times: Column) -> None:

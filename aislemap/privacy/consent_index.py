@@ -27,6 +27,8 @@ from aislemap.storage.database import Schema, open_database
 Column = NDArray[Any]
 SCHEMA = Schema("consent lists", ["CREATE TABLE consent_lists (listing TEXT PRIMARY KEY, used BIGINT NOT NULL)"])
 EARLIEST, LATEST = 0, 1 << 62
+ROSTER = "roster"
+"""The listing of those whom the first release labelled, which kept no lists. It holds hashes of pseudonyms."""
 _FORMAT = 1
 _CHUNK_BYTES = 1 << 18
 
@@ -37,8 +39,11 @@ class ListIndex(NamedTuple):
     until: Column
     no: Column  # sorted
 
-    def covers(self, hashes: Column, times: Column, since: int) -> Column:
-        """`since` stands for rows with no time of their own."""
+    def answers(self, hashes: Column, times: Column, since: int) -> tuple[Column, Column]:
+        """Whether a yes covers each, and whether they say no. `since` stands for rows with no time of their own."""
+        return self._covers(hashes, times, since), hash_positions(self.no, hashes) >= 0
+
+    def _covers(self, hashes: Column, times: Column, since: int) -> Column:
         at = hash_positions(self.yes, hashes)
         if not len(self.since):
             return np.asarray((at >= 0) & (times >= since))
@@ -53,6 +58,16 @@ class ListIndex(NamedTuple):
 
 
 NOBODY = ListIndex(*[np.zeros(0, np.uint64)] * len(ListIndex._fields))
+
+
+def index_of(rows: pl.DataFrame) -> ListIndex:
+    """For a `subscriber` column of hashes, with or without `since` and `until`."""
+    hashes = rows["subscriber"].to_numpy()
+    if rows.width == 1:
+        return NOBODY._replace(yes=np.sort(hashes))
+    rows, order = dated(rows, None), hashes.argsort()
+    since, until = rows["since"].fill_null(EARLIEST).to_numpy(), rows["until"].fill_null(LATEST).to_numpy()
+    return ListIndex(hashes[order], since[order], until[order], NOBODY.no)
 
 
 class Indexed(NamedTuple):
@@ -89,13 +104,9 @@ class ListHasher:
         for yes, no, _ in read_answers(source):
             batches.append(yes.with_columns(subscriber=self.hashes(yes["subscriber"])))
             refusals.append(no)
-        rows, refusing = pl.concat(batches, how="diagonal"), pl.concat(refusals)
-        hashes, index = rows["subscriber"].to_numpy(), NOBODY._replace(no=np.sort(self.hashes(refusing)))
-        if rows.width == 1:
-            return Indexed(index._replace(yes=np.sort(hashes)), refusing)
-        rows, order = dated(rows, None), hashes.argsort()
-        since, until = rows["since"].fill_null(EARLIEST).to_numpy(), rows["until"].fill_null(LATEST).to_numpy()
-        return Indexed(ListIndex(hashes[order], since[order], until[order], index.no), refusing)
+        refusing = pl.concat(refusals)
+        listed = index_of(pl.concat(batches, how="diagonal"))
+        return Indexed(listed._replace(no=np.sort(self.hashes(refusing))), refusing)
 
     def _sorted_lines(self, source: ConsentSource) -> Column:
         words = bytearray()  # it grows in place, where joining arrays would take twice the memory

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
+from aislemap.storage.copying import copy_files
 from aislemap.storage.database import Schema, open_database
 from aislemap.storage.locks import Locks
 
 FOLDER = "published"
+_CACHE = Path("cache", FOLDER)
 SCHEMA = Schema("published", ["CREATE TABLE published (name TEXT PRIMARY KEY, version TEXT NOT NULL)"])
 
 
@@ -23,7 +25,7 @@ class Published:
         self._settings, self._name = settings, name
         self._database = open_database(settings, SCHEMA)
         self._versions = filesystem.data_root(settings) / FOLDER / name
-        self._cache = settings.home / "cache" / FOLDER / name
+        self._cache = settings.home / _CACHE / name
 
     def version(self) -> str | None:
         """One small read, so a server can ask at each call whether to load again."""
@@ -50,9 +52,7 @@ class Published:
         with self._locked(), tempfile.TemporaryDirectory(dir=self._settings.folder("scratch")) as scratch:
             yield Path(scratch)
             version = os.urandom(8).hex()
-            for path in Path(scratch).iterdir():
-                with path.open("rb") as source, filesystem.writing(self._versions / version / path.name) as target:
-                    shutil.copyfileobj(source, target)
+            copy_files(Path(scratch), self._versions / version, [path.name for path in Path(scratch).iterdir()])
             self._database.execute(
                 "INSERT INTO published VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET version = excluded.version",
                 *(self._name, version),
@@ -79,15 +79,23 @@ class Published:
         if not folder.exists():
             self._cache.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._cache, prefix=".", ignore_cleanup_errors=True) as scratch:
-                for path in (self._versions / version).iterdir():
-                    with path.open("rb") as source, Path(scratch, path.name).open("wb") as target:
-                        shutil.copyfileobj(source, target)
+                names = {path.name for path in (self._versions / version).iterdir()}
+                if missing := names - copy_files(self._versions / version, Path(scratch), names):
+                    raise FileNotFoundError(f"{self._versions / version} lacks {min(missing)}")
                 try:
                     Path(scratch).rename(folder)
                 except OSError:
                     if not folder.exists():  # else another thread fetched it meanwhile
                         raise
-            for older in self._cache.glob("[!.]*"):
-                if older.name not in (version, self.version()):
-                    shutil.rmtree(older, ignore_errors=True)
+            drop_stale_copies(self._settings)
         return folder
+
+
+def drop_stale_copies(settings: Settings) -> None:
+    """From this machine's cache. A model that was replaced or purged elsewhere may hold people who were erased."""
+    # Listed first, so that a version which is fetched meanwhile is not taken for an old one.
+    if copies := [Path(folder) for folder, _, files in os.walk(settings.home / _CACHE) if files]:
+        current = {version for (version,) in open_database(settings, SCHEMA).rows("SELECT version FROM published")}
+        for folder in copies:
+            if folder.name not in current and not folder.name.startswith("."):
+                shutil.rmtree(folder, ignore_errors=True)

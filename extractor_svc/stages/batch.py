@@ -7,6 +7,7 @@ import polars as pl
 
 from aislemap.ports.labeler import LABEL_SCHEMA
 from aislemap.privacy.withholding import VERDICT
+from aislemap.storage.events.left_out import Unconsented
 from extractor_svc.outcomes import Counts, Outcome, StoreCounts
 from extractor_svc.reading.batch import RECORD_SCHEMA
 
@@ -37,6 +38,7 @@ class Batch:
         self.rows = records
         self.counts = Counts()
         self.rejects: dict[str, list[int]] = {}  # lines, by reason
+        self.unconsented = Unconsented(pl.DataFrame(), [])
         self._has_several = "item_id" in records.columns
 
     def __getitem__(self, column: str) -> pl.Series:

@@ -36,7 +36,9 @@ def leases(batch: Batch, environment: Environment) -> None:
 def consent(batch: Batch, environment: Environment) -> None:
     ids, terms = batch["subscriber"], environment.consent
     hashed = environment.pseudonyms.of(ids) if terms.needs_pseudonyms else None
-    batch.end(Outcome.NO_CONSENT, ~terms.allows(ids, hashed, batch["start"]))
+    admitted = terms.allows(ids, hashed, batch["start"])
+    batch.unconsented = terms.unconsented(batch.rows, admitted)
+    batch.end(Outcome.NO_CONSENT, ~admitted)
 
 
 def pseudonyms(batch: Batch, environment: Environment) -> None:

@@ -13,7 +13,7 @@ from aislemap.settings import Settings
 from aislemap.storage.database import Schema, open_database
 from aislemap.storage.documents import Documents
 from aislemap.storage.locks import Locks
-from aislemap.storage.published import Published
+from aislemap.storage.published import Published, drop_stale_copies
 
 NOTES = Schema("notes", ["CREATE TABLE notes (id SERIAL PRIMARY KEY, name TEXT, n BIGINT, body BYTEA)"])
 HOLDER = """
@@ -130,7 +130,8 @@ def test_a_replica_sees_each_publication_and_no_older_one_is_left(settings, tmp_
         assert (replica.folder() / "weights").read_text() == text
     assert [path.read_text() for path in tmp_path.rglob("weights")] == ["new"]
     trainer.remove()
-    assert replica.folder() is None and not list(tmp_path.rglob("weights"))
+    drop_stale_copies(Settings(tmp_path / "b", shared))  # as a server does that gets no call
+    assert not list(tmp_path.rglob("weights")) and replica.folder() is None
 
 
 def test_scrubbing_leaves_no_deleted_bytes(database, either_database, home, request):

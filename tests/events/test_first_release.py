@@ -8,7 +8,7 @@ from aislemap.storage.events import EventLog
 from aislemap_app.wiring.runs import open_runs
 from tests.app.logs import import_items, write
 from tests.events.kills import killed_at
-from tests.events.visits import BOB, CATALOG, FORMATS, UNKNOWN, numbers
+from tests.events.visits import ANN, BOB, CATALOG, FORMATS, UNKNOWN, numbers
 
 SQUID = FORMATS["squid"]
 WRITES_THE_HOME = """
@@ -66,3 +66,16 @@ def test_it_opens_whole_after_any_kill_and_its_logs_do_not_double(first_release,
     assert (hours(settings), len(numbers(settings, BOB))) == (list(range(42)), 5)
     assert runs.revert(first) == 22
     assert SQUID.label(settings, logs).events_added == 22
+
+
+def test_a_wider_list_does_not_reach_into_what_it_read(first_release, settings, tmp_path):
+    items = write(tmp_path, ["store,item_id,category", *map(",".join, CATALOG)], "items.csv")
+    log = write(tmp_path, SQUID.log(0, 5) + SQUID.log(0, 5, who=BOB))
+    first_release("catalog", "import", items)
+    first_release("label", log, "--layout", "squid", "--consent", write(tmp_path, [ANN], "list"))
+    wider = write(tmp_path, [ANN, BOB], "list")
+    SQUID.label(settings, write(tmp_path, SQUID.log(2, 4) + SQUID.log(2, 7, who=BOB), "export"), consent=wider)
+    for part in EventLog(settings).parts():
+        (settings.home / part.path).write_bytes(b"PAR1")
+    SQUID.label(settings, log, tmp_path / "export", consent=wider)
+    assert (numbers(settings), numbers(settings, BOB)) == ([0, 1, 2, 3, 4], [5, 6])

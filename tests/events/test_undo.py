@@ -11,7 +11,6 @@ from aislemap_app.wiring.stored_events import follow_catalog
 from aislemap_app.wiring.taxonomy import open_taxonomy
 from tests.app.logs import import_items, outcomes, write
 from tests.events.visits import (
-    ANN,
     BOB,
     FILE,
     FIRST,
@@ -26,7 +25,6 @@ from tests.events.visits import (
 )
 
 pytestmark = pytest.mark.usefixtures("stocked")
-BOTH = FILE.log(0, 5) + FILE.log(0, 5, who=BOB)
 
 
 @pytest.mark.parametrize("item", [KITE, UNKNOWN])
@@ -62,28 +60,6 @@ def test_a_changed_layout_replaces_and_keeps_the_time_that_retention_counts_from
     assert (summary.events_added, summary.events_removed) == (10, 10)
     assert [second for _, second, _ in stored(settings)] == [FIRST + STEP * n - SHANGHAI_SECONDS for n in range(10)]
     assert stored(settings, "labelled_at") == labelled_at
-
-
-@pytest.mark.parametrize(
-    ("way", "is_listed"),
-    [("again", True), ("layout", True), ("layout", False), ("damage", True), ("joined", False), ("overlap", True)],
-)
-def test_a_wider_list_never_reaches_into_what_was_read(settings, tmp_path, way, is_listed):
-    log, new = write(tmp_path, BOTH), FILE.log(20, 22, who=BOB)
-    FILE.label(settings, log, consent=write(tmp_path, [ANN], "list"))
-    if way == "damage":
-        (settings.home / EventLog(settings).parts()[0].path).write_bytes(b"PAR1")
-    log.write_bytes({"overlap": FILE.log(2, 5, who=BOB) + FILE.log(2, 5), "joined": new + BOTH}.get(way, BOTH) + new)
-    options = {"layout": SHANGHAI} if way == "layout" else {}
-    FILE.label(settings, log, consent=write(tmp_path, [ANN, BOB], "list") if is_listed else "all", **options)
-    assert (len(numbers(settings)), len(numbers(settings, BOB))) == (5, 2)
-
-
-def test_after_a_revert_another_list_counts(settings, tmp_path):
-    log = write(tmp_path, BOTH)
-    open_runs(settings).revert(FILE.label(settings, log, consent=write(tmp_path, [ANN], "wrong")).run)
-    FILE.label(settings, log, consent=write(tmp_path, [BOB], "right"))
-    assert (numbers(settings), len(numbers(settings, BOB))) == ([], 5)
 
 
 def test_no_replay_brings_back_what_retention_removed(settings, tmp_path):

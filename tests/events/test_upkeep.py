@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from collections import Counter
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import polars as pl
@@ -156,3 +157,14 @@ def test_other_users_cannot_read_the_data_root(tmp_path):
     import_items(settings, CATALOG)
     FILE.label(settings, write(tmp_path, FILE.log(0, 2)))
     assert not [path for path in (root, *root.rglob("*.*")) if path.stat().st_mode & 0o007]
+
+
+@pytest.mark.parametrize("is_during_a_run", [False, True])
+def test_the_erased_leave_the_public_folder_before_any_purge(settings, tmp_path, is_during_a_run):
+    FILE.label(settings, write(tmp_path, FILE.log(0, 30) + FILE.log(0, 3, who=BOB)))
+    log = EventLog(settings)
+    with log.writer() if is_during_a_run else nullcontext():
+        log.ledger.record([load_pseudonyms(settings).of(BOB)], "erased")
+        log.hide_erased()
+        assert len(numbers(settings, BOB)) == (3 if is_during_a_run else 0)
+    assert (len(numbers(settings)), numbers(settings, BOB)) == (30, [])

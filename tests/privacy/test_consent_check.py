@@ -18,6 +18,7 @@ from aislemap.privacy.consent_index import ListHasher, StoredLists
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
+from aislemap.storage.events.rows import Period
 
 DAYS = [datetime(2026, 1, day, 12, tzinfo=UTC) for day in range(1, 7)]
 
@@ -156,15 +157,20 @@ def test_a_list_is_indexed_once_and_workers_need_only_the_index(settings, monkey
 
 def test_a_wider_list_does_not_reach_what_was_read_under_an_earlier_one(settings):
     (first := consent_of(settings, "ann")).publish()
-    listing, wider = first.terms.listing, consent_of(settings, "ann\nbob")
-    assert passing(wider.narrowed(listing)) == passing(consent_of(settings, ALL).narrowed(listing)) == ["ann"]
-    assert days_of(wider.narrowed(listing, *map(microseconds, DAYS[1:3])), "bob") == [1, 4, 5, 6]
+    limits, wider = first.terms.limits, consent_of(settings, "ann\nbob")
+    assert passing(wider.narrowed(limits)) == passing(consent_of(settings, ALL).narrowed(limits)) == ["ann"]
+    assert days_of(wider.narrowed([limits[0]._replace(period=Period(*map(microseconds, DAYS[1:3])))]), "bob") == [
+        1,
+        4,
+        5,
+        6,
+    ]
     (index,) = settings.home.glob("consent/lists/*")
     index.write_bytes(index.read_bytes()[:-8])
     with pytest.raises(StateError, match="events revert"):
-        consent_of(settings, "bob").narrowed(listing)
+        consent_of(settings, "bob").narrowed(limits)
     StoredLists(settings).purge(datetime.now(UTC) + timedelta(seconds=1))
-    assert (passing(consent_of(settings, ALL).narrowed(listing)), index.exists()) == ([], False)
+    assert (passing(consent_of(settings, ALL).narrowed(limits)), index.exists()) == ([], False)
 
 
 def test_a_large_ledger_is_read_in_pages_and_kept_on_disk(either_database, settings, monkeypatch):

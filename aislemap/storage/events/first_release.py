@@ -16,7 +16,9 @@ import msgspec
 import polars as pl
 
 from aislemap.errors import StateError
+from aislemap.privacy.consent_index import EARLIEST, ROSTER, ListHasher, StoredLists, index_of
 from aislemap.privacy.instants import microseconds
+from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from aislemap.storage.database import Database
@@ -24,10 +26,11 @@ from aislemap.storage.events.part_list import PartList
 from aislemap.storage.events.parts import STAGING, Part, stage, stage_by_label
 from aislemap.storage.events.rows import ALL_TIME, IDENTITY, IDENTITY_NAMES, LABEL_COLUMNS, Period, covering, periods_by
 from aislemap.storage.events.runs import Runs
-from aislemap.storage.events.spans import Span, Spans
+from aislemap.storage.events.spans import Limit, Span, Spans
 from aislemap.storage.events.state import State
 from aislemap.storage.parquet import scan_parquet
 
+ROSTER_LIMIT = Limit(ROSTER, EARLIEST)
 _FORMAT = 1
 
 
@@ -76,10 +79,27 @@ def move_in(database: Database, settings: Settings) -> list[Path]:
         rejects = filesystem.read_json(path, list[Any], _FORMAT) if path.exists() else []
         Runs(database).put(run, rewriter.periods.get(run), msgspec.json.encode(summary), msgspec.json.encode(rejects))
     Spans(database).put(_spans(commits, started, rewriter))
+    if any(map(_has_left_out, summaries.values())):
+        _store_roster(settings, rewriter)
     State(database)["purged before"] = int(max(commit.details.before for commit in commits) * 1e6)
     old_parts = {added.path for commit in commits for added in commit.added}
     in_place = [f"{area}/{name}" for area in ("events", "waiting") for name, _ in filesystem.files_under(root / area)]
     return [root / path for path in (*old_parts.intersection(in_place), "commits", "rejects")]
+
+
+def _has_left_out(summary: dict[str, Any]) -> bool:
+    return bool(summary.get("outcomes", {}).get("no_consent"))
+
+
+def _store_roster(settings: Settings, rewriter: "_Rewriter") -> None:
+    """All that is known of that release's consent lists: who has rows, from the start of the first run with one."""
+    starts = {run: period.earliest for run, period in rewriter.periods.items() if period}
+    since = pl.col("run").replace_strict(starts, default=None, return_dtype=pl.Int64)
+    people = rewriter.first_runs.select("subscriber", since=since)
+    hashes = ListHasher(load_pseudonyms(settings)).hashes(people["subscriber"])
+    lists = StoredLists(settings)
+    lists.put(ROSTER, index_of(people.with_columns(subscriber=hashes)))
+    lists.note_use(ROSTER)
 
 
 def _live_paths_by_day(commits: list[_Commit]) -> dict[str, list[str]]:
@@ -87,7 +107,7 @@ def _live_paths_by_day(commits: list[_Commit]) -> dict[str, list[str]]:
     by_day = defaultdict(list)
     for path in (added.path for commit in commits for added in commit.added if added.path not in removed):
         by_day[path.split("/")[1]].append(path)
-    return by_day
+    return dict(sorted(by_day.items()))
 
 
 class _Rewriter:
@@ -99,6 +119,7 @@ class _Rewriter:
         self._starts = sorted(started.values())
         self.parts: list[Part] = []
         self.periods: dict[str | None, Period | None] = {}
+        self.first_runs = pl.DataFrame(schema={"subscriber": pl.String, "run": pl.String})
         self.has_lost_parts = False
 
     def rewrite_day(self, paths: list[str]) -> None:
@@ -116,6 +137,8 @@ class _Rewriter:
             rows, marks = rows.hstack(marks.head(rows.height)), marks.slice(rows.height)
             self.parts += stage_by_label(self._root, rows.filter("is_event"))
             self.parts += stage(self._root, "duplicates", rows.filter("is_new_to_run", ~pl.col("is_event")))
+            firsts = pl.concat([self.first_runs, rows.select(self.first_runs.columns)])
+            self.first_runs = firsts.unique("subscriber", keep="first")
             for run, period in periods_by(rows, "run").items():
                 self.periods[run] = covering([self.periods.get(run), period])
 
@@ -146,6 +169,7 @@ def _spans(commits: list[_Commit], started: dict[str, int], rewriter: _Rewriter)
         for source in commit.details.sources:
             if source.complete and source.head:
                 runs_by_size[source.head].setdefault(source.size, commit.details.summary["run"])
+    limited = {commit.details.summary["run"] for commit in commits if _has_left_out(commit.details.summary)}
     ids = count(1)
     for head, runs in runs_by_size.items():
         span = Span(0, head, 0, 0)
@@ -154,6 +178,7 @@ def _spans(commits: list[_Commit], started: dict[str, int], rewriter: _Rewriter)
                 *(next(ids), head, span.id, span.end, size),
                 run=run,
                 labelled_at=started[run],
+                limits=(ROSTER_LIMIT,) if run in limited else (),
                 period=rewriter.periods.get(run) or (ALL_TIME if rewriter.has_lost_parts else None),
                 is_incomplete=rewriter.has_lost_parts,
             )

@@ -17,6 +17,7 @@ from aislemap.storage import filesystem
 from aislemap.storage.database import open_database
 from aislemap.storage.events.edit import Edit
 from aislemap.storage.events.expired import remove_traces, traces
+from aislemap.storage.events.left_out import forget_left_out
 from aislemap.storage.events.part_list import PartList
 from aislemap.storage.events.parts import STAGING, Part
 from aislemap.storage.events.rows import ALL_TIME, AREAS, EVENT_SCHEMA, Area, Period, covering
@@ -25,6 +26,8 @@ from aislemap.storage.events.spans import Spans
 from aislemap.storage.events.state import State
 from aislemap.storage.events.tables import SCHEMA
 from aislemap.storage.locks import Locks
+
+WRITER_LOCK = "events"
 
 
 class EventLog:
@@ -89,14 +92,21 @@ class EventLog:
     @contextmanager
     def writer(self, purpose: str = "a change to the events") -> Iterator[None]:
         """Held from a writer's first read of the log to its last commit, so that one writes at a time."""
-        with self._locks.held("events", purpose):
+        with self._locks.held(WRITER_LOCK, purpose):
             self.listed.finish_abandoned_moves()
             self.listed.claim_root()
             try:
                 yield
+                self._drop_newly_erased()
             except DiskFullError:
                 self.clear_staging()
                 raise
+
+    def hide_erased(self) -> None:
+        """Takes them out of `events/`, which others read in place. A writer that is at work does so as it ends."""
+        if not self._locks.is_held(WRITER_LOCK):
+            with self.writer("an erasure"):
+                pass
 
     def edit(self) -> Edit:
         return Edit(self.listed)
@@ -123,6 +133,9 @@ class EventLog:
             edit.erases = True
             doomed = (pl.col("run") == run) | pl.col("span").abs().is_in([span.id for span in own])
             gone = edit.take_back(doomed, periods)
+            forget_left_out(
+                edit, self.listed, pl.col("span").is_in([span.id for span in own]), covering(periods) or ALL_TIME
+            )
 
             def forget() -> None:
                 self.spans.reopen(self.spans.by_id(gone["span"].drop_nulls().abs().unique().to_list()))
@@ -161,9 +174,20 @@ class EventLog:
 
             def note() -> None:
                 self.state["purged before"] = max(self.state.number("purged before"), microseconds(before))
-                self.state["purged ledger"] = ledger_version
+                self.state["purged ledger"] = self.state["hidden ledger"] = ledger_version
 
             edit.rewrite(edit.parts(), purged, progress)
+            forget_left_out(edit, self.listed, is_expired, ALL_TIME)
             edit.commit(note)
             self.listed.sweep()
             return {area: -edit.growth(area) for area in AREAS}
+
+    def _drop_newly_erased(self) -> None:
+        version = self.ledger.version()
+        if not (erased := self.ledger.erased_since(self.state.number("hidden ledger"))):
+            return
+        edit, is_erased = self.edit(), pl.col("subscriber").is_in(erased)
+        for parts, rows in self.listed.read(self.parts()):
+            if rows.select(is_erased.any()).collect().item():
+                edit.rewrite(parts, lambda rows: rows.remove(is_erased))
+        edit.commit(lambda: self.state.__setitem__("hidden ledger", version))

@@ -27,18 +27,21 @@ STORED_SCHEMA = pl.Schema({**EVENT_SCHEMA, "span": pl.Int64(), "counted": pl.Boo
 EXPIRED_SCHEMA = pl.Schema({"start": TIME, "digest": pl.UInt64()})
 """All that retention leaves of an event: its day, and a digest by which a replay is known."""
 
+LEFT_OUT_SCHEMA = pl.Schema({"start": TIME, "records": pl.UInt32(), "span": pl.Int64(), "labelled_at": TIME})
+"""All that is kept of records that had no consent: how many there were at each instant."""
+
 Kind = Literal["view", "call", "list", "cart", "purchase", "site"]
 """An item's page; a call that the page fired; one of several items in a call; an add to cart; an order; a host."""
 
 Area = Literal["events", "waiting"]
 """Rows with a label, and those whose item has none yet."""
 
-Folder = Area | Literal["duplicates", "expired"]
+Folder = Area | Literal["duplicates", "expired", "left_out"]
 """A duplicate is kept to take its event's place, should that event's own run or log be taken back."""
 
 AREAS: tuple[Area, ...] = ("events", "waiting")
 ROW_FOLDERS: tuple[Folder, ...] = (*AREAS, "duplicates")
-FOLDERS: tuple[Folder, ...] = (*ROW_FOLDERS, "expired")
+FOLDERS: tuple[Folder, ...] = (*ROW_FOLDERS, "expired", "left_out")
 
 
 IDENTITY = (
@@ -77,4 +80,4 @@ def periods_by(rows: pl.DataFrame, column: str) -> dict[Any, Period]:
 
 
 def schema_of(folder: Folder) -> pl.Schema:
-    return EXPIRED_SCHEMA if folder == "expired" else STORED_SCHEMA
+    return {"expired": EXPIRED_SCHEMA, "left_out": LEFT_OUT_SCHEMA}.get(folder, STORED_SCHEMA)

@@ -14,15 +14,11 @@ _NAMES_A_QUERY = 500
 
 
 class Limit(NamedTuple):
-    """In this period, only those on this consent list may be labelled."""
+    """In this period, only those may be labelled whom this consent source covers."""
 
-    listing: str
-    period: Period
-
-
-def limits_of(listing: str) -> tuple[Limit, ...]:
-    """What reading under this consent list, or under none, means for any later reading."""
-    return (Limit(listing, ALL_TIME),) if listing else ()
+    listing: str  # empty for everyone
+    since: int
+    period: Period = ALL_TIME
 
 
 class Span(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -44,7 +40,7 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
     meaning: str = ""  # of the layout; the first release's is unknown
     reach: frozenset[str] = frozenset()  # the rules that it was read with
     is_incomplete: bool = False  # some of its rows may be gone
-    period: Period | None = None  # of its rows
+    period: Period | None = None  # of its rows, and of the records that it left out
     cut_period: Period | None = None
 
 

@@ -14,6 +14,7 @@ Name = Literal[
     "epoch",  # changes when a file that was finished may have to be read again
     "purged before",  # nothing that was labelled earlier is left
     "purged ledger",  # the version of it whose suppressed have left no digests
+    "hidden ledger",  # the version of it whose erased are in no event
     "catalogue",  # the revision of it that the rows follow
     "inspected",  # local parts whose time of change is no later than this were found sound
     "unfinished run",

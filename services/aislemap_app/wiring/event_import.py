@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -70,10 +70,8 @@ def import_here(
     importing = Importing(environment, surveyed, names, names.get(asked.store), open_ledger(settings).suppressed())
 
     def read(limits: Sequence["Limit"]) -> Iterator[tuple[str, Labelled]]:
-        narrowed = reduce(
-            lambda wider, limit: wider.narrowed(limit.listing, *limit.period), limits, environment.consent
-        )
+        narrowed = consent.narrowed(limits)
         limited = importing._replace(environment=environment._replace(consent=narrowed, has_guests=True))
         return ((name, limited.label(actions)) for name, source in sources.items() for actions in source())
 
-    return runs.import_events(settings, read, files, consent.terms.listing)
+    return runs.import_events(settings, read, files, consent.terms.limits)

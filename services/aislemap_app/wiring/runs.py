@@ -19,6 +19,7 @@ from aislemap_app.workflows.label.summary import Reject, RunSummary, past_reject
 
 if TYPE_CHECKING:
     from aislemap.ports.sites import HostTally
+    from aislemap.storage.events.spans import Limit
     from aislemap.v1 import runs_pb2
     from aislemap_app.workflows.label.importing import ReadRows
     from aislemap_app.workflows.label.run import LabelRequest
@@ -117,11 +118,13 @@ def label_logs(
         return EmbeddedRuns(settings).label(request, opened, progress)
 
 
-def import_events(settings: Settings, read: "ReadRows", files: Sequence[str], listing: str) -> RunSummary:
+def import_events(
+    settings: Settings, read: "ReadRows", files: Sequence[str], limits: tuple["Limit", ...]
+) -> RunSummary:
     from aislemap_app.wiring.shard_work import open_workers
     from aislemap_app.workflows.label.importing import import_rows
 
-    return import_rows(EventLog(settings), open_workers(settings, LocalEngine(settings)), read, files, listing)
+    return import_rows(EventLog(settings), open_workers(settings, LocalEngine(settings)), read, files, limits)
 
 
 def _summary(message: "runs_pb2.RunSummary") -> RunSummary:

@@ -13,7 +13,7 @@ import polars as pl
 from aislemap.errors import DiskFullError
 from aislemap.storage.events import EventLog, Part
 from aislemap.storage.events.merging import merge_small_parts
-from aislemap.storage.events.rows import Period, covering
+from aislemap.storage.events.rows import ROW_FOLDERS, Period, covering
 from aislemap.storage.events.spans import Span
 from aislemap_app.workflows.label.summary import Reject, RunSummary, advice, coverage
 from extractor_svc.duplicates import Reduced
@@ -61,7 +61,9 @@ class Run:
         edit.add(reduced.parts)
         if log.ledger.version() != self.ledger_version:
             withdrawn = pl.col("subscriber").is_in(log.ledger.suppressed().implode())
-            edit.rewrite(reduced.parts, lambda rows: rows.remove(withdrawn))
+            edit.rewrite(
+                [part for part in reduced.parts if part.folder in ROW_FOLDERS], lambda rows: rows.remove(withdrawn)
+            )
         added = edit.growth("events")
         gone = edit.take_back(pl.col("span").is_in(list(leaving)), set(leaving.values())) if leaving else None
         self._count(reduced, added, added - edit.growth("events"))

@@ -1,18 +1,22 @@
 """The driver's side of the reduce step: has the staged rows searched for duplicates."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import product
 from operator import attrgetter
 
 from aislemap.batching import grouped
 from aislemap.storage.events import EventLog, Part
-from aislemap.storage.events.rows import ALL_TIME, Period, covering
-from aislemap.storage.events.spans import Limit
+from aislemap.storage.events.first_release import ROSTER_LIMIT
+from aislemap.storage.events.left_out import Coincidence
+from aislemap.storage.events.rows import ALL_TIME, AREAS, Period, covering
+from aislemap.storage.events.spans import Limit, Span
 from aislemap_app.workflows.label.workers import Workers
 from extractor_svc.duplicates import VISIT_MICROSECONDS, Reduced, ReduceTask
 
 TASK_ROWS = 3_000_000
 _LEAST_ROWS = 3000  # that a part counts for, which bounds a task's size
+_NO_SPAN = 0  # of the first release's rows
 
 
 def reduce_staged(
@@ -26,25 +30,42 @@ def reduce_staged(
     """Tasks follow one another in time, so that each has few rivals."""
     domains, margin = (None, 0) if store_of_domain is None else (dict(store_of_domain), VISIT_MICROSECONDS)
     tasks, ahead, identity = [], list[Part](), log.state["identity"]
-    for parts in grouped(sorted(staged, key=attrgetter("earliest")), lambda p: max(p.rows, _LEAST_ROWS), TASK_ROWS):
+    new = sorted((part for part in staged if part.folder in AREAS), key=attrgetter("earliest"))
+    for parts in grouped(new, lambda p: max(p.rows, _LEAST_ROWS), TASK_ROWS):
         period = (covering(part.period for part in parts) or ALL_TIME).widened(margin)
         ahead = [part for part in ahead if part.period.meets(period)]
         near = [span for span, of_rows in leaving.items() if of_rows.meets(period)]
         tasks.append(ReduceTask(identity, parts, ahead, near, list(doubted), domains))
         ahead = ahead + parts
-    total = Reduced()
+    total = Reduced([part for part in staged if part.folder not in AREAS])
     for reduced in workers.engine.map(workers.reduce_shard, tasks):
         total.add(reduced)
     return total
 
 
-def limits_of_overlaps(log: EventLog, reduced: Reduced, own: tuple[Limit, ...]) -> dict[int, set[Limit]]:
-    """By new span. Where it repeats another log's records, the consent list that those were read under holds too."""
-    others = {span.id: span for span in log.spans.by_id({other for _, other in reduced.overlaps})}
+def limits_of_overlaps(
+    log: EventLog, reduced: Reduced, coincidences: Iterable[Coincidence], own: Collection[Limit], reach: frozenset[str]
+) -> dict[int, set[Limit]]:
+    """By new span. Where it repeats another's records, the consent that those were read under holds for their hours."""
+    newcomers, strays = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
+    for each in coincidences:
+        newcomers[each.span, each.earlier] += each.newcomers
+        strays[each.span, each.earlier] += each.strays
+    sharing = set(reduced.overlaps)
+    if of_first_release := {span for span, other in sharing if other == _NO_SPAN}:
+        rostered = [other.id for other in log.spans.meeting(ALL_TIME) if other.limits == (ROSTER_LIMIT,)]
+        sharing.update(product(of_first_release, rostered))
+    pairs = sharing | set(+newcomers)
+    others = {span.id: span for span in log.spans.by_id({other for _, other in pairs})}
+
+    def repeats(span: int, other: Span) -> bool:
+        pair = span, other.id
+        is_counted = reach <= other.reach and other.limits != (ROSTER_LIMIT,)  # for every host that is known now
+        return not is_counted or (newcomers[pair] > 0 and (pair in sharing or not strays[pair]))
+
     limits = defaultdict[int, set[Limit]](set)
-    for span, other in ((span, others[other]) for span, other in reduced.overlaps if other in others):
-        for listing, period in other.limits:
-            shared = other.period if period == ALL_TIME else period
-            if shared and Limit(listing, ALL_TIME) not in own:
-                limits[span].add(Limit(listing, shared))
+    for span, other in ((span, others[other]) for span, other in pairs if other in others):
+        for limit in set(other.limits).difference(own) if repeats(span, other) else ():
+            if hours := other.period if limit.period == ALL_TIME else limit.period:
+                limits[span].add(limit._replace(period=hours))
     return limits

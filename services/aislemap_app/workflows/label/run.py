@@ -15,7 +15,6 @@ from aislemap.privacy.instants import microseconds
 from aislemap.progress import Progress, unwatched
 from aislemap.storage.events import EventLog
 from aislemap.storage.events.rows import Period
-from aislemap.storage.events.spans import limits_of
 from aislemap_app.workflows.label.committing import Run
 from aislemap_app.workflows.label.mapping import Mapped, map_readings
 from aislemap_app.workflows.label.planning import Cut
@@ -65,7 +64,7 @@ class _Labelling:
         leases = [find_sources([path]) for path in request.options.leases if path != FIXED]
         self._work = digest(stages.terms, stages.reach, leases, self._log.state["catalogue"], self._run.ledger_version)
         self._run.resume(digest(self._work, request.paths))
-        self._limits = limits_of(stages.listing)
+        self._limits = stages.terms.consent.limits
 
     def run(self) -> RunSummary:
         run, stages, state = self._run, self._stages, self._log.state
@@ -120,7 +119,8 @@ class _Labelling:
             has_sites = any(result.counts.site_events for result in mapped.results)
             domains = self._stages.store_of_domain if has_sites else None
             reduced = reduce_staged(self._log, workers, mapped.parts, leaving, doubted, domains)
-            limits = limits_of_overlaps(self._log, reduced, self._limits)
+            coincidences = [each for result in mapped.results for each in result.coincidences]
+            limits = limits_of_overlaps(self._log, reduced, coincidences, self._limits, self._stages.reach)
             narrowed = [each for each in readings if each.is_new and not each.limits and each.span.id in limits]
             if not narrowed:
                 return mapped, reduced
