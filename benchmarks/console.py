@@ -1,4 +1,4 @@
-"""The demo; the console's pages, the report and audiences on benchmarks.profile's events; the collector over HTTP.
+"""The demo; the console's pages, the report and audiences on the profile benchmark's events; the collector over HTTP.
 
 A page is timed at its first view after the console starts, and again once warm. For the overview, DuckDB's job is the
 treemap's counts alone: distinct subscribers by week, at each level of the tree. For an export, it joins the same table
@@ -22,24 +22,23 @@ import polars as pl
 
 from aislemap import Client
 from aislemap.ports.profile import MAX_BATCH_PROFILES, Rule
-from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from aislemap_app.frontends.console.pages import PAGES
 from aislemap_app.wiring.profile import open_audiences, open_privacy
 from benchmarks import profile
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
+from benchmarks.profile_events import DAYS, EVENTS_EACH, LAST_DAY, add_days
 from tests.rpc.servers import RunningServer
 
 _ORIGIN = "https://shop.example"
 _CLIENTS = 32
-_ABANDONED = Rule(all=(Rule(kind="cart", within_days=7), Rule(not_=Rule(kind="purchase", within_days=7))))
 _AUDIENCES = {
     "trial": profile.RULE,
-    "abandoned": _ABANDONED,
+    "abandoned": profile.ABANDONED,
     "everyone": Rule(not_=Rule(kind="purchase", within_days=1)),
 }
 _TRENDS = f"""
-    SELECT left(label_id, 3 * level), (DATE '{profile.LAST_DAY.date()}' - day) // 7, count(DISTINCT subscriber)
+    SELECT left(label_id, 3 * level), (DATE '{LAST_DAY.date()}' - day) // 7, count(DISTINCT subscriber)
     FROM read_parquet($files, hive_partitioning = true), range(1, 4) AS levels(level)
     WHERE kind IN ('view', 'cart') GROUP BY ALL"""
 _EXPORT = """
@@ -53,7 +52,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield Figure("The demo, CLI", duration(timed(lambda: aislemap(scratch / "unused", "demo", "--folder", demo))))
     for subscribers in map(int, os.environ.get("SUBSCRIBERS", "10000,1000000").split(",")):
         settings = _populated(scratch / str(subscribers), subscribers)
-        size = f"{subscribers:,} subscribers and {subscribers * profile.EVENTS_EACH:,} events"
+        size = f"{subscribers:,} subscribers and {subscribers * EVENTS_EACH:,} events"
         for figure in (*_pages(settings), *_exports(settings, subscribers)):
             yield figure._replace(what=f"{size}: {figure.what}")
     for requests in (500, 5000):
@@ -62,9 +61,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
 
 def _populated(home: Path, subscribers: int) -> Settings:
     settings = Settings(home, {})
-    pseudonyms = load_pseudonyms(settings).of_column(pl.Series(range(subscribers)).cast(pl.String))
-    for age in reversed(range(profile.DAYS)):
-        profile.add_day(settings, pseudonyms, age)
+    add_days(settings, subscribers, reversed(range(DAYS)))
     aislemap(home, "profile", "fold")
     for name, rule in _AUDIENCES.items():
         open_audiences(settings).save(name, rule)

@@ -1,42 +1,45 @@
-"""Profiles and audiences, on generated events: 30 days, 2,000 leaf categories on three levels, Zipf demand.
+"""Profiles and audiences, on generated events: 30 days, 2,000 leaf categories on three levels, Zipf demand. A visit has
+two or three events; of ten events, seven are views, two are calls that views fired, and one is a cart.
 
-DuckDB reads the same days as each fold. It has the easier job: it computes the leaves' weights only, looks for no
-replays or reloads, and stores nothing. A sample of its weights is checked against ours. Command times include start-up.
-`SUBSCRIBERS=1000000,10000000` sets other sizes. The last rows score predictions on Online Retail.
+Each store is run at a size and at a tenth of it; "times a tenth" compares the two wall times. Memory is the command's
+peak, with the files that it maps, and command times include start-up. HBase shares the machine's cores.
+DuckDB reads the same days as each fold, with 4 GB of memory, in a process that has started already. It has the easier
+job: it computes the leaves' weights only, looks for no replays or reloads, and stores nothing on the disk. It is spared
+the 29 days of the largest size. A sample of its weights is checked against ours.
+`SUBSCRIBERS=100000 HBASE_SUBSCRIBERS=50000` sets other sizes; 10 million need 19 GB of disk. The last rows score
+predictions on Online Retail.
 """
 
 import os
-import subprocess
-import time
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
-import polars as pl
 
 from aislemap.ports.profile import LiveAction, Profiles, Rule
-from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
-from aislemap.storage.events import TIME, EventLog
-from aislemap_app.wiring.profile import embedded_profile, open_audiences, open_privacy, open_profiles
+from aislemap_app.wiring.profile import open_audiences, open_privacy, open_profiles
 from benchmarks import profile_baskets
 from benchmarks.figures import AISLEMAP, Figure, beside, duration, timed
+from benchmarks.figures import run as run_command
 from benchmarks.hbase import real_hbase
+from benchmarks.profile_events import DAYS, EVENTS_EACH, LAST_DAY, add_days
 from benchmarks.servers import served
 
-DAYS = 30
-EVENTS_EACH = 20
-LAST_DAY = datetime(2026, 6, 30, tzinfo=UTC)
+MOST_PEER_EVENTS = 50_000_000
 RULE = Rule(
     all=(
         Rule(any=(Rule(category="001", min_views=2, within_days=14), Rule(category="002001", min_weight=0.2))),
         Rule(not_=Rule(category="003")),
     )
 )
+ABANDONED = Rule(all=(Rule(kind="cart", within_days=7), Rule(not_=Rule(kind="purchase", within_days=7))))
 _WEIGHTS = f"""
     SELECT subscriber, label_id, evidence / (evidence + 3) AS weight FROM (
         SELECT subscriber, label_id, sum(
@@ -45,31 +48,67 @@ _WEIGHTS = f"""
         FROM read_parquet($files, hive_partitioning = true) WHERE kind IN ('view', 'cart') GROUP BY ALL)"""
 
 
+class _Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+    peers: dict[str, float]
+
+
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
-    sizes = [int(size) for size in os.environ.get("SUBSCRIBERS", "100000,1000000").split(",")]
-    for subscribers in sizes:
-        yield from _at_size(Settings(scratch / str(subscribers), {}), subscribers)
+    yield from _scaled(scratch, {}, int(os.environ.get("SUBSCRIBERS", 10_000_000)))
     with real_hbase():
         hbase = {name: value for name, value in os.environ.items() if name.startswith("AISLEMAP_HBASE_")}
-        yield from _at_size(Settings(scratch / "hbase", hbase), sizes[0])
+        yield from _scaled(scratch, hbase, int(os.environ.get("HBASE_SUBSCRIBERS", 500_000)))
     yield from profile_baskets.run(data, scratch)
 
 
-def _at_size(settings: Settings, subscribers: int) -> Iterator[Figure]:
-    size = f"{subscribers:,} subscribers and {subscribers * EVENTS_EACH:,} events"
-    size += " on HBase" if settings.environment else ""
-    pseudonyms = load_pseudonyms(settings).of_column(pl.Series(range(subscribers)).cast(pl.String))
-    for what, ages in ((f"{DAYS - 1} days", range(DAYS - 1, 0, -1)), ("one more day", [0])):
-        for age in ages:
-            add_day(settings, pseudonyms, age)
-        seconds, peak = _command(settings, "profile", "fold")
-        with _peer(settings) as peer:
-            theirs = timed(partial(peer.execute, f"CREATE TABLE weights AS {_WEIGHTS}", _files(settings, ages)))
-        figure = beside(f"{size}: fold {what}, CLI", seconds, {"DuckDB": theirs})
-        yield figure._replace(ours=f"{figure.ours}, {peak}")
-    _check_weights(settings, pseudonyms)
-    yield from _reads(settings, subscribers, size)
-    yield from _rights(settings, subscribers, size)
+def _scaled(scratch: Path, hbase: dict[str, str], largest: int) -> Iterator[Figure]:
+    tenth: dict[str, float] = {}
+    for subscribers in (largest // 10, largest):
+        tables = {"AISLEMAP_HBASE_TABLE_PREFIX": f"size{subscribers}"} if hbase else {}
+        settings = Settings(scratch / "home", hbase | tables)
+        size = f"{subscribers:,} subscribers and {subscribers * EVENTS_EACH:,} events{' on HBase' * bool(hbase)}"
+        for what, cost in _commands(settings, subscribers):
+            figure = beside(f"{size}: {what}, CLI", cost.seconds, cost.peers)
+            growth = f", {cost.seconds / tenth[what]:.1f} times a tenth" if what in tenth else ""
+            tenth[what] = cost.seconds
+            yield figure._replace(
+                ours=f"{figure.ours}, {cost.cpu_seconds:.1f} s of CPU, {cost.gigabytes:.2f} GB{growth}"
+            )
+        if subscribers < largest:
+            yield from _reads(settings, subscribers, size)
+            yield from _rights(settings, subscribers, size)
+        shutil.rmtree(settings.home)
+
+
+def _commands(settings: Settings, subscribers: int) -> Iterator[tuple[str, _Cost]]:
+    for what, ages in ((f"{DAYS - 1} days", range(DAYS - 1, 0, -1)), ("one more day", range(1))):
+        add_days(settings, subscribers, ages)
+        cost = _command(settings, "profile", "fold")
+        if not settings.environment and subscribers * EVENTS_EACH * len(ages) // DAYS <= MOST_PEER_EVENTS:
+            with _peer(settings) as peer:
+                query = partial(peer.execute, f"CREATE TABLE weights AS {_WEIGHTS}", _files(settings, ages))
+                cost.peers["DuckDB"] = timed(query)
+        yield f"fold {what}", cost
+    if subscribers * EVENTS_EACH <= MOST_PEER_EVENTS:
+        _check_weights(settings)
+    open_audiences(settings).save("trial", RULE)
+    open_audiences(settings).save("abandoned", ABANDONED)
+    export = ("audience", "export", "trial", "--recipient", "acme", "-o", settings.home / "trial.csv")
+    for what, arguments in (
+        ("size an audience of three categories", ("audience", "size", "trial")),
+        ("export it", export),
+        ("size the audience of a week's abandoned carts", ("audience", "size", "abandoned")),
+        ("read a profile", ("profile", "show", 7, "--json")),
+        ("erase one subscriber", ("privacy", "erase", _erased(subscribers))),
+        ("purge them, and fold their days again", ("privacy", "purge")),
+    ):
+        yield what, _command(settings, *arguments)
+
+
+def _erased(subscribers: int) -> int:
+    return subscribers - 1
 
 
 def _rights(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
@@ -79,19 +118,10 @@ def _rights(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]
             ids = [f"{interface} {number}" for number in range(many)]
             for what, work in (("grant", privacy.grant), ("withdraw", privacy.withdraw), ("erase", privacy.erase_many)):
                 yield Figure(f"{size}: {what} {many:,} IDs, {interface}", duration(timed(partial(work, ids))))
-    for what, *arguments in (("erase one subscriber", "erase", "1"), ("purge them", "purge")):
-        seconds, peak = _command(settings, "privacy", *arguments)
-        yield Figure(f"{size}: {what}, CLI", f"{duration(seconds)}, {peak}")
 
 
 def _reads(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
-    embedded = embedded_profile(settings)
-    embedded.audiences.save("trial", RULE)
-    seconds, peak = min(_command(settings, "audience", "size", "trial") for _ in range(3))
-    yield Figure(f"{size}: size an audience of three categories, CLI", f"{duration(seconds)}, {peak}")
-    seconds, _ = min(_command(settings, "profile", "show", "7", "--json") for _ in range(3))
-    yield Figure(f"{size}: read a profile, CLI", duration(seconds))
-    yield Figure(f"{size}: read a profile, embedded", _latencies(embedded.profiles, subscribers))
+    yield Figure(f"{size}: read a profile, embedded", _latencies(open_profiles(settings), subscribers))
     with _served(settings) as remote:
         profiles, audiences = open_profiles(remote), open_audiences(remote)
         yield Figure(f"{size}: read a profile, gRPC", _latencies(profiles, subscribers))
@@ -117,43 +147,9 @@ def _served(settings: Settings) -> Iterator[Settings]:
 
 
 def _latencies(profiles: Profiles, subscribers: int) -> str:
-    chosen = np.random.default_rng(0).integers(subscribers, size=2100)
+    chosen = np.random.default_rng(0).integers(_erased(subscribers), size=1100)
     seconds = [timed(lambda: profiles.profile(str(number))) for number in chosen][100:]  # noqa: B023
     return "p50 {}, p99 {}".format(*map(duration, np.percentile(seconds, [50, 99])))
-
-
-def add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
-    """Of each ten events, seven are views, two are calls that views fired, and one is a cart."""
-    draw = np.random.default_rng(age)
-    tenth = -(-len(pseudonyms) * EVENTS_EACH // DAYS // 10)
-    demand = 1 / np.arange(1, 2001) ** 0.8
-    leaf = np.random.default_rng(DAYS).permutation(2000)[draw.choice(2000, 8 * tenth, p=demand / demand.sum())]
-    who = draw.integers(len(pseudonyms), size=8 * tenth)
-    if age < 2:  # so that everyone has a profile
-        who[: len(pseudonyms) // 2] = np.arange(age, len(pseudonyms), 2)
-    levels = [(1 + number // 100, 1 + number // 10 % 10, 1 + number % 10) for number in range(2000)]
-    start = pl.lit(LAST_DAY - timedelta(days=age)) + pl.duration(milliseconds=pl.col("at"))
-    shown = pl.DataFrame(
-        {
-            "subscriber": pseudonyms.gather(who),
-            "at": draw.integers(86_300_000, size=8 * tenth),
-            "dwell": draw.integers(90, size=8 * tenth),
-            "item_id": pl.Series(leaf * 500 + draw.integers(500, size=8 * tenth)).cast(pl.String),
-            "kind": pl.Series(["view", "cart"]).gather((np.arange(8 * tenth) >= 7 * tenth).astype(int)),
-            "label_id": pl.Series(["{:03}{:03}{:03}".format(*path) for path in levels]).gather(leaf),
-            "label": pl.Series(["Floor {} > Aisle {} > Shelf {}".format(*path) for path in levels]).gather(leaf),
-        }
-    )
-    calls = shown.head(2 * tenth).with_columns(pl.col("at") + 300, kind=pl.lit("call"))
-    rows = pl.concat([shown, calls]).sort("at")
-    rows = rows.with_columns(
-        start=start.cast(TIME),
-        end=(start + pl.duration(seconds=pl.col("dwell"))).cast(TIME),
-        store=pl.lit("jd"),
-        labelled_at=pl.lit(datetime.now(UTC)),
-        taxonomy_version=1,
-    )
-    EventLog(settings).append(rows)
 
 
 def _peer(settings: Settings) -> duckdb.DuckDBPyConnection:
@@ -167,38 +163,20 @@ def _files(settings: Settings, ages: Iterable[int]) -> dict[str, object]:
     return {"files": [str(settings.home / f"events/day={day}/*.parquet") for day in days]}
 
 
-def _check_weights(settings: Settings, pseudonyms: pl.Series) -> None:
-    sample, profiles = pseudonyms.head(5).to_list(), open_profiles(settings)
+def _check_weights(settings: Settings) -> None:
+    sample = open_profiles(settings).profiles(list("01234"))
     with _peer(settings) as peer:
         query = f"SELECT * FROM ({_WEIGHTS}) WHERE subscriber IN $sample"
-        theirs = peer.execute(query, _files(settings, range(DAYS)) | {"sample": sample}).fetchall()
-    ours = {
-        (pseudonym, interest.label_id): interest.weight
-        for number, pseudonym in enumerate(sample)
-        for interest in profiles.profile(str(number)).interests
-    }
+        values = _files(settings, range(DAYS)) | {"sample": [profile.subscriber for profile in sample]}
+        theirs = peer.execute(query, values).fetchall()
+    ours = {(profile.subscriber, one.label_id): one.weight for profile in sample for one in profile.interests}
     if not theirs or any(abs(ours[pseudonym, label_id] - weight) > 1e-5 for pseudonym, label_id, weight in theirs):
         raise RuntimeError("DuckDB's weights differ from ours")
 
 
-def _command(settings: Settings, *arguments: str) -> tuple[float, str]:
-    """The wall time, and the peak memory of the command with its workers."""
-    started = time.perf_counter()
-    environment = {**os.environ, **settings.environment, "AISLEMAP_HOME": str(settings.home)}
-    process = subprocess.Popen([AISLEMAP, *arguments], env=environment, stdout=subprocess.DEVNULL)
-    peak = 0
-    while process.poll() is None:
-        peak = max(peak, _resident_bytes(process.pid))
-        time.sleep(0.01)
-    if process.returncode:
-        raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - started, f"{peak / 1e9:.2f} GB"
-
-
-def _resident_bytes(pid: int | str) -> int:
-    try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(_resident_bytes, children))
+def _command(settings: Settings, *arguments: object) -> _Cost:
+    usage = settings.home / "usage.txt"
+    command = ["/usr/bin/time", "-o", usage, "-f", "%U %S %M", AISLEMAP, *arguments]
+    seconds = timed(partial(run_command, command, env={**settings.environment, "AISLEMAP_HOME": str(settings.home)}))
+    user, system, kibibytes = map(float, usage.read_text().split())
+    return _Cost(seconds, user + system, kibibytes * 1024 / 1e9, {})

@@ -1,7 +1,9 @@
 """Generates the events of the profile and console benchmarks, a day at a time."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -22,12 +24,18 @@ _SHOWN = np.array([0, 0, 1, 2, 2, 3, 4, 5, 6, 7])
 _MILLISECONDS = np.array([0, 300, 20_000, 0, 300, 20_000, 0, 20_000, 0, 20_000])
 
 
-def pseudonyms_of(settings: Settings, subscribers: int) -> pl.Series:
-    """Of the IDs from 0 up."""
-    return load_pseudonyms(settings).of_column(pl.int_range(subscribers, eager=True).cast(pl.String))
+def add_days(settings: Settings, subscribers: int, ages: Iterable[int]) -> None:
+    """The subscribers' IDs count from 0, and the days back from LAST_DAY."""
+    pseudonyms = load_pseudonyms(settings).of_column(pl.int_range(subscribers, eager=True).cast(pl.String))
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(int)
+        for rows in map(partial(_day, pseudonyms), ages):
+            written.result()
+            written = writer.submit(EventLog(settings).append, rows)
+        written.result()
 
 
-def add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
+def _day(pseudonyms: pl.Series, age: int) -> pl.DataFrame:
     draw, tens = np.random.default_rng(age), -(-len(pseudonyms) * EVENTS_EACH // DAYS // 10)
     visit, shown = ((np.arange(tens)[:, None] * (at.max() + 1) + at).ravel() for at in (_VISIT, _SHOWN))
     who = draw.integers(len(pseudonyms), size=4 * tens)
@@ -38,7 +46,7 @@ def add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
     item = leaf * _ITEMS_A_LEAF + draw.integers(_ITEMS_A_LEAF, size=8 * tens)
     began = np.sort(draw.integers(86_300_000, size=4 * tens))
     start = microseconds(LAST_DAY - timedelta(days=age)) + 1000 * (began[visit] + np.tile(_MILLISECONDS, tens))
-    rows = paths[leaf[shown]].with_columns(
+    return paths[leaf[shown]].with_columns(
         subscriber=pseudonyms.gather(who).gather(visit),
         start=pl.Series(start).cast(TIME),
         end=pl.Series(start + draw.integers(90, size=8 * tens)[shown] * 10**6).cast(TIME),
@@ -48,7 +56,6 @@ def add_day(settings: Settings, pseudonyms: pl.Series, age: int) -> None:
         labelled_at=datetime.now(UTC),
         taxonomy_version=1,
     )
-    EventLog(settings).append(rows)
 
 
 @cache

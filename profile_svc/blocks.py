@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike
 from aislemap.storage import filesystem
 from profile_svc.facts import TYPES, Column, Facts
 from profile_svc.roster import DIGEST, Roster
+
+Batch = TypeVar("Batch", bound=NamedTuple)
 
 FORMAT = 2
 _FORMAT_KEY = b"aislemap.format"
@@ -83,6 +85,29 @@ class Spill:
 
     def __del__(self) -> None:
         self._file.close()
+
+
+class Overflow(Generic[Batch]):
+    """Batches of columns. Past so many rows they wait on the disk, and are mapped only while they are read."""
+
+    def __init__(self, folder: Path, held_rows: int) -> None:
+        self._folder, self._room = folder, held_rows
+        self._batches: list[Callable[[], Batch]] = []
+
+    def append(self, batch: Batch) -> None:
+        self._room -= len(batch[0])
+        if self._room >= 0:
+            self._batches.append(lambda: batch)
+            return
+        block, make, types = self._spill.add_columns(batch._asdict()), batch._make, [one.dtype for one in batch]
+        self._batches.append(lambda: make(block.columns(types)))
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (read() for read in self._batches)
+
+    @cached_property
+    def _spill(self) -> Spill:
+        return Spill(self._folder)
 
 
 class Shard:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from aislemap.batching import grouped
-from profile_svc.blocks import Block, Spill
+from profile_svc.blocks import Overflow
 from profile_svc.facts import Column
 from profile_svc.roster import DIGEST
-from profile_svc.visits import NO_NUMBERS, Numbers
+from profile_svc.visits import Numbers
 
 HELD_EVENTS = 2_000_000
 """About 110 MB. Those that come later wait on the disk."""
@@ -22,8 +22,8 @@ class Buckets:
     """Threads may add side by side, and afterwards read side by side."""
 
     def __init__(self, scratch: Path) -> None:
-        self._spill = Spill(scratch)
-        self._batches: list[tuple[list[int], Numbers | Block]] = []  # each with the starts of its buckets
+        self._batches = Overflow[Numbers](scratch, HELD_EVENTS)
+        self._starts: list[list[int]] = []  # of each batch's buckets
         self._sizes: Column = np.zeros(_BUCKETS, np.int64)
         self._adding = threading.Lock()
 
@@ -34,17 +34,12 @@ class Buckets:
         events = events.take(order)
         with self._adding:
             self._sizes += np.diff(starts)
-            fits = self._sizes.sum() <= HELD_EVENTS
-            self._batches.append((starts.tolist(), events if fits else self._spill.add_columns(events._asdict())))
+            self._starts.append(starts.tolist())
+            self._batches.append(events)
 
-    def chunks(self, buckets: range) -> Iterator[Numbers]:
+    def chunks(self, buckets: range = range(_BUCKETS)) -> Iterator[Numbers]:
         """In the order of pseudonyms. All events of a subscriber are in one chunk."""
         for some in grouped(buckets, self._sizes.item, CHUNK_EVENTS):
             first, end = some[0], some[-1] + 1
-            yield Numbers.joined(
-                [_numbers(batch).between(starts[first], starts[end]) for starts, batch in self._batches]
-            )
-
-
-def _numbers(batch: Numbers | Block) -> Numbers:
-    return Numbers(*batch.columns([column.dtype for column in NO_NUMBERS])) if isinstance(batch, Block) else batch
+            batches = zip(self._starts, self._batches, strict=True)
+            yield Numbers.joined([batch.between(starts[first], starts[end]) for starts, batch in batches])

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from profile_svc import evidence
-from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask
-from profile_svc.roster import DIGEST, Roster, digests_of, pseudonyms_of
+from profile_svc.actions import Actions
+from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask, changes, taken
+from profile_svc.roster import DIGEST, Roster, pseudonyms_of
 from profile_svc.tree import Tree
 
 
@@ -131,30 +132,34 @@ class Cohort:
     def interested(self, label: int, fading: Column, min_weight: float, first_day: int, min_views: int) -> Mask:
         """Who has this interest with that weight, and from `first_day` on has shown it, with that many views."""
         under = self.tree.under(label)
-        facts = Facts.joined(list(self.facts(lambda block: under.take(block.label))))
-        weight = evidence.weight_of(np.bincount(facts.member, facts.score * fading.take(facts.day), self.size))
+        totals, shown = np.zeros(self.size), np.zeros(self.size, np.uint32)
+        for facts in self.facts(lambda block: under.take(block.label)):
+            np.add.at(totals, facts.member, facts.score * fading.take(facts.day))
+            if first_day or min_views:
+                signs = facts.views if min_views else (facts.score > 0).astype(np.uint32)
+                np.add.at(shown, facts.member, signs * (facts.day >= first_day))
         declared = self.declared.take(under[self.declared.label])
-        weight = _with_declared(weight, declared.member, declared.weight, declared.label == label)
+        weight = _with_declared(evidence.weight_of(totals), declared.member, declared.weight, declared.label == label)
         chosen: Mask = self.present & (weight > 0) & (weight >= min_weight)
-        if first_day or min_views:
-            signs = facts.views if min_views else facts.score > 0
-            shown = np.bincount(facts.member, signs * (facts.day >= first_day), self.size)
-            chosen &= shown >= max(min_views, 1)
-        return chosen
+        return chosen & (shown >= max(min_views, 1)) if first_day or min_views else chosen
 
-    def among(self, pseudonyms: pl.Series) -> Mask:
+    def among(self, prefixes: Column) -> Mask:
+        """The prefixes are sorted."""
         listed = np.zeros(self.size, bool)
-        listed[self._own(pseudonyms.to_frame("subscriber"))["member"].to_numpy()] = True
+        listed[self._roster().found_in(prefixes)[1]] = True
         return listed & self.present
 
-    def acted(self, actions: pl.DataFrame, times: int) -> Mask:
-        """Who has that many of these (subscriber, label, count), hidden categories aside. A label may be null."""
-        own = self._own(actions)
-        member, labelled = own["member"].to_numpy(), own["label"].is_not_null().to_numpy()
-        label = own["label"].drop_nulls().to_numpy()
-        counts = ~labelled
-        counts[labelled] = self.tree.shown[label] & self._allowed(member[labelled], label)
-        return self.present & (np.bincount(member, own["count"].to_numpy() * counts, self.size) >= times)
+    def acted(self, logged: Iterable[Actions], live: Actions, times: int) -> Mask:
+        """Who has that many of these actions, hidden categories aside."""
+        roster, counts = self._roster(), np.zeros(self.size, np.uint32)
+        beyond = [_beyond(own, (one.of(roster) for one in logged), self.size)] if (own := live.of(roster)).rows else []
+        for facts in chain((one.of(roster) for one in logged), beyond):
+            is_counted = facts.label == self.tree.size
+            labelled = np.flatnonzero(~is_counted)
+            label = facts.label[labelled]
+            is_counted[labelled] = self.tree.shown[label] & self._allowed(facts.member[labelled], label)
+            np.add.at(counts, facts.member, facts.views * is_counted)
+        return self.present & (counts >= times)
 
     def evidence_by_label(self, fading: Column, members: Mask) -> Column:
         totals = np.zeros(self.tree.size)
@@ -164,11 +169,19 @@ class Cohort:
 
     def reach(self, first_day: int = 0, last_day: int = DAYS - 1) -> Column:
         """By label, how many members showed an interest in it or below it on these days."""
-        facts = Facts.joined(list(self.facts(lambda block: (block.day >= first_day) & (block.day <= last_day))))
-        facts = facts.take((facts.score > 0) & self.present[facts.member])
-        rows, nodes = self.tree.upward(facts.label)
-        pairs = np.sort(_pairs(facts.member[rows], nodes))
-        return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % MAX_LABELS, minlength=self.tree.size)
+        tree, found = self.tree, [np.zeros(0, np.int64)]
+        for facts in self.facts():
+            rows = np.flatnonzero((facts.day >= first_day) & (facts.day <= last_day) & (facts.score > 0))
+            member, label = taken((facts.member, facts.label), rows[self.present.take(facts.member.take(rows))])
+            found.append(_pairs(member, tree.rank.take(label)))
+        # In the order of IDs, the labels under any one category stand together.
+        member, rank = np.divmod(np.sort(np.concatenate(found)), MAX_LABELS)
+        is_first, counts = changes(member), np.zeros(tree.size + 1, np.int64)
+        for ancestors in tree.levels()[:, tree.rank.argsort()]:
+            nodes = ancestors.take(rank)
+            counts += np.bincount(nodes.compress(is_first | changes(nodes)), minlength=tree.size + 1)
+        reach: Column = counts[:-1] * tree.shown
+        return reach
 
     def activity(self) -> Column:
         """By day, the interests that were shown: one for each member and category."""
@@ -180,18 +193,6 @@ class Cohort:
     def hides(self, member: int) -> Mask:
         """By label, what this member asked never to see."""
         return ~self._allowed(np.full(self.tree.size, member), np.arange(self.tree.size))
-
-    def _own(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows whose `subscriber` is in the roster, with their `member`."""
-        roster = self._roster()
-        ends = pseudonyms_of(np.concatenate([roster.digest[:1], roster.digest[-1:]]))
-        # A cheap test that rules out the pseudonyms of other partitions.
-        rows = (
-            rows.filter(pl.col("subscriber").is_between(pl.lit(ends[0]), pl.lit(ends[1])))
-            if len(ends)
-            else rows.clear()
-        )
-        return rows.with_columns(member=roster.members_of(digests_of(rows["subscriber"]))).filter(pl.col("member") >= 0)
 
     def _allowed(self, member: Column, label: Column) -> Mask:
         allowed = np.ones(len(member), bool)

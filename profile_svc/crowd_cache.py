@@ -27,6 +27,7 @@ class CrowdCache:
     def __init__(self, size: int) -> None:
         self._size = size
         self._kept: dict[Hashable, _Kept] = {}
+        self._history: object = None
         self._changing = threading.Lock()
 
     def get(self, moment: Moment, question: Hashable, make: Callable[[], T]) -> T:
@@ -37,6 +38,8 @@ class CrowdCache:
             figure, took = make(), time.monotonic() - started
             kept = _Kept(moment.history, moment.revision, started + _LASTS * took * (took > _SLOW_SECONDS), figure)
         with self._changing:
+            if self._history != moment.history:
+                self._history, self._kept = moment.history, {}
             self._kept.pop(question, None)
             self._kept[question] = kept
             if len(self._kept) > self._size:

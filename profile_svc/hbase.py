@@ -1,4 +1,6 @@
-"""Facts in HBase: a row for each first four digits of a pseudonym, and in it an encrypted cell for each segment.
+"""Facts in HBase: a row for the first digits of pseudonyms, and in it an encrypted cell for each segment.
+
+A larger segment uses more digits, so that a cell stays small enough to fetch for one subscriber.
 
 HBase keeps a deleted cell in its files and logs for hours or days, and Thrift cannot hurry that. So each segment has a
 key of its own in the database, and dropping the segment destroys the key.
@@ -6,7 +8,7 @@ key of its own in the database, and dropping the segment destroys the key.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -29,6 +31,7 @@ _WRITTEN_ROW = b"~written"  # has a cell for each segment, so that a table that 
 _NONCE_BYTES = 12
 _VERSION = b"%d" % FORMAT
 _BLOCK_ROWS = 500_000
+_KEY_DIGITS, _CELL_BYTES = (2, 3, 4), 8192
 
 
 class HBaseStore:
@@ -51,14 +54,16 @@ class HBaseStore:
         )
         cipher = AESGCM(self._database.value(f"SELECT secret FROM {KEYS_TABLE} WHERE segment = ?", segment))
         records = np.rec.fromarrays([digests[facts.member], *facts[1:]], dtype=_RECORD).view(np.ndarray)
-        buckets, starts = np.unique(prefixes(digests)[facts.member] >> 48, return_index=True)
+        segment_bytes = records.nbytes * self._partitions.count
+        digits = next((one for one in _KEY_DIGITS if segment_bytes <= _CELL_BYTES * 16**one), _KEY_DIGITS[-1])
+        buckets, starts = np.unique(prefixes(digests)[facts.member] >> 64 - 4 * digits, return_index=True)
 
         def rows() -> Iterator[tuple[bytes, Cells]]:
             yield _WRITTEN_ROW, {_column(segment): _VERSION}
             for bucket, (start, end) in zip(buckets.tolist(), pairwise([*starts.tolist(), facts.rows]), strict=True):
                 nonce = os.urandom(_NONCE_BYTES)
                 sealed = nonce + cipher.encrypt(nonce, records[start:end].tobytes(), _VERSION)
-                yield b"%04x" % bucket, {_column(segment): sealed}
+                yield b"%0*x" % (digits, bucket), {_column(segment): sealed}
 
         self._hbase.put(TABLE, rows())
 
@@ -72,9 +77,9 @@ class HBaseStore:
         return shards[partition]
 
     def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts:
-        key = digest.tobytes()[:2].hex().encode()
+        keys = [digest.tobytes().hex().encode()[:digits] for digits in _KEY_DIGITS]
         ciphers, _ = self._opened(edition)
-        records = np.frombuffer(_decrypted(self._hbase.rows(TABLE, [key]).get(key, {}), ciphers), _RECORD)
+        records = np.frombuffer(_decrypted(self._hbase.rows(TABLE, keys).values(), ciphers), _RECORD)
         own = records[records["digest"] == digest]
         return _facts(np.zeros(len(own)), own)
 
@@ -122,19 +127,21 @@ class HBaseStore:
         return Shard(spill.add_columns(Roster.of(np.concatenate(subscribers))._asdict()), blocks, spill)
 
     def _scan(self, partition: int, ciphers: Mapping[bytes, AESGCM]) -> Iterator[bytes]:
+        """All the records of each first byte."""
         for first in self._partitions.first_bytes(partition):
-            for page in self._hbase.scan(TABLE, list(ciphers), b"%02x" % first):
-                yield from (_decrypted(cells, ciphers) for _, cells in page)
+            pages = self._hbase.scan(TABLE, list(ciphers), b"%02x" % first)
+            yield _decrypted((cells for page in pages for _, cells in page), ciphers)
 
 
 def _column(segment: str) -> bytes:
     return b"f:" + segment.encode()
 
 
-def _decrypted(cells: Cells, ciphers: Mapping[bytes, AESGCM]) -> bytes:
+def _decrypted(rows: Iterable[Cells], ciphers: Mapping[bytes, AESGCM]) -> bytes:
     try:
         return b"".join(
             ciphers[column].decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], _VERSION)
+            for cells in rows
             for column, sealed in cells.items()
             if column in ciphers
         )

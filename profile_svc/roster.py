@@ -56,6 +56,15 @@ class Roster(NamedTuple):
         """Each one's number, or -1."""
         return _looked_up(self.prefix, self.member, prefixes(digests))
 
+    def found_in(self, ordered: Column) -> tuple[Column, Column]:
+        """The rows of these sorted prefixes that are members', and their numbers."""
+        if not len(self.prefix):
+            return np.zeros(0, np.int64), self.member
+        first, end = ordered.searchsorted(self.prefix[0]), ordered.searchsorted(self.prefix[-1], "right")
+        members = _looked_up(self.prefix, self.member, ordered[first:end])
+        rows = np.flatnonzero(members >= 0)
+        return first + rows, members[rows]
+
 
 class Enrolment:
     """A roster that grows. Newcomers first fill the gaps. Digests are most of a roster, so they are sorted in last."""

@@ -1,7 +1,7 @@
 """Who meets an audience's rule."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, LimitError
 from aislemap.ports.profile import MAX_RULE_DAYS, MIN_SHOWN, RULE_KINDS, Audience, Rule
+from profile_svc.actions import Actions
 from profile_svc.cohort import Cohort
 from profile_svc.facts import Column, Mask
 from profile_svc.population import Moment
+from profile_svc.roster import digests_of, prefixes
 from profile_svc.threads import side_by_side
 
 MAX_DEPTH = 32
@@ -140,9 +142,9 @@ class Evaluator:
         cohorts: list[Cohort],
         moment: Moment,
         listed: Callable[[Audience], pl.Series],
-        counted: Callable[[Term], pl.DataFrame],
+        counted: Callable[[Term], tuple[Iterable[Actions], Actions]],
     ) -> None:
-        """`listed` gives a fixed set's members, and `counted` the actions that a term with a kind or store is about."""
+        """`listed` gives a fixed set's members; `counted`, the logged and live actions of a kind or in a store."""
         self._cohorts = cohorts
         self._as_of = moment.as_of
         self._fading = moment.fading
@@ -153,7 +155,7 @@ class Evaluator:
         if term.form == _BEHAVIOUR:
             return self._by_behaviour(term)
         if term.fixed:
-            listed = self._listed(term.fixed)
+            listed = np.sort(prefixes(digests_of(self._listed(term.fixed))))
             return side_by_side(lambda cohort: cohort.among(listed), self._cohorts)
         if term.form == "look_alike":
             return self._look_alikes(self.members(term.parts[0]), term.size)
@@ -169,7 +171,7 @@ class Evaluator:
             if actions is None:
                 first_day = term.first_day(self._as_of)
                 return cohort.interested(label, self._fading, term.min_weight, first_day, term.min_views)
-            acted = cohort.acted(actions, max(term.min_views, 1))
+            acted = cohort.acted(*actions, max(term.min_views, 1))
             return acted & cohort.interested(label, self._fading, term.min_weight, 0, 0) if term.min_weight else acted
 
         return side_by_side(of, self._cohorts)

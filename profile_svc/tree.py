@@ -34,6 +34,11 @@ class Tree:
     def under(self, code: int) -> Mask:
         return np.asarray((self.lineages == code).any(axis=1))
 
+    def levels(self) -> Column:
+        """A row for each depth from the roots down: each label's ancestor there, or `size` if the label lies above."""
+        steps_up = (self.lineages >= 0).sum(axis=1) - 1 - np.arange(self.lineages.shape[1])[:, None]
+        return np.where(steps_up >= 0, self.lineages[np.arange(self.size), steps_up], self.size).astype(np.int32)
+
     def upward(self, labels: Column) -> tuple[Column, Column]:
         """Pairs each position with its label and with every ancestor, sensitive ones left out."""
         nodes = self.lineages[labels]
