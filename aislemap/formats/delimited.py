@@ -9,6 +9,7 @@ from itertools import islice
 from statistics import median_high
 from typing import IO, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
@@ -16,13 +17,14 @@ from aislemap.formats.headers import Wanted
 
 MAX_CELL_CHARACTERS = 32 << 20
 BATCH_ROWS, BATCH_CHARACTERS = 100_000, 32 << 20
-_BATCH_CELLS, _BLOCK_CHARACTERS, _FIRST_LINES = 500_000, 4 << 20, 1000
+_BATCH_CELLS, _BLOCK_BYTES, _FIRST_LINES = 500_000, 4 << 20, 1000
 _SEPARATORS = "\t,;|"
 _QUOTED_TEXT = r'(?:[^"\t]|"")*+'
 _WRAPPED, _OPENS, _GOES_ON, _CLOSES = (
     re.compile(pattern.format(_QUOTED_TEXT)) for pattern in ('"{}"', '(?:^|\t)"{}$', "{}$", '{}"(?:\t|\r?\n?$)')
 )
 _TELLING_WIDTH = 4
+_STEP = 1 << 17  # what is made from so many bytes or characters stays in the cache
 
 csv.field_size_limit(MAX_CELL_CHARACTERS)
 
@@ -33,6 +35,7 @@ class Cells(NamedTuple):
     header: Sequence[str]
     columns: Sequence[pl.Series]
     lines: Sequence[int] | pl.Series
+    is_trimmed: bool = False  # it is known that no cell has a blank at an end, and that empty ones are null
 
 
 def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
@@ -40,16 +43,19 @@ def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
     separator, done = _header_line(head, wanted)
     header, lines = _cells(head[done - 1], separator), _Lines(head[done:], rest)
     most = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(header), 1)))
-    block = "".join(islice(iter(lines.one, ""), min(most, _FIRST_LINES)))
-    if not block:
+    # An empty row leads each block. It sets the width for Polars, and is not the mark of a packed file.
+    lead = separator * (len(header) - 1) + "\n"
+    block = "".join([lead, *islice(iter(lines.one, ""), min(most, _FIRST_LINES))]).encode()
+    if len(block) == len(lead):
         yield Cells(header, [pl.Series(dtype=pl.String)] * len(header), [])
-    while block:
-        if (cells := _unquoted(block, separator, len(header))) is not None:
+    while len(block) > len(lead):
+        if unquoted := _unquoted(block, separator, len(header)):
+            cells, is_trimmed = unquoted
             for rows in cells.iter_slices(most):
-                yield Cells(header, rows.get_columns(), range(done + 1, done + 1 + rows.height))
+                yield Cells(header, rows.get_columns(), range(done + 1, done + 1 + rows.height), is_trimmed)
                 done += rows.height
         else:
-            lines.put_back(split := io.StringIO(block, newline="").readlines())
+            lines.put_back(split := io.StringIO(block.decode(), newline="").readlines()[1:])
             last = done + len(split)
             while done < last:
                 try:
@@ -57,21 +63,28 @@ def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
                 except csv.Error as error:
                     raise BadInputError(f"{wanted.origin}, {error}") from error
                 yield Cells(header, columns, numbers)
-        block = lines.block()
+        block = lines.block(lead)
 
 
 class _Lines:
     def __init__(self, ahead: list[str], text: IO[str]) -> None:
         self._ahead, self._text = deque(ahead), text
+        self._buffer = io.BytesIO()  # serves each block, as fresh memory costs more than a copy
 
     def one(self) -> str:
         """Empty at the end."""
         return self._ahead.popleft() if self._ahead else self._text.readline()
 
-    def block(self) -> str:
-        """Many whole lines, with no Python object for each. Empty at the end."""
-        ahead, self._ahead = self._ahead, deque()
-        return "".join([*ahead, self._text.read(_BLOCK_CHARACTERS), self._text.readline()])
+    def block(self, lead: str) -> bytes:
+        """Many whole lines after `lead`, in UTF-8 and with no Python object for each."""
+        buffer = self._buffer
+        buffer.seek(0)
+        buffer.write("".join([lead, *self._ahead]).encode())
+        self._ahead.clear()
+        while buffer.tell() < _BLOCK_BYTES and (text := self._text.read(min(_STEP, _BLOCK_BYTES))):
+            buffer.write(text.encode())
+        buffer.write(self._text.readline().encode())
+        return bytes(buffer.getbuffer()[: buffer.tell()])
 
     def put_back(self, lines: list[str]) -> None:
         self._ahead.extendleft(reversed(lines))
@@ -96,20 +109,37 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _unquoted(block: str, separator: str, width: int) -> pl.DataFrame | None:
-    """Lines with no quote and the right number of cells mean the same to Polars as to the careful parser."""
-    lines = block.count("\n") + (not block.endswith("\n"))
-    has_lone_return = "\r" in block and block.count("\r") > block.count("\r\n")
-    if '"' in block or has_lone_return or block.count(separator) != lines * (width - 1):
+def _unquoted(block: bytes, separator: str, width: int) -> tuple[pl.DataFrame, bool] | None:
+    """The cells, and whether they are trimmed.
+
+    Lines with no quote and the right number of cells mean the same to Polars as to the careful parser.
+    """
+    if b'"' in block or (b"\r" in block and b"\r" in (block := block.replace(b"\r\n", b"\n"))):
+        return None
+    block = block if block.endswith(b"\n") else block + b"\n"
+    lines, separators, is_trimmed = _surveyed(block, separator)
+    if separators != lines * (width - 1):
         return None
     try:
-        cells = pl.read_csv(
-            f"{separator * (width - 1)}\n{block}".encode(),  # sets the width, and is not the mark of a packed file
-            has_header=False, separator=separator, quote_char=None, infer_schema=False,
-        ).slice(1)  # fmt: skip
+        cells = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, infer_schema=False)
     except pl.exceptions.PolarsError:  # a line has too many cells
         return None
-    return cells if cells.shape == (lines, width) else None
+    return (cells.slice(1), is_trimmed) if cells.shape == (lines, width) else None
+
+
+def _surveyed(block: bytes, separator: str) -> tuple[int, int, bool]:
+    """The numbers of lines and separators, and whether all cells begin and end in ASCII that is not blank."""
+    signed, lines, separators, is_trimmed = np.frombuffer(block, np.int8), 0, 0, True
+    for start in range(0, len(block), _STEP):
+        chunk = signed[start : start + _STEP + 1]  # with the next one's first byte
+        is_line_end, is_separator = chunk == ord("\n"), chunk == ord(separator)
+        lines += int(np.count_nonzero(is_line_end[:_STEP]))
+        separators += int(np.count_nonzero(is_separator[:_STEP]))
+        if is_trimmed:
+            is_edge = is_line_end | is_separator
+            is_doubtful = (chunk <= ord(" ")) > is_edge
+            is_trimmed = not ((is_doubtful[1:] & is_edge[:-1]).any() or (is_doubtful[:-1] & is_edge[1:]).any())
+    return lines, separators, is_trimmed
 
 
 def _parsed(lines: _Lines, separator: str, width: int, done: int, last: int) -> tuple[list[pl.Series], list[int], int]:

@@ -5,7 +5,7 @@ Every cell comes back as trimmed text, null if empty, since type inference corru
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
@@ -81,8 +81,9 @@ def named_batches(
     origin: object, read: Callable[[Wanted], Iterable[Cells]], columns: Columns, options: TableOptions
 ) -> Iterator[pl.DataFrame]:
     wanted = Wanted(origin, columns.required, columns.optional, columns.aliases, options.columns)
+    names_for = cache(wanted.names_for)
     for number, cells in enumerate(read(wanted)):
-        batch = _cleaned(cells, wanted.names_for(cells.header))
+        batch = _cleaned(cells, names_for(tuple(cells.header)))
         if not number:
             batch = batch.slice(1) if batch.height > 1 and _is_units(batch.row(0)[1:]) else batch
             wanted.check_unused(batch.drop(ROW), columns.times)
@@ -90,24 +91,27 @@ def named_batches(
 
 
 def _cleaned(cells: Cells, names: Sequence[str]) -> pl.DataFrame:
-    kept, repeats_header = [], []
-    trimmed = pl.select(_trimmed(column).alias(str(position)) for position, column in enumerate(cells.columns))
-    for header, name, texts in zip(cells.header, names, trimmed, strict=True):
-        if name != ROW and (header.strip() or texts.count()):  # trailing separators leave columns with neither
+    kept, headers = [], {}
+    trimmed = cells.columns if cells.is_trimmed else _trimmed(cells.columns)
+    for header, name, texts in zip(map(str.strip, cells.header), names, trimmed, strict=True):
+        if name != ROW and (header or texts.count()):  # trailing separators leave columns with neither
             kept.append(texts.alias(name))
-            repeats_header += [pl.col(name).eq_missing(header.strip())] if header.strip() else []
+            headers |= {name: header} if header else {}
     batch = pl.DataFrame([pl.Series(ROW, cells.lines, pl.UInt32), *kept])
-    if not repeats_header:
+    if not headers:
         return batch
-    batch = batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()) & ~pl.all_horizontal(repeats_header))
+    if all(texts.has_nulls() for texts in kept) or all((batch[name] == text).any() for name, text in headers.items()):
+        repeats_header = pl.all_horizontal(pl.col(name).eq_missing(text) for name, text in headers.items())
+        batch = batch.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()) & ~repeats_header)
     return batch.head(-1) if batch.height and _is_footer(batch.row(-1)[1:]) else batch
 
 
-def _trimmed(column: pl.Series) -> pl.Expr:
-    """An expression, so that the columns are trimmed side by side."""
-    if column.str.starts_with("\ufeff").any():
-        column = column.str.strip_prefix("\ufeff")
-    return pl.lit(column).str.strip_chars().replace("", None)
+def _trimmed(columns: Sequence[pl.Series]) -> list[pl.Series]:
+    unmarked = (each.str.strip_prefix("\ufeff") if each.str.starts_with("\ufeff").any() else each for each in columns)
+    return pl.select(
+        pl.lit(column).str.strip_chars().replace("", None).alias(str(position))
+        for position, column in enumerate(unmarked)
+    ).get_columns()
 
 
 def _is_units(cells: Sequence[str | None]) -> bool:

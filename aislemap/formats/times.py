@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import polars as pl
 
@@ -34,8 +34,10 @@ def parse_times(texts: pl.Series, time_format: str, timezone: str = "UTC") -> pl
     else:
         times = _from_pattern(texts.str.strip_chars(), time_format, timezone)
     # Logs write 0001-01-01 or 1970-01-01 for a time that they lack.
-    is_absurd = ~times.to_physical().is_between(_EARLIEST_US, _LATEST_US)
-    return times.set(is_absurd.fill_null(False), None) if is_absurd.any() else times
+    counts = times.cast(pl.Int64)
+    if not counts.count() or (cast(int, counts.min()) >= _EARLIEST_US and cast(int, counts.max()) <= _LATEST_US):
+        return times
+    return times.set(~counts.is_between(_EARLIEST_US, _LATEST_US).fill_null(True), None)
 
 
 def parse_yearless_times(texts: pl.Series, time_format: str, timezone: str, written: datetime) -> pl.Series:
@@ -65,6 +67,11 @@ def _from_pattern(texts: pl.Series, time_format: str, timezone: str) -> pl.Serie
     return times.dt.convert_time_zone("UTC") if "z" in pattern or "%s" in pattern else in_zone(times, timezone)
 
 
+def is_plain_iso(text: object) -> bool:
+    """As 2027-01-31 18:30:00, which no other format reads."""
+    return bool(_PLAIN_ISO(str(text)))
+
+
 def fitting_formats(texts: pl.Series) -> list[str]:
     """The common formats that read every one of these times."""
     return [time_format for time_format, _ in _readings(texts, "UTC")]
@@ -83,12 +90,17 @@ def read_times(texts: pl.Series, origin: str, timezone: str = "UTC") -> pl.Serie
 
 
 def _readings(texts: pl.Series, timezone: str) -> Iterator[tuple[str, pl.Series]]:
-    sample = texts.drop_nulls().head(100)
+    sample = _present(texts).head(100)
     for time_format in (*_TABLE_FORMATS, *(date + clock for date in _DATE_SPELLINGS for clock in _CLOCK_SPELLINGS)):
-        if not parse_times(sample, time_format, timezone).has_nulls():
+        is_likely = time_format == "iso" and is_plain_iso(sample.first())
+        if is_likely or not parse_times(sample, time_format, timezone).has_nulls():
             times = parse_times(texts, time_format, timezone)
             if times.null_count() == texts.null_count():
                 yield time_format, times
+
+
+def _present(texts: pl.Series) -> pl.Series:
+    return texts.drop_nulls() if texts.has_nulls() else texts
 
 
 def _from_epoch(texts: pl.Series, nanoseconds: int) -> pl.Series:
@@ -102,7 +114,7 @@ def _from_epoch(texts: pl.Series, nanoseconds: int) -> pl.Series:
 
 
 def _from_iso(texts: pl.Series, timezone: str) -> pl.Series:
-    first = texts.drop_nulls().first()
+    first = _present(texts).first()
     if not (plain := _PLAIN_ISO(str(first))):
         return _from_any_iso(texts, timezone)
     times = _from_plain_iso(texts, plain[1], plain[2] or "", timezone)
@@ -117,9 +129,11 @@ def _from_plain_iso(texts: pl.Series, separator: str, zone: str, timezone: str) 
     text = pl.first()
     offset = "+0000" if zone == "Z" else zone.replace(":", "")
     shift = timedelta(hours=int(offset[:3]), minutes=int(offset[0] + offset[3:])) if zone else timedelta()
-    seconds = text.str.head(_SECONDS_LENGTH).str.to_datetime(
-        f"%Y-%m-%d{separator}%H:%M:%S", time_unit="us", strict=False
-    )
+    pattern = f"%Y-%m-%d{separator}%H:%M:%S"
+    if zone in ("", "Z") and texts.str.len_bytes().max() == _SECONDS_LENGTH + len(zone):
+        whole = texts.to_frame().select(text.str.to_datetime(pattern + zone, time_unit="us", strict=False))
+        return in_zone(whole.to_series(), "UTC" if zone else timezone)
+    seconds = text.str.head(_SECONDS_LENGTH).str.to_datetime(pattern, time_unit="us", strict=False)
     rest = text.str.slice(_SECONDS_LENGTH).str.strip_suffix(zone)
     fraction = pl.when(rest == "").then(0.0).when(rest.str.starts_with(".")).then(rest.cast(pl.Float64, strict=False))
     microseconds = (fraction * 1e6 + 1e-4).cast(pl.Int64).cast(pl.Duration("us"))
@@ -145,6 +159,8 @@ def _from_any_iso(texts: pl.Series, timezone: str) -> pl.Series:
 
 def in_zone(times: Times, timezone: str) -> Times:
     """Times with no zone, as those of this one, in UTC."""
+    if timezone == "UTC":
+        return times.cast(_UTC)
     try:
         return times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null").dt.convert_time_zone(
             "UTC"

@@ -8,7 +8,7 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats import compression, tables
-from aislemap.formats.times import read_times
+from aislemap.formats.times import is_plain_iso, read_times
 from aislemap.storage import filesystem
 from extractor_svc.leases import dhcp, radius
 from extractor_svc.leases.holders import Holders
@@ -43,10 +43,10 @@ def read_leases(paths: Sequence[str], lease_seconds: int, timezone: str) -> Hold
         elif re.match(f"{dhcp.DNSMASQ_LINE}|duid ", first_line):
             leases.append(dhcp.dnsmasq_leases(path, lease_seconds))
         elif first_line:
-            leases.append(_table_leases(path, timezone))
+            leases += _table_leases(path, timezone)
     if accounting:
         leases.append(radius.leases(pl.concat(accounting)))
-    held = pl.concat(part.cast(LEASE_SCHEMA) for part in leases).drop_nulls()
+    held = pl.concat((part.cast(LEASE_SCHEMA) for part in leases), rechunk=False).drop_nulls()
     if held.is_empty():
         raise BadInputError(f"{', '.join(paths)} holds no lease")
     try:
@@ -64,9 +64,23 @@ def _files(paths: Sequence[str]) -> Iterator[Path]:
         yield from files
 
 
-def _table_leases(path: Path, timezone: str) -> pl.DataFrame:
-    rows = pl.concat(batch.select(tables.ROW, *_COLUMNS.required) for batch in tables.read_batches(path, _COLUMNS))
-    ends = rows["end"].set(rows["end"].is_in(_NO_END) | rows["end"].str.starts_with("9999-"), None)
+def _table_leases(path: Path, timezone: str) -> Iterator[pl.DataFrame]:
+    """ISO times are read a batch at a time. Others wait, since any row may tell whether the day comes first."""
+    waiting = []
+    for batch in tables.read_batches(path, _COLUMNS):
+        rows = batch.select(tables.ROW, *_COLUMNS.required)
+        if not waiting and is_plain_iso(rows["start"].first()):
+            yield _leases_of(rows, path, timezone)
+        else:
+            waiting.append(rows)
+    if waiting:
+        yield _leases_of(pl.concat(waiting), path, timezone)
+
+
+def _leases_of(rows: pl.DataFrame, path: Path, timezone: str) -> pl.DataFrame:
+    ends = rows["end"]
+    if (is_open := ends.is_in(_NO_END) | ends.str.starts_with("9999-")).any():
+        ends = ends.set(is_open, None)
     start, end = (
         read_times(texts, f"{path}, column {texts.name}", timezone).dt.epoch("us") for texts in (rows["start"], ends)
     )
@@ -74,11 +88,9 @@ def _table_leases(path: Path, timezone: str) -> pl.DataFrame:
         (start.is_null(), "has no start"),
         (end < start, "ends before it starts"),
         (~rows["address"].str.contains(_ADDRESS_OR_PREFIX), "has no IP address in the address column"),
-        (
-            rows["subscriber"].str.contains(r"^\d(\.\d+)?[Ee]\+\d+$"),
-            "has an ID that a spreadsheet rounded: save IDs as text",
-        ),
+        (rows["subscriber"].str.contains(tables.ROUNDED_ID), "has an ID that a spreadsheet rounded: save IDs as text"),
     ):
         if wrong.any():
             raise BadInputError(f"{path}, line {rows[tables.ROW].filter(wrong)[0]}: the lease {problem}")
-    return rows.select("address", start=start, end=end.fill_null(NEVER), subscriber="subscriber", lapses=end.is_null())
+    columns = rows["address"], start, end.fill_null(NEVER), rows["subscriber"], end.is_null()
+    return pl.DataFrame(dict(zip(LEASE_SCHEMA, columns, strict=True)))

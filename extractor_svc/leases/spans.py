@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from aislemap.ordering import order_by
+
 NEVER = np.iinfo(np.int64).max
 SECOND = 1_000_000
 
@@ -17,16 +19,24 @@ _START, _END, _KEY = pl.col("start"), pl.col("end"), pl.col("key")
 
 def undisputed(leases: pl.DataFrame) -> pl.DataFrame:
     """The times when exactly one subscriber held the address with each `key`, as sorted spans that do not overlap."""
-    next_start = (
-        pl.when(_KEY.ne_missing(_KEY.shift(-1))).then(NEVER).when(_START.shift(-1) > _START).then(_START.shift(-1))
-    )
-    cut_short = pl.when("lapses").then(pl.min_horizontal(_END, next_start.backward_fill())).otherwise(_END)
-    spans = leases.sort("key", "start").select("key", "start", "subscriber", end=cut_short).filter(_START < _END)
-    overlapping = spans.filter((_KEY.shift(-1) == _KEY) & (_START.shift(-1) < _END))["key"]
+    spans = _in_order(leases.select("key", "start", "subscriber", "end", "lapses"))
+    if spans["lapses"].any():
+        following = _START.shift(-1)
+        next_start = pl.when(_KEY.ne_missing(_KEY.shift(-1))).then(NEVER).when(following > _START).then(following)
+        cut_short = pl.min_horizontal(_END, next_start.backward_fill())
+        spans = spans.with_columns(end=pl.when("lapses").then(cut_short).otherwise(_END))
+    spans = spans.drop("lapses").filter(spans["start"] < spans["end"])
+    keys = spans["key"]
+    overlapping = keys[1:].filter((keys[1:] == keys[:-1]) & (spans["start"][1:] < spans["end"][:-1]))
     if overlapping.is_empty():
         return spans
     is_disputed = _KEY.is_in(overlapping.implode())
-    return pl.concat([spans.filter(~is_disputed), _held_alone(spans.filter(is_disputed))]).sort("key", "start")
+    return _in_order(pl.concat([spans.filter(~is_disputed), _held_alone(spans.filter(is_disputed))]))
+
+
+def _in_order(spans: pl.DataFrame) -> pl.DataFrame:
+    spans = spans.rechunk()
+    return spans[order_by(spans["key"].to_numpy(), spans["start"].to_numpy())]
 
 
 def _held_alone(spans: pl.DataFrame) -> pl.DataFrame:
@@ -40,7 +50,7 @@ def _held_alone(spans: pl.DataFrame) -> pl.DataFrame:
         for time, sign in ((_START, 1), (_END, -1))
     )
     pieces = (
-        edges.sort("key", "start")
+        _in_order(edges)
         .with_columns(pl.col("opened", "number").cum_sum(), end=_START.shift(-1))
         .filter(pl.col("opened") == 1, _START < _END)
     )

@@ -142,7 +142,7 @@ def test_rows_keep_their_cells_and_lines_wherever_a_block_ends(tmp_path_factory,
     path.write_bytes(line_end.join(map(",".join, [["one", "two"], *rows])).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_FIRST_LINES", 1)
-        patch.setattr(delimited, "_BLOCK_CHARACTERS", characters)
+        patch.setattr(delimited, "_BLOCK_BYTES", characters)
         table = read_table(path, ["one", "two"])
     assert table.rows() == [(line, *[*row, None][:2]) for line, row in enumerate(rows, 2)]
 
@@ -151,3 +151,17 @@ def test_short_lines_come_in_batches_of_the_usual_size(tmp_path):
     (tmp_path / "a.csv").write_text("one,two\n" + "a,b\n" * 3 * delimited.BATCH_ROWS)
     heights = [batch.height for batch in read_batches(tmp_path / "a.csv", ["one"])]
     assert (max(heights), sum(heights)) == (delimited.BATCH_ROWS, 3 * delimited.BATCH_ROWS)
+
+
+@given(
+    rows=st.lists(st.lists(st.text("a \t\xa0\ufeffé", max_size=3), min_size=2, max_size=2), min_size=1, max_size=4),
+    step=st.integers(1, 9),
+)
+def test_a_cell_is_trimmed_wherever_it_lies_among_clean_ones(tmp_path_factory, rows, step):
+    path = tmp_path_factory.mktemp("trimmed") / "a.csv"
+    path.write_text("one,two,three\n" + "".join(f"{one},x,{three}\n" for one, three in rows))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_STEP", step)
+        table = read_table(path, ["one", "two", "three"])
+    expected = [tuple(cell.removeprefix("\ufeff").strip() or None for cell in row) for row in rows]
+    assert table.select("one", "three").rows() == expected
