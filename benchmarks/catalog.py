@@ -1,4 +1,4 @@
-"""Catalogue imports, each into a new home, and categories inferred from titles.
+"""Catalogue imports, each into a new home, and categories inferred from titles. The part `label` imports 20 million.
 
 The feeds are synthetic: titles of six words from real ones, 500 categories, and a link for each item. Inference learns
 from nine tenths of the shops in the MWPD 2020 titles and labels the other shops' titles, for each tenth in turn. Its
@@ -24,6 +24,7 @@ from benchmarks.servers import served
 from labeler_svc.inference import inferred_labels
 
 HOST = "shop.example"
+_TITLES = "products/titles-en.tsv.gz"
 _FOLDS = 10
 _RSS_ITEM = (
     "<item><g:id>{}</g:id><title>{}</title><link>{}</link><g:price>{}</g:price>"
@@ -32,19 +33,23 @@ _RSS_ITEM = (
 
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
-    titles = read_table(data / "products/titles-en.tsv.gz")
-    words = titles["title"].str.extract_all("[A-Za-z]{3,}").explode().drop_nulls()
+    words = title_words(data)
     for count in (10_000, 1_000_000):
         yield from _feeds(items(words, count), scratch / f"feeds{count}")
-    with (path := scratch / "large.csv").open("wb") as file:
-        for part in range(20):
-            with_ids(items(words, 1_000_000, part * 1_000_000)).write_csv(file, include_header=not part)
-    yield imported("`catalog import`, 20,000,000 items with titles", scratch / "large", path)
-    yield _inference(titles, scratch / "inference")
+    for count in (10_000, 200_000):
+        for platform, table in exports(items(words, count)).items():
+            table.write_csv(path := scratch / "export.csv")
+            what = f"`catalog import`, a {platform} export of {count:,} items"
+            yield imported(what, scratch / f"{platform}{count}", path, "--store", HOST)
+    yield _inference(read_table(data / _TITLES), scratch / "inference")
 
 
-def items(words: pl.Series, count: int, first: int = 0) -> pl.DataFrame:
-    random, number = np.random.default_rng(first), pl.int_range(first, first + count).shuffle(0)
+def title_words(data: Path) -> pl.Series:
+    return read_table(data / _TITLES)["title"].str.extract_all("[A-Za-z]{3,}").explode().drop_nulls()
+
+
+def items(words: pl.Series, count: int) -> pl.DataFrame:
+    random, number = np.random.default_rng(0), pl.int_range(count).shuffle(0)
     title = pl.concat_str([words.gather(random.integers(len(words), size=count)) for _ in range(6)], separator=" ")
     return pl.select(id=(number + 10**9).cast(pl.String), title=title, number=number).select(
         "id",
@@ -58,6 +63,15 @@ def items(words: pl.Series, count: int, first: int = 0) -> pl.DataFrame:
 
 def with_ids(feed: pl.DataFrame) -> pl.DataFrame:
     return feed.select(store=pl.lit("jd"), item_id="id", category="product_type", title="title")
+
+
+def exports(feed: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    title, price, category = pl.col("title"), pl.col("price").str.strip_suffix(" USD"), pl.col("product_type")
+    shopify = {"Handle": "item-" + pl.col("id"), "Title": title, "Product Category": category}
+    shopify |= {"Variant SKU": pl.col("id"), "Variant Price": price, "Status": pl.lit("active")}
+    woocommerce = {"ID": pl.col("id"), "Type": pl.lit("simple"), "SKU": "s" + pl.col("id"), "Name": title}
+    woocommerce |= {"In stock?": pl.lit(1), "Regular price": price, "Categories": category}
+    return {"Shopify": feed.select(**shopify), "WooCommerce": feed.select(**woocommerce)}
 
 
 def write_rss(feed: pl.DataFrame, path: Path) -> None:

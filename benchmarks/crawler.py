@@ -1,4 +1,6 @@
-"""The crawler's scores and speeds. Every site is a server that this script starts on loopback."""
+"""The crawler's scores and speeds. Every site is a server that this script starts on loopback. For front pages,
+each peer also fetches robots.txt first; none looks for frames, and Wget does not read the rules.
+"""
 
 import asyncio
 import json
@@ -119,8 +121,8 @@ def _fronts(scratch: Path) -> Iterator[Figure]:
             ours = timed(lambda: fetch(sites[:count], LOCAL))  # noqa: B023
             peers = {"Scrapy": timed(lambda: figures.run([sys.executable, "-c", STOCK_SCRAPY, listed]))}
             if shutil.which("wget"):
-                wget = f"xargs -a {listed} -P 90 -n 1 wget -q --no-proxy -O /dev/null"
-                peers["the paper's 90 Wgets, without robots.txt,"] = timed(lambda: figures.run(wget.split()))  # noqa: B023
+                wget = f"xargs -a {listed} -P 90 -I SITE wget -q --no-proxy -O /dev/null SITE/robots.txt SITE"
+                peers["the paper's 90 Wgets"] = timed(lambda: figures.run(wget.split()))  # noqa: B023
             figure = beside(f"Front pages of {count:,} sites that answer after 200 ms, CLI", ours, peers)
             yield figure._replace(ours=f"{figure.ours}, {count / ours:.0f} sites/s")
         framed = [f"{site}/framed" for site in sites]

@@ -21,8 +21,8 @@ from benchmarks.label import Bench
 from labeler_svc.hbase import STANDARD, table_of
 
 SCRIPT = Path(__file__).parents[1] / "tests/infra/servers/hbase.sh"
-PORT = "19290"
-SINGLE_GETS = 5_000
+PORT = os.environ.get("TEST_HBASE_PORT", "19290")
+SINGLE_GETS = 2_000
 
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
@@ -40,20 +40,20 @@ def look_ups(home: Path, item_ids: pl.Series) -> Iterator[Figure]:
     cached = open_labeler(Settings(home))
     uncached = open_labeler(Settings(home, {**os.environ, "AISLEMAP_HBASE_CACHE_ITEMS": "0"}))
     hbase = open_hbase(Settings(home))
-    assert hbase and not uncached.look_up("jd", item_ids)["label"].has_nulls()
+    assert hbase and not uncached.look_up("jd", item_ids[:100_000])["label"].has_nulls()
 
     def one_get_a_record(connection) -> None:
         table = connection.table(table_of("jd"))
         for item_id in item_ids[:SINGLE_GETS]:
             assert table.row(item_id.encode(), [STANDARD])
 
-    peer = SINGLE_GETS / timed(lambda: hbase.call(one_get_a_record), 4)
+    peer = SINGLE_GETS / timed(lambda: hbase.call(one_get_a_record), 3)
     for what, labeler, count in (
         (" in HBase", uncached, 10_000),
         (" in HBase", uncached, 100_000),
         (" in the snapshot", cached, 100_000),
     ):
-        ours = count / timed(lambda: labeler.look_up("jd", item_ids[:count]), 4)  # noqa: B023
+        ours = count / timed(lambda: labeler.look_up("jd", item_ids[:count]), 2)  # noqa: B023
         yield Figure(f"{count:,} look-ups{what}", f"{ours:,.0f}/s", f"one get a record {peer:,.0f}/s", ours / peer)
 
 

@@ -49,9 +49,15 @@ def requests() -> dict[str, object]:
         "LabelerService/BatchGetLabels": {"items": keys},
         "LabelerService/StreamLabels": [{"items": keys}] * 2,
         "TaxonomyService/LookUpPaths": {"paths": [{"store": "jd", "category": workload.CATEGORIES[0]}]},
+        "TaxonomyService/FindLabels": {"text": workload.CATEGORIES[0], "limit": 10},
+        "TaxonomyService/SearchMappings": {"store": "jd", "limit": 10},
+        "SensitiveService/ExplainItem": keys,
         "SiteService/LookUpSites": {"hosts": ["www.news.example", "unknown.example"]},
+        "SiteService/ListUnknownHosts": {},
         "CrawlerService/ReadProduct": {"page": base64.b64encode(_PAGE.encode()).decode()},
         "ProfileService/GetProfile": [{"subscriber": subscriber} for subscriber in workload.CONSENTING],
+        "ProfileService/GetOverview": {},
+        "ProfileService/ListTrends": {},
         "AudienceService/SizeAudience": {"rule": {"category": "001"}},
         "PrivacyService/ListAuditEntries": {"subscriber": workload.CONSENTING[0]},
         "RecommenderService/Search": {"queries": ["red phone"]},
@@ -84,9 +90,9 @@ def seed(server: Served, folder: Path) -> None:
         aislemap(folder / "operator", *command, env=server.env)
 
 
-def drive(server: Served, call: str, calls: int, concurrency: int) -> Load:
+def drive(server: Served, call: str, calls: int, concurrency: int, seconds: float = MAX_SECONDS) -> Load:
     # With --max-duration, ghz ignores --total. Interrupted, it reports on the calls so far.
-    command: list[object] = ["timeout", "--preserve-status", "--signal=INT", MAX_SECONDS, GHZ, "--duration-stop=wait"]
+    command: list[object] = ["timeout", "--preserve-status", "--signal=INT", seconds, GHZ, "--duration-stop=wait"]
     command += ["--insecure", "--format=json", f"--call=aislemap.v1.{call}", f"-n{calls}", f"-c{concurrency}"]
     report = json.loads(run([*command, f"--data={json.dumps(requests()[call])}", server.endpoint]))
 
@@ -101,10 +107,10 @@ def drive(server: Served, call: str, calls: int, concurrency: int) -> Load:
     )
 
 
-def each_service(server: Served, calls: int, concurrency: int) -> Iterator[Load]:
+def each_service(server: Served, calls: int, concurrency: int, seconds: float = MAX_SECONDS) -> Iterator[Load]:
     for call in requests():
         drive(server, call, 1, 1)  # models load at their first use
-        yield drive(server, call, calls, concurrency)
+        yield drive(server, call, calls, concurrency, seconds)
 
 
 class Overload(NamedTuple):

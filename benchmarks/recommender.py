@@ -3,8 +3,8 @@
 The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title. Speed compares BM25
 with BM25, on one thread: bm25s runs on the faster of its NumPy and Numba back ends, once compiled. The default ranking
 does more work, and has no peer. Its weights were chosen with these collections in view.
-Mining calls start from each tool's own input (lines, lists of items, a one-hot table of the
-frequent items) and end with its list of itemsets. Whole commands include start-up, reading and printing.
+Mining calls start from a list of lines, or for mlxtend from a one-hot table of the frequent items, and end with a list
+of itemsets. Whole commands include start-up, reading and printing; most of ours is importing NumPy.
 """
 
 import gzip
@@ -25,6 +25,7 @@ from aislemap.ports.recommender import ItemFilter, MatchOptions, NextOptions, Re
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile
 from aislemap_app.wiring.recommender import open_recommender
+from benchmarks import catalog
 from benchmarks.figures import Figure, aislemap, beside, duration, timed
 from benchmarks.figures import run as run_program
 from benchmarks.servers import served
@@ -44,6 +45,8 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield from _search_quality(data, scratch)
     for titles in (100_000, 1_000_000):
         yield from _search_speed(scratch, titles)
+    for items in (10_000, 200_000):
+        yield from _filters(data, scratch / f"filters{items}", items)
     yield from _rules(data, scratch)
     yield from _next_step(data, scratch)
     yield from _matching(data, scratch)
@@ -139,8 +142,21 @@ def _search_speed(scratch: Path, count: int) -> Iterator[Figure]:
     for way, work in ways.items():
         yield Figure(f"{what}, the default ranking, {way}", f"{len(queries) / timed(work):,.0f}/s")
     with _served(home) as client:
-        calls = [partial(client.search, [query], SearchOptions()) for query in queries]
+        calls = [partial(client.search, [query], SearchOptions()) for query in queries[:500]]
         yield _latency(f"One query on {count:,} titles, gRPC", calls)
+
+
+def _filters(data: Path, home: Path, count: int) -> Iterator[Figure]:
+    feed = catalog.items(catalog.title_words(data), count)
+    feed.write_csv(path := home.with_suffix(".csv"))
+    aislemap(home, "catalog", "import", path, "--store", catalog.HOST)
+    queries = feed["title"].head(200).str.split(" ").list.head(2).list.join(" ").to_list()
+    what = f"Search among {count:,} items of the catalogue, by category and price"
+    command = partial(aislemap, home, "search", "query", queries[0], "--category", "Goods 3", "--max-price", 50)
+    yield Figure(f"{what}, CLI", f"{duration(timed(command))} with indexing, then {duration(timed(command))}")
+    options = SearchOptions(only=ItemFilter(categories=["Goods 3"], max_price=50))
+    with _served(home) as client:
+        yield _latency(f"{what}, gRPC", [partial(client.search, [query], options) for query in queries])
 
 
 def _rules(data: Path, scratch: Path) -> Iterator[Figure]:
@@ -148,6 +164,9 @@ def _rules(data: Path, scratch: Path) -> Iterator[Figure]:
     import pandas as pd
     from mlxtend.frequent_patterns import fpgrowth
     from mlxtend.preprocessing import TransactionEncoder
+
+    def pyfim(lines: list[str], count: int) -> object:
+        return fim.fpgrowth([line.split() for line in lines], supp=-count)
 
     home = scratch / "rules"
     recommender = open_recommender(Settings(home, {}))
@@ -165,8 +184,8 @@ def _rules(data: Path, scratch: Path) -> Iterator[Figure]:
         expected = {items: round(support * len(lines)) for support, items in theirs.itertuples(index=False)}
         if {frozenset(one.items): one.count for one in recommender.itemsets(options, lines)} != expected:
             raise AssertionError(f"the itemsets of {name} differ from mlxtend's")
-        peers = {"pyfim": timed(partial(fim.fpgrowth, baskets, supp=-count), 5), "mlxtend": mlxtend}
-        ours = timed(partial(recommender.itemsets, options, lines), 5)
+        peers = {"pyfim": timed(partial(pyfim, lines, count), 3), "mlxtend": mlxtend}
+        ours = timed(partial(recommender.itemsets, options, lines), 3)
         yield beside(f"Mining {name}: {len(expected):,} itemsets, the same as mlxtend's", ours, peers)
         ours = timed(partial(aislemap, home, "rules", path, "--min-count", count, "--itemsets"), 3)
         peer = timed(partial(run_program, [sys.executable, "-c", PYFIM_COMMAND, path, count]), 3)
@@ -197,7 +216,7 @@ def _next_step(data: Path, scratch: Path) -> Iterator[Figure]:
         yield Figure(f"`next predict`, {len(steps):,} sessions, trained on {size}", duration(seconds))
         with _served(home) as client:
             for whose, options in {"anyone": NextOptions(), "a subscriber": NextOptions(subscriber="7526-0")}.items():
-                calls = [partial(client.predict_next, [before], options) for before, _ in steps[:1000]]
+                calls = [partial(client.predict_next, [before], options) for before, _ in steps[:300]]
                 yield _latency(f"One next step for {whose}, trained on {size}, gRPC", calls)
 
     def scored(method: str) -> str:

@@ -1,7 +1,8 @@
 """The services over gRPC on loopback, beside the same work embedded: one `aislemap serve` process, which shares the
 machine's cores with its caller. Labelling is the whole command on 10 million records, the best of two runs taken in
 turn. The rows of calls a second are `make load-test`'s, from ghz with 8 callers; a batch has 100 records, and a stream
-two batches.
+two batches. The empty handler is grpcio's threaded server, which was faster here than its asyncio server, with or
+without uvloop; it checks no caller and counts nothing. Those rows are the best of three runs taken in turn.
 """
 
 import json
@@ -21,6 +22,8 @@ from benchmarks import load
 from benchmarks.figures import Figure, aislemap, beside, duration, timed
 from benchmarks.label_inputs import workload
 from benchmarks.servers import Served, served, without_own_settings
+
+SINGLE_CALLS = 6000
 
 
 def labelling(server: Served, home: Path, scratch: Path) -> Iterator[Figure]:
@@ -60,28 +63,35 @@ def bulk_calls(server: Served, home: Path) -> Iterator[Figure]:
 
 
 def single_calls(server: Served) -> Iterator[Figure]:
-    """Beside a server whose handler does nothing, which is as fast as Python's gRPC goes here."""
+    def rate(called: Served, call: str) -> tuple[float, float]:
+        """Calls a second, and the server's CPU microseconds for each."""
+        before, done = called.cpu_seconds(), load.drive(called, call, SINGLE_CALLS, 8)
+        return done.per_second, 1e6 * (called.cpu_seconds() - before) / done.codes.total()
+
+    get_label, extract_url = "LabelerService/GetLabel", "ExtractorService/ExtractUrl"
     command = [sys.executable, "-m", "benchmarks.empty_server"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as empty:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            ceiling = load.drive(Served(empty.stdout.readline().strip(), ""), "LabelerService/GetLabel", 15_000, 8)
+            empty = Served(process.stdout.readline().strip(), "", process.pid)
+            turns = [(rate(empty, get_label), rate(server, get_label), rate(server, extract_url)) for _ in range(3)]
         finally:
-            empty.terminate()
-    for call in ("LabelerService/GetLabel", "ExtractorService/ExtractUrl"):
-        ours = load.drive(server, call, 15_000, 8).per_second
-        peer = f"an empty handler {ceiling.per_second:,.0f}"
-        yield Figure(f"`{call}`, 15,000 calls", f"{ours:,.0f} a second", peer, ours / ceiling.per_second)
+            process.terminate()
+    ceiling, *ours = map(max, zip(*turns, strict=True))
+    shown = "{:,.0f} a second, {:.0f} µs of CPU each".format
+    for call, best in zip((get_label, extract_url), ours, strict=True):
+        peer = f"an empty handler {shown(*ceiling)}"
+        yield Figure(f"`{call}`, {SINGLE_CALLS:,} calls", shown(*best), peer, best[0] / ceiling[0])
 
 
 def under_load(folder: Path) -> Iterator[Figure]:
     folder.mkdir()
     with served(folder / "home", folder) as server:
         load.seed(server, folder)
-        for each in load.each_service(server, calls=1000, concurrency=8):
+        for each in load.each_service(server, calls=1000, concurrency=8, seconds=2):
             figures = f"{each.per_second:,.0f} a second, p50 {each.p50_ms:.1f} ms, p99 {each.p99_ms:.1f} ms"
             yield Figure(f"`{each.call}`", f"{figures}, {each.errors} errors")
         yield from single_calls(server)
-    during, probe_ms, after = load.overload(folder / "home", folder, calls=4000)
+    during, probe_ms, after = load.overload(folder / "home", folder, calls=3000)
     refused = during.codes["ResourceExhausted"] / during.codes.total()
     yield Figure(
         "Overload: 64 callers, 8 places",

@@ -14,10 +14,15 @@ from benchmarks.figures import AISLEMAP
 class Served(NamedTuple):
     endpoint: str
     health: str
+    pid: int
 
     @property
     def env(self) -> dict[str, str]:
         return {"AISLEMAP_ENDPOINTS_ALL": self.endpoint}
+
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def without_own_settings() -> None:
@@ -39,6 +44,6 @@ def served(home: Path, root: Path, *services: str, env: Mapping[str, str] | None
             if not (ready := server.stdout and server.stdout.readline()):
                 raise RuntimeError(f"the server did not start: {log_path.read_text()}")
             addresses = json.loads(ready)
-            yield Served(addresses["grpc"], addresses["health"])
+            yield Served(addresses["grpc"], addresses["health"], server.pid)
         finally:
             server.terminate()

@@ -1,7 +1,8 @@
 """Site categorisation on 5,154 LibreOffice help pages in English, German and Czech, and domain lists.
 
 The default method's features were chosen on these same folds, so its accuracy here is a little flattering.
-The peer is TF-IDF with a linear SVM in scikit-learn. It neither detects languages nor stems nor reads frames.
+The peer is TF-IDF with a linear SVM in scikit-learn. It neither detects languages nor stems nor reads frames, and uses
+one core, where aislemap uses all.
 A starter category is right if it falls under one of the host's root topics in Chrome's Topics. No entry was taken
 from those hosts, but a few name words were dropped for their errors there. The page loads are real lists of embedded
 hosts, with made-up times.
@@ -83,6 +84,12 @@ def _lists(size: int, scratch: Path) -> Iterator[Figure]:
     yield Figure(f"`sites import`, {size:,} domains", duration(timed(lambda: aislemap(home, "sites", "import", path))))
     seconds = timed(lambda: open_sites(Settings(home, {})).site_labels(), 3)
     yield Figure(f"Load {size:,} domains for `label --sites`", duration(seconds))
+    seconds = timed(lambda: aislemap(home, "sites", "show", "www.site1.example"))
+    yield Figure(f"`sites show`, one host among {size:,} domains", duration(seconds))
+    with served(home, scratch, "taxonomy") as server:
+        sites, hosts = open_sites(Settings(home, server.env)), [f"www.site{n}.example" for n in range(10_000)]
+        seconds = timed(lambda: sites.look_up(hosts), 2)
+    yield Figure(f"Look 10,000 hosts up among {size:,} domains, gRPC", duration(seconds))
 
 
 def _starter(data: Path, scratch: Path) -> Iterator[Figure]:
