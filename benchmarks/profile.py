@@ -101,18 +101,15 @@ def _commands(settings: Settings, subscribers: int) -> Iterator[tuple[str, _Cost
         ("export it", export),
         ("size the audience of a week's abandoned carts", ("audience", "size", "abandoned")),
         ("read a profile", ("profile", "show", 7, "--json")),
-        ("erase one subscriber", ("privacy", "erase", _erased(subscribers))),
+        ("withdraw one subscriber", ("consent", "withdraw", subscribers - 1)),
         ("purge them, and fold their days again", ("privacy", "purge")),
     ):
         yield what, _command(settings, *arguments)
 
 
-def _erased(subscribers: int) -> int:
-    return subscribers - 1
-
-
 def _rights(settings: Settings, subscribers: int, size: str) -> Iterator[Figure]:
-    many = subscribers // 100
+    many, erasure = subscribers // 100, _command(settings, "privacy", "erase", 1)
+    yield Figure(f"{size}: erase one subscriber, CLI", duration(erasure.seconds))
     with _served(settings) as remote:
         for interface, privacy in (("embedded", open_privacy(settings)), ("gRPC", open_privacy(remote))):
             ids = [f"{interface} {number}" for number in range(many)]
@@ -147,7 +144,7 @@ def _served(settings: Settings) -> Iterator[Settings]:
 
 
 def _latencies(profiles: Profiles, subscribers: int) -> str:
-    chosen = np.random.default_rng(0).integers(_erased(subscribers), size=1100)
+    chosen = np.random.default_rng(0).integers(subscribers - 1, size=1100)
     seconds = [timed(lambda: profiles.profile(str(number))) for number in chosen][100:]  # noqa: B023
     return "p50 {}, p99 {}".format(*map(duration, np.percentile(seconds, [50, 99])))
 

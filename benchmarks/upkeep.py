@@ -71,7 +71,7 @@ def history_costs(scratch: Path, days: int) -> dict[str, float]:
         copy = shutil.copytree(home, scratch / "copy")
         aislemap(copy, "label", scratch / "hour.log", *_options(scratch))  # which checks the copied parts
         if arguments[0] == "privacy":
-            aislemap(copy, "privacy", "erase", 7)
+            aislemap(copy, "consent", "withdraw", 7)
         seconds = timed(partial(aislemap, copy, *arguments))
         shutil.rmtree(copy)
         return seconds
@@ -80,7 +80,7 @@ def history_costs(scratch: Path, days: int) -> dict[str, float]:
     return {
         "`label` of the next hour": on_a_copy("label", scratch / "next.log", *_options(scratch)),
         "The first `profile show`": on_a_copy("profile", "show", 7, "--json"),
-        "A purge of one erased subscriber": on_a_copy("privacy", "purge"),
+        "A purge of one subscriber who withdrew": on_a_copy("privacy", "purge"),
     }
 
 

@@ -64,11 +64,15 @@ class ConsentDesk:
         return Consents(changed, len(everyone) - changed, with_data=with_data)
 
     def erase(self, subscriber: str) -> Receipt:
-        return self._erase(*self._pseudonyms([subscriber]))[0]
+        [receipt] = self._erase(*self._pseudonyms([subscriber]))
+        self._population.log.hide_erased()
+        return receipt
 
     def erase_many(self, subscribers: Subscribers) -> Erased:
         pseudonyms, earlier = self._pseudonyms(many(subscribers, "subscribers"))
-        return Erased(self._erase(pseudonyms, earlier), self._count_with_data(pseudonyms.unique(), earlier))
+        erased = Erased(self._erase(pseudonyms, earlier), self._count_with_data(pseudonyms.unique(), earlier))
+        self._population.log.hide_erased()
+        return erased
 
     def receipt(self, receipt: str) -> Receipt:
         return self._receipt(self._ledger.erasure(receipt.strip()))

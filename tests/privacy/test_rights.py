@@ -49,7 +49,7 @@ def test_erasure_finds_people_and_outlasts_an_unpacked_backup(settings, caller, 
     assert privacy.withdraw(["CORP\\ann", "nobody"]) == Consents(changed=2, with_data=1)
     erased = privacy.erase_many(["2001:db8::7", "张三", "no one"])
     assert (len(erased.receipts), erased.with_data) == (3, 2)
-    assert privacy.purge().removed["events"] == 3
+    assert privacy.purge().removed["events"] == 1
 
     shutil.copytree(tmp_path / "backup", settings.home, dirs_exist_ok=True)
     with pytest.raises(NotFoundError):

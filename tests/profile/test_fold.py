@@ -118,6 +118,14 @@ def test_a_purge_leaves_only_a_small_fold_to_the_next_read(
     assert (profiles.fold().days, profiles.profile("a")) == (left_to_fold, before)
 
 
+def test_an_erasure_leaves_the_events_at_once_and_makes_no_read_wait_for_a_fold(settings, profiles, privacy):
+    commit(settings, [Event("a"), Event("b")])
+    pseudonym = profiles.profile("b").subscriber
+    privacy.erase("b")
+    assert not files_holding(settings.home / "events", pseudonym)
+    assert profiles.fold() == Folded()
+
+
 def test_a_damaged_part_stops_neither_profiles_nor_a_purge(settings, profiles, privacy):
     commit(settings, [Event("a", days=-1), Event("b"), Event("c")])
     part = min(settings.home.glob("events/*/*.parquet"))

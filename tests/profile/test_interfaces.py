@@ -92,7 +92,7 @@ def test_audiences_and_privacy_over_grpc(settings, serve, audiences, privacy):
     assert rights.export_subscriber("s3")["events"] == privacy.export_subscriber("s3")["events"]
     since = datetime.now(UTC)
     receipt = rights.erase("s3")
-    assert rights.purge().removed["events"] == 2
+    assert rights.purge().removed["events"] == 0
     assert rights.receipt(receipt.receipt).purged_at
     assert [entry.action for entry in rights.audit(since)] == ["privacy erase", "privacy purge", "privacy audit"]
     assert not any("audience" in path for path in files_holding(settings.home, pseudonym))

@@ -107,7 +107,7 @@ def test_purge_leaves_only_the_suppression_entry(request, store):
     receipt = privacy.erase(GONE)
     before = of_others(settings)
     removed = privacy.purge().removed
-    assert (removed["events"], removed["waiting"], removed["live actions"]) == (2, 1, 2)
+    assert (removed["events"], removed["waiting"], removed["live actions"]) == (0, 1, 2)
     with pytest.raises(NotFoundError):
         profiles.profile(GONE)
     assert_gone(settings, pseudonym)
@@ -209,7 +209,7 @@ def test_a_withdrawal_outlasts_lists_and_an_erasure_is_final(settings, profiles,
     assert privacy.grant(["a"], renew=True) == Consents(changed=1)
     assert PHONES in weights(profiles, "a")
     privacy.erase("a")
-    assert privacy.withdraw(["a"]) == Consents(unchanged=1, with_data=1)
+    assert privacy.withdraw(["a"]) == Consents(unchanged=1, with_data=0)
     with pytest.raises(RefusedError):
         privacy.grant(["a"], renew=True)
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.progress import Progress, unwatched
+from aislemap.storage.events.moves import Step
 from aislemap.storage.events.part_list import PartList
 from aislemap.storage.events.parts import Part, stage, stage_by_label
 from aislemap.storage.events.rows import AREAS, IDENTITY, IDENTITY_NAMES, ROW_FOLDERS, Folder, Period
@@ -79,9 +80,10 @@ class Edit:
             self._promote(group, scan)
         return pl.concat(gone).unique()
 
-    def commit(self, also: Callable[[], object] = lambda: None) -> None:
+    def commit(self, also: Callable[[], object] = lambda: None, is_quiet: bool = False) -> None:
         """`also` runs in the same transaction."""
-        self._listed.publish(list(self._added), list(self._removed), "delete" if self.erases else "retire", also)
+        fate: Step = "delete" if self.erases else "retire"
+        self._listed.publish(list(self._added), list(self._removed), fate, also, is_quiet)
 
     def _promote(self, duplicates: list[Part], scan: pl.LazyFrame) -> None:
         """Each of the rows whose event is gone becomes that event."""

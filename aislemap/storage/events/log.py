@@ -175,6 +175,9 @@ class EventLog:
             def note() -> None:
                 self.state["purged before"] = max(self.state.number("purged before"), microseconds(before))
                 self.state["purged ledger"] = self.state["hidden ledger"] = ledger_version
+                if days := self.state["erased from"].split():
+                    self.listed.revise(days)
+                    self.state["erased from"] = ""
 
             edit.rewrite(edit.parts(), purged, progress)
             forget_left_out(edit, self.listed, is_expired, ALL_TIME)
@@ -187,7 +190,14 @@ class EventLog:
         if not (erased := self.ledger.erased_since(self.state.number("hidden ledger"))):
             return
         edit, is_erased = self.edit(), pl.col("subscriber").is_in(erased)
+        days = set(self.state["erased from"].split())
         for parts, rows in self.listed.read(self.parts()):
-            if rows.select(is_erased.any()).collect().item():
+            if theirs := rows.filter(is_erased).select(pl.col("start").dt.date().unique()).collect()["start"].to_list():
                 edit.rewrite(parts, lambda rows: rows.remove(is_erased))
-        edit.commit(lambda: self.state.__setitem__("hidden ledger", version))
+                days.update(map(str, theirs))
+
+        def note() -> None:
+            self.state["hidden ledger"], self.state["erased from"] = version, " ".join(days)
+
+        # Our own readers hide them already, so what was derived from these days stands until a purge.
+        edit.commit(note, is_quiet=True)

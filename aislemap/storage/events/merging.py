@@ -37,4 +37,4 @@ def merge_small_parts(listed: PartList, fresh: Collection[Part]) -> None:
         if allowance < 0:
             break
     if removed:
-        listed.publish(added, removed, is_merge=True)
+        listed.publish(added, removed, is_quiet=True)

@@ -53,22 +53,25 @@ class PartList:
         removed: Sequence[Part],
         fate: Step = "retire",
         also: Callable[[], object] = lambda: None,
-        is_merge: bool = False,
+        is_quiet: bool = False,
     ) -> None:
-        """`also` runs in the same transaction. `fate` is what becomes of the removed parts' files."""
+        """`also` runs in the same transaction. `fate` is what becomes of the removed parts' files.
+
+        A quiet change is one that no reader of ours can see, so it leaves the revisions alone.
+        """
         token = os.urandom(8).hex()
 
         def commit() -> None:
             if self._state["commit"] != token:
                 self._state["commit"] = token
-                self.note(added, removed, fate, is_merge)
+                self.note(added, removed, fate, is_quiet)
                 also()
 
         with self.frozen("the publishing of events"):
             across_outages(self._database, commit)
             self._moves.finish()
 
-    def note(self, added: Sequence[Part], removed: Sequence[Part], fate: Step, is_merge: bool = False) -> None:
+    def note(self, added: Sequence[Part], removed: Sequence[Part], fate: Step, is_quiet: bool = False) -> None:
         """The database's share of publishing."""
         delete = "DELETE FROM event_parts WHERE path = ?"
         self._moves.note(fate, [part for part in removed if self._database.execute(delete, part.path)])
@@ -76,12 +79,16 @@ class PartList:
         self._database.execute_many(
             f"INSERT INTO event_parts ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", map(msgspec.structs.astuple, added)
         )
-        if not is_merge and (changed := [part for part in (*added, *removed) if part.folder in AREAS]):
-            revision = self._state.advance("revision")
-            self._database.execute_many(
-                "INSERT INTO event_days VALUES (?, ?) ON CONFLICT (day) DO UPDATE SET revision = excluded.revision",
-                {(part.day, revision) for part in changed if part.folder == "events"},
-            )
+        if not is_quiet and (changed := [part for part in (*added, *removed) if part.folder in AREAS]):
+            self.revise({part.day for part in changed if part.folder == "events"})
+
+    def revise(self, days: Iterable[str]) -> None:
+        """Tells readers that the rows changed, and the events of these days."""
+        revision = self._state.advance("revision")
+        self._database.execute_many(
+            "INSERT INTO event_days VALUES (?, ?) ON CONFLICT (day) DO UPDATE SET revision = excluded.revision",
+            [(day, revision) for day in days],
+        )
 
     @contextmanager
     def frozen(self, purpose: str) -> Iterator[None]:

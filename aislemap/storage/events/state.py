@@ -15,6 +15,7 @@ Name = Literal[
     "purged before",  # nothing that was labelled earlier is left
     "purged ledger",  # the version of it whose suppressed have left no digests
     "hidden ledger",  # the version of it whose erased are in no event
+    "erased from",  # the days that lost events to an erasure since the last purge
     "catalogue",  # the revision of it that the rows follow
     "inspected",  # local parts whose time of change is no later than this were found sound
     "unfinished run",
