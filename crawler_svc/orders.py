@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -14,14 +13,14 @@ from crawler_svc.catalogue import Catalogue, StoreRule
 from crawler_svc.config import CrawlerSettings
 from crawler_svc.messages import Brief
 from crawler_svc.pages.page import check_selector
-from crawler_svc.store_files import load_store_files
+from crawler_svc.store_files import StoreFiles
 
 
-def brief_for(order: Order, settings: CrawlerSettings, folder: Path, catalogue: Catalogue) -> Brief:
+def brief_for(order: Order, settings: CrawlerSettings, store_files: StoreFiles, catalogue: Catalogue) -> Brief:
     """Its order has the URL and the store's name in full."""
     if order.kind == "form":
         return _form_brief(replace(order, url=web_url(order.url)), settings)
-    rules, files = catalogue.rules(), load_store_files(folder)
+    rules, files = catalogue.rules(), store_files.all()
     order = replace(order, store=order.store.strip().lower())
     domains: tuple[str, ...] = ()
     if order.kind == "shop":

@@ -37,10 +37,8 @@ def _move_in_first_release(database: Database, settings: Settings) -> list[Path]
     folder = settings.home / "crawler" / "crawls"
     for path in folder.glob("*/crawl.json"):
         crawl, marked = filesystem.read_json(path, Crawl, 1), path.with_name("delivered.json")
-        _CRAWL.save(database, crawl.crawl_id, crawl, crawl.create_time.timestamp())
         delivered = filesystem.read_json(marked, int, 1) if marked.exists() else 0
-        database.execute("INSERT INTO crawl_ledgers VALUES (?, '', ?)", crawl.crawl_id, delivered)
-        _store_copy(database, crawl.crawl_id, path.with_name("ledger.sqlite"), delivered)
+        _take_in(database, crawl, path.with_name("ledger.sqlite"), delivered)
     return [folder]
 
 
@@ -113,6 +111,13 @@ class Records:
                 self._database.execute(f"DELETE FROM {table} WHERE crawl_id = ?", crawl_id)
         self._remove_working_ledgers(crawl_id)
 
+    def hand_over(self, other: "Records") -> None:
+        """Moves every crawl to another database. After a kill, doing it again finishes it."""
+        for crawl in self.tasks.oldest_first():
+            with self.checked_out(crawl.crawl_id) as path, other._database.transaction():
+                _take_in(other._database, crawl, path, self.delivered(crawl.crawl_id))
+            self.remove(crawl.crawl_id)
+
     def _file(self, crawl_id: str) -> str:
         return str(self._database.value("SELECT file FROM crawl_ledgers WHERE crawl_id = ?", crawl_id))
 
@@ -124,6 +129,12 @@ class Records:
     def _remove_working_ledgers(self, crawl_id: str) -> None:
         for path in self._cache.glob(f"{crawl_id}-*"):
             path.unlink(missing_ok=True)
+
+
+def _take_in(database: Database, crawl: Crawl, ledger: Path, delivered: int) -> None:
+    _CRAWL.save(database, crawl.crawl_id, crawl, crawl.create_time.timestamp())
+    database.execute("INSERT INTO crawl_ledgers VALUES (?, '', 0) ON CONFLICT DO NOTHING", crawl.crawl_id)
+    _store_copy(database, crawl.crawl_id, ledger, delivered)
 
 
 def _store_copy(database: Database, crawl_id: str, ledger: Path, delivered: int) -> None:

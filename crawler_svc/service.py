@@ -27,7 +27,7 @@ from crawler_svc.pages.page import Page
 from crawler_svc.pages.products import ProductPage
 from crawler_svc.process import CrawlProcess
 from crawler_svc.records import Records
-from crawler_svc.store_files import load_store_files
+from crawler_svc.store_files import StoreFiles
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,7 +41,7 @@ _CANCEL_SECONDS = 30
 class EmbeddedCrawler:
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self._all_settings, self._settings = settings, settings.section("crawler", CrawlerSettings)
-        self._store_folder = settings.home / "crawler" / "stores"
+        self._store_files = StoreFiles(settings)
         self._catalogue = catalogue
 
     @cached_property
@@ -111,7 +111,7 @@ class EmbeddedCrawler:
     def read_product(self, page: bytes, url: str = "") -> Product:
         if len(page) > self._settings.max_page_bytes:
             raise LimitError(f"the page is larger than [crawler] max_page_bytes, {self._settings.max_page_bytes}")
-        stores = list(load_store_files(self._store_folder).values())
+        stores = list(self._store_files.all().values())
         return ProductPage(Page(html_to_unicode(None, page, url=url or None)[1], url), stores).read()
 
     def front_pages(self, sites: Sequence[str], progress: Progress = unwatched) -> Iterator[FrontPage]:
@@ -128,7 +128,7 @@ class EmbeddedCrawler:
                 progress(done, len(distinct))
 
     def _brief(self, order: Order) -> Brief:
-        return brief_for(order, self._settings, self._store_folder, self._catalogue)
+        return brief_for(order, self._settings, self._store_files, self._catalogue)
 
 
 class _Run:

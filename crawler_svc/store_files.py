@@ -3,13 +3,18 @@
 import re
 from decimal import Decimal
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from aislemap.errors import BadInputError
 from aislemap.formats.hosts import covering_domain
-from aislemap.settings import Section, read_toml
+from aislemap.settings import Section, Settings, read_toml
+from aislemap.storage.documents import Documents
 from crawler_svc.pages.page import check_selector
 
 SHIPPED = Path(__file__).with_name("stores")
+OWN_FOLDER = "crawler/stores"  # in the home
 
 
 class Level(Section, frozen=True):
@@ -60,10 +65,35 @@ class StoreFile(Section, frozen=True):
         return bool(covering_domain(host, self.domains))
 
 
-def load_store_files(own_folder: Path) -> dict[str, StoreFile]:
-    """By store. A file in the operator's folder replaces the shipped one of the same name."""
-    paths = {path.stem: path for folder in (SHIPPED, own_folder) for path in sorted(folder.glob("[!.]*.toml"))}
-    return {store: _checked(read_toml(path, StoreFile), str(path)) for store, path in paths.items()}
+class _Moved(msgspec.Struct):
+    file: StoreFile
+    format: Literal[1] = 1
+
+
+class StoreFiles:
+    """By store: the shipped ones, then those that a move put in the database, then the home's. The last counts."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def all(self) -> dict[str, StoreFile]:
+        return _read_folder(SHIPPED) | self.own()
+
+    def own(self) -> dict[str, StoreFile]:
+        moved = {store: msgspec.json.decode(kept.body, type=_Moved).file for store, kept in self._moved().all().items()}
+        return moved | _read_folder(self._settings.home / OWN_FOLDER)
+
+    def adopt(self, other: Settings) -> None:
+        """Keeps the files of another home, for replicas that have none."""
+        for store, file in StoreFiles(other).own().items():
+            self._moved().put(store, msgspec.json.encode(_Moved(file)))
+
+    def _moved(self) -> Documents:
+        return Documents(self._settings, "crawler store")
+
+
+def _read_folder(folder: Path) -> dict[str, StoreFile]:
+    return {path.stem: _checked(read_toml(path, StoreFile), str(path)) for path in sorted(folder.glob("[!.]*.toml"))}
 
 
 def _checked(store: StoreFile, origin: str) -> StoreFile:

@@ -16,7 +16,7 @@ from aislemap.storage.locks import Locks
 if TYPE_CHECKING:
     import polars as pl
 
-KEY_BYTES = 32
+KEY_NAME, KEY_BYTES = "pseudonym.key", 32
 _DIGEST_BYTES = 32
 _FORMAT = 2
 _FORMAT_OF_RAW_IDS = 1
@@ -87,15 +87,18 @@ class _KeyCheck(msgspec.Struct):
     data: str  # the key's fingerprint
 
 
+def key_file(settings: Settings) -> Path:
+    return Path(settings.section("key", KeySettings).file or settings.home / KEY_NAME)
+
+
 def load_pseudonyms(settings: Settings) -> Pseudonyms:
     """The home's pseudonyms. A missing or different key beside existing data is an error."""
-    configured = settings.section("key", KeySettings).file
-    key_path = Path(configured) if configured else settings.home / "pseudonym.key"
-    root = filesystem.data_root(settings)
+    key_path, root = key_file(settings), filesystem.data_root(settings)
     check_path = root / "key-check.json"
     if not check_path.exists():
         with Locks(settings).held("key", "the making of the pseudonym key"):
             if not check_path.exists():
+                configured = settings.section("key", KeySettings).file
                 if not (key_path.exists() or configured or (root / "events").exists()):
                     _make_key(key_path)
                 filesystem.write_json(check_path, Pseudonyms(_read_key(key_path)).fingerprint, _FORMAT)

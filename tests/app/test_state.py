@@ -17,7 +17,10 @@ from aislemap.storage.events import EventLog
 from aislemap_app.frontends.cli.main import aislemap
 from aislemap_app.wiring import state
 from aislemap_app.workflows.transfer import STATE_IN_THE_ROOT
+from crawler_svc.store_files import SHIPPED, StoreFiles
 from tests.conftest import REPOSITORY
+from tests.crawler.stores import Dangdang
+from tests.crawler.web import Web
 from tests.infra import workload
 from tests.infra.fixtures import hbase_environment  # noqa: F401 - a fixture
 from tests.infra.servers.storage import s3_server
@@ -214,6 +217,24 @@ def test_a_move_does_not_leave_the_files_in_the_home_that_is_to_be_deleted(home,
     here("privacy", "grant", ANN)
     monkeypatch.setenv("AISLEMAP_DATABASE_URL", f"sqlite://{tmp_path}/new.sqlite")
     assert "AISLEMAP_DATA_ROOT" in here("move", home, status=2).stderr
+
+
+@pytest.mark.parametrize("has_own_database", [True, False])
+def test_a_move_takes_crawls_and_store_files_to_where_the_crawler_looks(home, tmp_path, monkeypatch, has_own_database):
+    workload.write(home, {"crawler/stores/jd.toml": (SHIPPED / "jd.toml").read_bytes().replace(b"//www.", b"//own.")})
+    own = StoreFiles(Settings()).all()
+    shop = Web(Dangdang(2))
+    done = here("crawl", "store", "dangdang", "--origin", shop.url, "--delay", 0, "--json")
+    shop.stop()
+    rows = here("crawl", "rows", crawl_id := json.loads(done.stdout)["crawl_id"]).stdout
+    shared, crawlers = (f"sqlite://{tmp_path}/{name}.sqlite" for name in ("shared", "crawler"))
+    monkeypatch.setenv("AISLEMAP_HOME", str(tmp_path / "new"))
+    monkeypatch.setenv("AISLEMAP_DATABASE_URL", shared)
+    here("move", home, *["--crawler-database", crawlers] * has_own_database)
+    shutil.rmtree(home)
+    monkeypatch.setenv("AISLEMAP_DATABASE_URL", crawlers if has_own_database else shared)
+    assert (here("crawl", "rows", crawl_id).stdout, len(rows.splitlines())) == (rows, 3)
+    assert StoreFiles(Settings()).all() == own != StoreFiles(Settings(tmp_path / "fresh", {})).all()
 
 
 @pytest.mark.hbase

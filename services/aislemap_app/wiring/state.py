@@ -13,18 +13,21 @@ from aislemap.errors import BadInputError, NotFoundError, StateError
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.consent import ConsentLedger
 from aislemap.privacy.ledger_copy import keeping_suppressions
-from aislemap.privacy.pseudonyms import KeySettings, load_pseudonyms
+from aislemap.privacy.pseudonyms import KEY_NAME, key_file, load_pseudonyms
 from aislemap.settings import Settings, make_private
 from aislemap.storage import filesystem
 from aislemap.storage.copying import copy_files
 from aislemap.storage.database import FILE_NAME, database_url, open_database
 from aislemap.storage.events import EventLog
+from aislemap.storage.events.log import WRITER_LOCK
 from aislemap.storage.hbase import HBaseSettings, open_hbase
 from aislemap.storage.locks import Locks
 from aislemap_app.wiring.catalog import copy_catalog
 from aislemap_app.wiring.labeler import embedded_labeler
 from aislemap_app.wiring.sensitive import embedded_sensitive_rules
 from aislemap_app.workflows.transfer import Copied, Stores, transfer
+from crawler_svc.records import Records
+from crawler_svc.store_files import OWN_FOLDER, StoreFiles
 from extractor_svc.rules import EmbeddedStoreRules, read_store
 
 SCHEMA_MODULES = (
@@ -49,8 +52,7 @@ SCHEMA_MODULES = (
     "recommender_svc.seen",
     "recommender_svc.first_release",
 )
-_KEY = "pseudonym.key"
-_OWN_FILES = (_KEY, "sensitive.toml", "stores/*.toml", "crawler/stores/*.toml")
+_OWN_FILES = (KEY_NAME, "sensitive.toml", "stores/*.toml", f"{OWN_FOLDER}/*.toml")
 _MARK, _FORMAT = "backup.json", 1
 
 
@@ -85,7 +87,8 @@ def restore(settings: Settings, location: str, replace: bool) -> Copied:
     return copied
 
 
-def move(settings: Settings, home: Path, old_root: str, replace: bool) -> Copied:
+def move(settings: Settings, home: Path, old_root: str, crawler_database: str, replace: bool) -> Copied:
+    """With no `crawler_database`, the crawler shares the others'."""
     if not any((home / name).exists() for name in (FILE_NAME, "locks")):
         raise NotFoundError(f"{home} is not a home of aislemap")
     source = Settings(home, {"AISLEMAP_DATA_ROOT": old_root})
@@ -96,19 +99,24 @@ def move(settings: Settings, home: Path, old_root: str, replace: bool) -> Copied
     if not open_hbase(source) and not embedded_labeler(source).stores():
         # A cluster names its HBase in its pods' environment, so such a home's labels may be there already.
         source = Settings(home, source.environment | _hbase_of(settings))
-    copied = _take_over(source, settings, replace, [_KEY])
+    copied = _take_over(source, settings, replace, [KEY_NAME])
     with _scratch_home(settings, _stores_of(settings)) as replica:  # which has no rule files
         for path in sorted(home.glob("stores/*.toml")):
             EmbeddedStoreRules(replica).put(read_store(path))
         if (path := home / "sensitive.toml").exists():
             rules = embedded_sensitive_rules(replica)
             rules.set_rules(f"{rules.rules()}\n{path.read_text(encoding='utf-8-sig')}")
+        crawlers = {"AISLEMAP_DATABASE_URL": crawler_database or database_url(settings)}
+        crawler = Settings(replica.home, replica.environment | crawlers)
+        StoreFiles(crawler).adopt(source)
+        if database_url(crawler) != database_url(replica):
+            Records(replica).hand_over(Records(crawler))
     return copied
 
 
 def _take_over(source: Settings, target: Settings, replace: bool, own_files: list[str]) -> Copied:
     """The target's own key and rule files stay; it gets those of the source that it lacks."""
-    if (key := Path(target.section("key", KeySettings).file or target.home / _KEY)).exists():
+    if (key := key_file(target)).exists():
         source = Settings(source.home, source.environment | {"AISLEMAP_KEY_FILE": str(key)})
     load_pseudonyms(source)
     stores = migrated(source)
@@ -116,7 +124,7 @@ def _take_over(source: Settings, target: Settings, replace: bool, own_files: lis
     with _scratch_home(target, _stores_of(target)) as bare:
         if not replace and _is_in_use(bare, source):
             raise StateError("this installation holds data already: pass --replace to overwrite it")
-        with Locks(bare).held("events", "a restore"), keeping_suppressions(bare):
+        with Locks(bare).held(WRITER_LOCK, "a restore"), keeping_suppressions(bare):
             copied = _copy(source, stores, bare)
     copy_files(source.home, target.home, [name for name in own_files if not (target.home / name).exists()])
     return copied

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from aislemap.errors import BadInputError
-from aislemap.privacy.pseudonyms import KEY_BYTES, KeySettings, load_pseudonyms
+from aislemap.privacy.pseudonyms import KEY_BYTES, KEY_NAME, key_file, load_pseudonyms
 from aislemap.settings import Settings
 from aislemap_app.frontends.certificates import Authority, identity_files, secret, write_private
 from aislemap_app.frontends.cli.output import print_table, say
@@ -38,7 +38,7 @@ def command(
         raise BadInputError("--namespace takes lower-case letters, digits and hyphens")
     holders = dict(map(_caller, callers)) or SERVERS | CALLERS
     authority = Authority(folder)
-    secrets = [] if callers else [secret("aislemap-key", namespace, {"pseudonym.key": _pseudonym_key(folder, key)})]
+    secrets = [] if callers else [secret("aislemap-key", namespace, {KEY_NAME: _pseudonym_key(folder, key)})]
     for name, role in holders.items():
         service = f"aislemap-{name}"
         within = [service, *(f"{service}.{namespace}{end}" for end in ("", ".svc", ".svc.cluster.local"))]
@@ -64,12 +64,12 @@ def _caller(text: str) -> tuple[str, str]:
 
 def _pseudonym_key(folder: Path, named: str | None) -> bytes:
     """The folder keeps a copy, so that a renewal from another home never brings another key."""
-    kept = folder / "pseudonym.key"
+    kept = folder / KEY_NAME
     if named or kept.exists():
         source = Path(named or kept)
     else:
         load_pseudonyms(settings := Settings())  # makes the home's key, or checks it against the home's data
-        source = Path(settings.section("key", KeySettings).file or settings.home / kept.name)
+        source = key_file(settings)
     key = source.read_bytes()
     if len(key) < KEY_BYTES:
         raise BadInputError(f"the pseudonym key {source} is shorter than {KEY_BYTES} bytes")
