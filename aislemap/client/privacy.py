@@ -53,7 +53,7 @@ class PrivacyClient(ServiceClient[PrivacyServiceStub]):
 
     def erase(self, subscriber: str) -> Receipt:
         request = to_message({"subscriber": subscriber}, privacy.EraseSubscriberRequest)
-        return from_message(self._stub.EraseSubscriber(request).receipt, Receipt)
+        return from_message(self._stub.EraseSubscriber(request, timeout=_BULK_SECONDS).receipt, Receipt)
 
     def erase_many(self, subscribers: Subscribers) -> Erased:
         lists = batches(many(subscribers, "subscribers"), len)

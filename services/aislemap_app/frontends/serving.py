@@ -5,14 +5,17 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
+from aislemap.errors import AislemapError
 from aislemap.rpc import telemetry
 from aislemap.rpc.monitoring import StatusServer
 from aislemap.rpc.server import Addresses, Server
 from aislemap.settings import Settings
+from aislemap.storage.published import drop_stale_copies
 from aislemap_app.wiring.status import own_status
 
-_EXIT_SECONDS = 2
+_EXIT_SECONDS, _TIDY_SECONDS = 2, 60
 _WIRING = {"labeler": "labeler_replica", "extractor": "extractor_replica"}
 """The module that builds a service's servicers, where it is not named after the service."""
 
@@ -39,6 +42,7 @@ def serve(settings: Settings, services: Collection[str], ready: Callable[[Addres
         signal.signal(number, lambda *_: stop.set())
     addresses = server.start(servicers)
     telemetry.log("serving", services=list(services), **addresses._asdict())
+    threading.Thread(target=_tidy, args=(settings, stop), daemon=True).start()
     ready(addresses)
     while not stop.wait(0.5):  # a signal that lands on another thread does not wake an endless wait
         pass
@@ -49,3 +53,10 @@ def serve(settings: Settings, services: Collection[str], ready: Callable[[Addres
     last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [0])
     last_resort.daemon = True
     last_resort.start()
+
+
+def _tidy(settings: Settings, stop: threading.Event) -> None:
+    """A purge runs on another replica, and this one may get no call that would tell it."""
+    while not stop.wait(_TIDY_SECONDS):
+        with suppress(AislemapError):  # an outage, which the status reports
+            drop_stale_copies(settings)
