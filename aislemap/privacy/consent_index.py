@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from aislemap.errors import BadInputError, StateError
 from aislemap.ports.privacy import ConsentSource
-from aislemap.privacy.consent_lists import dated, id_lines, is_table, read_answers
+from aislemap.privacy.consent_lists import dated, id_lines, is_table, read_answers, refuse_opt_outs
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.lasting_hashes import hashes_of_lines, lasting_hashes
 from aislemap.privacy.pseudonyms import Pseudonyms
@@ -98,6 +98,7 @@ class ListHasher:
         return f"{digest:016x}"
 
     def indexed(self, source: ConsentSource) -> Indexed:
+        refuse_opt_outs(source)
         if not is_table(source):
             return Indexed(NOBODY._replace(yes=self._sorted_lines(source)))
         batches, refusals = [], []

@@ -43,6 +43,12 @@ _NO = ("0", "false", "f", "no", "n", "withdrawn", "revoked", "denied", "opt_out"
 _TRIMMED = ' "\t,;\ufeff\xa0'
 _FORMATTED_NUMBER = r"^(\d(\.\d+)?[Ee]\+\d+|\d+\.0+|\d{1,3}(([,\xa0\u202f]\d{3}){2,}|(\.\d{3}){4,})|[\uff10-\uff19]+)$"
 _SAMPLE_ROWS, _SAMPLE_BYTES = 100, 4096
+_NO_ID = r"^(#|```|sep=.?$)"  # a comment, a Markdown fence, or a hint to Excel
+_QUOTED = r'^[\s\ufeff]*"[^"]*"[\s,;]*$'
+_OPT_OUTS = re.compile(
+    r"(\w+_)?(opt(ed)?_?outs?|unsubscribed?r?s?|withdrawn|withdrawals|revoked|refused|declined|suppress(ed|ions?)"
+    r"|(block|black)(ed|_?list)|do_not|no_consent|abgemeldet|widerspruch)(_\w+)?|\w*(退订|拒绝|黑名单|不同意)\w*"
+)
 _CELL = r'[^\t,;|"]+'
 _BLOCK_BYTES = 1 << 19  # the arrays made from a larger one leave the cache
 
@@ -60,6 +66,17 @@ def read_answers(source: ConsentSource) -> Iterator[Answers]:
         return _table_answers(filesystem.location(source.path), source)
     columns = (pl.Series([lines[:-1].decode()]).str.split("\n").explode() for lines in id_lines(source))
     return (Answers(ids.to_frame("subscriber"), ids.clear(), ids.clear()) for ids in columns)
+
+
+def refuse_opt_outs(source: ConsentSource) -> None:
+    """For a list of who agrees. Its first line would pass for one more ID, even where it says the opposite."""
+    if not is_table(source):
+        first = next(id_lines(source), b"").partition(b"\n")[0].decode()
+        if _OPT_OUTS.fullmatch(column_name(first)):
+            raise BadInputError(
+                f"the first line of {source.path} says that these did not consent:"
+                " give it to `aislemap privacy withdraw --file`, or head it `subscriber` if they did"
+            )
 
 
 def dated(yes: pl.DataFrame, since: datetime | None) -> pl.DataFrame:
@@ -84,7 +101,8 @@ def id_lines(source: ConsentSource) -> Iterator[bytes]:
     """Of a list that is no table: blocks of canonical IDs in UTF-8, each ID with its line feed."""
     path = filesystem.location(source.path)
     with open_text(path, source.encoding) as text:
-        for number, lines in enumerate(filter(None, map(_canonical_lines, _blocks(cast(TextIO, text))))):
+        blocks = (_canonical_lines(path, block, not at) for at, block in enumerate(_blocks(cast(TextIO, text))))
+        for number, lines in enumerate(filter(None, blocks)):
             if b"\0" in lines:
                 raise BadInputError(f"{path} is not {source.encoding} text: save it as UTF-8, or name its encoding")
             if not number:
@@ -102,13 +120,17 @@ def _blocks(text: TextIO) -> Iterator[bytes]:
     return iter(lambda: (text.read(_BLOCK_BYTES) + text.readline()).encode(), b"")
 
 
-def _canonical_lines(block: bytes) -> bytes:
+def _canonical_lines(path: Path, block: bytes, may_have_title: bool) -> bytes:
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if are_plain(block) and not block.startswith(b"\n") and not stringzilla.contains(block, b"\n\n"):
         return block if block.endswith(b"\n") else block + b"\n"
-    ids = canonical_ids(pl.Series([block.decode()]).str.split("\n").explode().str.strip_chars(_TRIMMED))
-    ids = ids.filter((ids != "") & ~ids.str.starts_with("#"))
+    lines = pl.Series([block.decode()]).str.split("\n").explode()
+    ids = lines.str.strip_chars(_TRIMMED)
+    is_id = (ids != "") & ~ids.str.contains(_NO_ID)
+    if (is_id & ids.str.contains("[\t,;]") & ~lines.str.contains(_QUOTED)).slice(int(may_have_title)).any():
+        raise BadInputError(f"{path} needs an ID a line, but a line has several cells: quote an ID that has a comma")
+    ids = canonical_ids(ids.filter(is_id))
     return bytes(ids.str.join("\n").cast(pl.Binary)[0]) + b"\n" if len(ids) else b""
 
 

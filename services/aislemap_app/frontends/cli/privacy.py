@@ -11,7 +11,7 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.ports.privacy import ConsentSource, Grant, Privacy
-from aislemap.privacy.consent_lists import Answers, dated, read_answers
+from aislemap.privacy.consent_lists import Answers, dated, read_answers, refuse_opt_outs
 from aislemap.privacy.identifiers import checked_id
 from aislemap.settings import Settings
 from aislemap_app.frontends.cli.consent_options import consent_options, read_time
@@ -38,6 +38,8 @@ def command() -> None:
 @_list()
 def grant(subscribers: Sequence[str], consent: ConsentSource, renew: bool, until: datetime | None) -> None:
     """Record that subscribers opted in, from now on. Those for whom a table says no are withdrawn."""
+    if consent.path:
+        refuse_opt_outs(consent)
     (yes, no, _), privacy = _answers(subscribers, consent), _privacy()
     if len(no):
         privacy.withdraw(no, count_data=False)

@@ -65,9 +65,8 @@ def advice(counts: Counts) -> list[str]:
     outcomes, stores = counts.outcomes, counts.stores.values()
     records, items = sum(store.records for store in stores), sum(store.items for store in stores)
     notes = {
-        "No store record is of a subscriber who consented. Does the list spell IDs as the log does?": (
-            outcomes["no_consent"] and not records
-        ),
+        "No store record is of a subscriber who consented. Does the list spell IDs as the log does?"
+        " Revert this run before you try another.": outcomes["no_consent"] and not records,
         "None of these items is in the catalogue yet. Their records wait for `aislemap catalog import`.": (
             items and items == sum(store.missing for store in stores)
         ),
