@@ -7,6 +7,8 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
+from extractor_svc.repeats import Numbering
+
 # The list also matches these in the agents of people's apps and browsers, and of a CDN that passes their requests on.
 _NOT_CRAWLERS = {"^curl", "okhttp", "HttpUrlConnection", "Sonic", "Sogou", "Viber", "Amazon CloudFront"}
 _IN_THEIR_PLACE = ["Sogou [a-zA-Z ]*[sS]pider"]
@@ -19,13 +21,13 @@ class _Entry(msgspec.Struct):
 
 def are_crawlers(agents: pl.Series) -> pl.Series:
     """Each distinct agent is judged once."""
-    distinct = agents.unique()
-    if (distinct == "").all():
+    numbers, firsts = Numbering().of(agents)
+    if ((distinct := agents.gather(firsts)) == "").all():
         return agents != ""
     # IIS writes a plus for a space, and CloudFront an escape.
     texts = distinct.str.replace_many(["%2520", "%20", "+"], [" "])
     words, pattern = _signs()
-    return agents.is_in(distinct.filter(texts.str.contains_any(words) | texts.str.contains(pattern)).implode())
+    return (texts.str.contains_any(words) | texts.str.contains(pattern)).gather(numbers)
 
 
 @cache

@@ -19,7 +19,7 @@ RECORDS_A_FILE = 20
 
 def first_records(path: str, layout: Layout, extractor: UrlExtractor, holders: "Holders | None") -> pl.DataFrame:
     """`note` says why a record can be no event, whoever consented."""
-    records = preview(path, layout, HostTable(pl.Series(dtype=pl.String)), RECORDS_A_FILE)
+    records = preview(path, layout, HostTable(), RECORDS_A_FILE)
     subscribers = canonical_ids(records["subscriber"].fill_null(""))
     is_leased = records["is_address"].fill_null(False) & bool(holders)
     if holders and len(rows := is_leased.arg_true()):

@@ -31,7 +31,7 @@ class Extractor:
         self._finders, self._open_labeler = [ItemFinder(store) for store in self.stores], labeler
         sensitive = set(sensitive)
         domains = sorted({*self.store_of_domain, *sensitive})
-        self.hosts = HostTable(pl.Series(domains, dtype=pl.String))
+        self.hosts = HostTable(domains)
         # The last place is that of the code -1, of a host that the table lacks.
         self.store_of_code = np.array([*map(self.store_number, domains), NO_STORE], np.int16)
         self.sensitive_code = np.array(

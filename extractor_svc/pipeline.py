@@ -52,9 +52,10 @@ def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Envi
         stage(batch, environment)
         batch.check()
         batch.counts.stages[stage.__name__] = StageCounts(entered, entered - len(batch), time.perf_counter() - began)
-    rows = batch.rows.drop("store_number", "category", VERDICT)
+    batch.drop("store_number", "category", VERDICT)
+    rows = batch.select()
     batch.counts.site_events = int((rows["kind"] == "site").sum())
-    batch.rows, waits = rows.select("line"), rows["label_id"].is_null()
+    waits = rows["label_id"].is_null()
     batch.end_each({Outcome.AWAITING_LABEL: waits, Outcome.LABELLED: ~waits})
     if (ended := sum(batch.counts.outcomes.values())) != given:
         raise RuntimeError(f"{given} records went into the stages, and {ended} have an outcome")
@@ -81,7 +82,7 @@ class Labelling:
         self.hosts, self.store_of_domain = environment.extractor.hosts, environment.extractor.store_of_domain
         self.keep_all = terms.options.sites  # a visit is told by the requests around it, to any host
         self.labeler, self.sensitivity = environment.labeler, environment.sensitivity
-        self.pseudonyms = environment.pseudonyms.source
+        self.pseudonyms, self.head_start = environment.pseudonyms.source, environment.head_start
         self._environment = environment
 
     def label(self, records: pl.DataFrame) -> Labelled:

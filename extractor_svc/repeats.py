@@ -1,27 +1,50 @@
-"""Decides each distinct text once, where a column repeats itself enough to pay for finding them."""
+"""Decides each distinct text once."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
-_LEAST_TO_SAMPLE, _MOST_DISTINCT_SHARE = 1000, 0.7
+from extractor_svc.scanning import KERNEL
+
+_LEAST_TO_NUMBER, _MOST_DISTINCT_SHARE = 1000, 0.7
+
+
+class Numbering:
+    """Knows a text by a 64-bit hash with a secret seed: two of a million share one once in 37 million times."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._seed = int.from_bytes(os.urandom(8))
+        self._table, self._known = np.zeros(0, np.uint32), np.zeros(0, np.uint64)
+
+    def of(self, texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Each text's number, in the order in which they first came, and the first row of each that is new."""
+        if (most := self.count + len(texts)) >= len(self._known):
+            known, slots = self._known[: self.count], 1 << (most * 3 // 2 + 2).bit_length()
+            self._table, self._known, self.count = np.zeros(slots, np.uint32), np.empty(slots * 2 // 3, np.uint64), 0
+            self._numbered(known)
+        return self._numbered(texts.hash(self._seed).to_numpy())
+
+    def _numbered(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        before, (numbers, firsts) = self.count, np.empty((2, len(hashes)), np.uint32)
+        sizes = np.array([len(hashes), len(self._table), before], np.int64)
+        self.count = KERNEL.bound("number_hashes", sizes, hashes, self._table, self._known, numbers, firsts)()
+        return numbers, firsts[: self.count - before]
 
 
 def once_each(texts: pl.Series, find: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
     """The same as `find(texts)`, which gives any number of rows for a text, each with its position as `row`."""
-    if not _repeat_often(texts):
+    if len(texts) < _LEAST_TO_NUMBER:
         return find(texts)
-    distinct = texts.unique()
-    found = find(distinct)
-    found = found.drop("row").with_columns(text=distinct.gather(found["row"]))
-    return texts.to_frame("text").with_row_index("row").join(found, "text", maintain_order="left_right").drop("text")
-
-
-def _repeat_often(texts: pl.Series) -> bool:
-    """A sample by hash holds all the copies of each text in it."""
-    if len(texts) < _LEAST_TO_SAMPLE:
-        return False
-    hashes = texts.hash().to_numpy()
-    sample = hashes[hashes < 1 << 60]
-    return len(np.unique(sample)) < len(sample) * _MOST_DISTINCT_SHARE
+    numbers, firsts = Numbering().of(texts)
+    if len(firsts) > len(texts) * _MOST_DISTINCT_SHARE:
+        return find(texts)
+    found = find(texts.gather(firsts))
+    found_for = found["row"].to_numpy()
+    of_distinct = np.bincount(found_for, minlength=len(firsts))
+    counts = of_distinct[numbers]
+    rows = np.repeat(np.arange(len(texts), dtype=np.uint32), counts)
+    places = (of_distinct.cumsum()[numbers] - counts.cumsum())[rows] + np.arange(len(rows))
+    return found.rechunk()[found_for.argsort(kind="stable")[places]].with_columns(row=pl.Series(rows))

@@ -9,8 +9,7 @@ import msgspec
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError
 from aislemap.formats.hosts import host_of
-from aislemap.ports.labeler import STORE_NAME
-from aislemap.ports.stores import Store, StoreRules
+from aislemap.ports.stores import STORE_NAME, Store, StoreRules
 from aislemap.settings import Settings, read_toml
 from aislemap.storage.database import open_database
 from aislemap.storage.documents import Documents

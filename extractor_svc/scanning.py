@@ -2,4 +2,7 @@
 
 from aislemap.kernels.machine_code import Kernel
 
-KERNEL = Kernel("extractor_svc.kernel", {"sift": "sift", "index_domains": "domains", "look_up_hosts": "domains"})
+KERNEL = Kernel(
+    "extractor_svc.kernel",
+    {"sift": "sift", "index_domains": "domains", "number_hashes": "numbers"},
+)

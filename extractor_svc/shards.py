@@ -70,7 +70,7 @@ def run_shard(task: ShardTask, labelling: Labelling, root: Path, progress: Progr
 
 
 def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: Progress) -> ShardResult:
-    reader = RecordReader(labelling.layout, labelling.hosts, labelling.keep_all)
+    reader = RecordReader(labelling.layout, labelling.hosts, labelling.keep_all, head_start=labelling.head_start)
     counts, intake, endings = Counts(), Intake(root, task.run), dict[str, Ending]()
     bases = {(piece.path, piece.start): origin.base for piece, origin in zip(task.pieces, task.origins, strict=True)}
     total, done = sum(piece.size for piece in task.pieces), 0

@@ -1,13 +1,15 @@
 """What others may ask of the extractor."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import msgspec
-import polars as pl
 from msgspec.structs import replace
 
 from aislemap.ports.privacy import ALL, ConsentSource
+
+if TYPE_CHECKING:
+    import polars as pl
 
 TASK_FORMAT = 2
 """The version of the JSON in which a driver and its replicas exchange tasks and results."""
@@ -35,5 +37,5 @@ class LabelOptions(msgspec.Struct, frozen=True):
 
 
 class UrlExtractor(Protocol):
-    def extract(self, urls: Sequence[str]) -> pl.DataFrame:
+    def extract(self, urls: Sequence[str]) -> "pl.DataFrame":
         """`store` and the list `item_ids` for each URL, in order. The store is null where the URL names no item."""

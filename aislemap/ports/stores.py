@@ -1,11 +1,14 @@
 """Stores, and the rules that find their item IDs in URLs."""
 
-from typing import Literal, Protocol
-
-import polars as pl
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from aislemap.formats.hosts import covering_domain, host_of
 from aislemap.settings import Section
+
+if TYPE_CHECKING:
+    import polars as pl
+
+STORE_NAME = r"[a-z0-9][a-z0-9._-]{0,63}"
 
 
 class Rule(Section, frozen=True):
@@ -36,13 +39,13 @@ class Store(Section, frozen=True):
         """Whether its items are found by the links that the catalogue holds, for want of rules."""
         return not self.rules
 
-    def normal_ids(self, item_ids: pl.Series) -> pl.Series:
+    def normal_ids(self, item_ids: "pl.Series") -> "pl.Series":
         """IDs as events and the labeler spell them."""
         if self.id_prefix:
             item_ids = item_ids.str.replace(f"^(?i:{self.id_prefix})(.)", "$1")
         return item_ids.str.to_uppercase() if self.upper_case else item_ids
 
-    def impossible_ids(self, normal_ids: pl.Series) -> pl.Series:
+    def impossible_ids(self, normal_ids: "pl.Series") -> "pl.Series":
         """Marks the IDs that no URL of the store could give."""
         return ~normal_ids.str.contains("" if self.by_link else f"^(?i:{self.id})$")
 

@@ -31,7 +31,7 @@ def actions(batch: Batch, environment: Environment) -> None:
 def own_words(batch: Batch, environment: Environment) -> None:
     """The export's titles and categories count beside the catalogue's."""
     batch.end(Outcome.STORE_PAGE, batch["kind"].is_null())
-    batch.end(Outcome.SENSITIVE, withheld(batch.rows.select("category", "title"), environment.sensitivity))
+    batch.end(Outcome.SENSITIVE, withheld(batch.select("category", "title"), environment.sensitivity))
     batch.drop("category", "title")
 
 
@@ -53,7 +53,7 @@ def orders(batch: Batch, environment: Environment) -> None:
     """An order's number leads to its buyer, so it gets a pseudonym too."""
     rows = (batch["order_id"].is_not_null() & (batch["kind"] == "purchase")).arg_true()
     hashed = environment.pseudonyms.source.derive("orders").of_column(batch["order_id"].gather(rows))
-    batch.set(order_id=batch["order_id"].clear(batch.rows.height).scatter(rows, hashed.str.head(_ORDER_ID_CHARACTERS)))
+    batch.set(order_id=batch["order_id"].clear(batch.height).scatter(rows, hashed.str.head(_ORDER_ID_CHARACTERS)))
 
 
 def _by_id(item_ids: pl.Series, environment: Environment, number: int, rows: pl.Series) -> pl.DataFrame:

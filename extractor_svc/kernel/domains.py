@@ -71,16 +71,3 @@ def index_domains(data: Pointer, state: Pointer, table: Pointer, endings: Pointe
     for slot in range(int(any_ending) << m.FILTER_BITS):
         endings[slot] |= 2
     return code
-
-
-@exported(BYTES, WORDS, WORDS, BYTES, WORDS)
-def look_up_hosts(data: Pointer, state: Pointer, table: Pointer, endings: Pointer, codes: Pointer) -> int:
-    """Gives the host or URL on each line its code."""
-    first, count = state[m.AT], 0
-    while first < state[m.UNTIL]:
-        end = find(data, first, state[m.UNTIL], NEWLINE)
-        host = urls.after_scheme(data, first, end)
-        last = urls.without_port(data, host, urls.authority_end(data, host, end))
-        codes[count] = host_code(data, host, last, state[m.HOST_SLOTS], table, endings)
-        first, count = end + 1, count + 1
-    return count

@@ -46,6 +46,7 @@ AT, UNTIL, LINE, RECORDS, PASSED, ROWS, ROW_ROOM, TEXT_ROOM, ODD, ODD_ROOM, KEEP
 FILLED, ORIGIN, FINISHED, END_OFFSET, FILE, READS, READ_SIZE = range(13, 20)
 STATE_SLOTS = 20
 KEEP_KNOWN_HOSTS, KEEP_ANY_HOST, KEEP_EVERY_RECORD = range(3)
+KEEP_WHOLE_LINES = 3  # as they are, but those plainly of other sites as empty ones; ROWS then counts bytes of text
 
 # The rows: an array each for the line's number, the host's code and the protocol.
 ROW_ARRAYS = 3

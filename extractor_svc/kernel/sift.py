@@ -1,7 +1,7 @@
 """Goes through lines, counts them, and copies out the few whose host is known."""
 
 from aislemap.kernels.decorators import BYTES, WORDS, Pointer, compiled, exported, inlined
-from aislemap.kernels.words import Span, between, find, first_bit, trimmed, word
+from aislemap.kernels.words import Span, between, copy, find, first_bit, trimmed, word
 from extractor_svc.kernel import memory as m
 from extractor_svc.kernel import urls
 from extractor_svc.kernel.domains import host_code, may_be_known
@@ -90,7 +90,7 @@ def sift(
 ) -> int:  # fmt: skip
     """Reads lines until Python is needed."""
     slots, keep = state[m.HOST_SLOTS], state[m.KEEP]
-    may_pass = plan[m.MAY_PASS] and keep == m.KEEP_KNOWN_HOSTS
+    may_pass = plan[m.MAY_PASS] and keep in (m.KEEP_KNOWN_HOSTS, m.KEEP_WHOLE_LINES)
     while True:
         if state[m.AT] >= state[m.UNTIL]:
             if state[m.FINISHED] >= state[m.END_OFFSET]:
@@ -99,6 +99,16 @@ def sift(
                 return m.ODD_LINES
             if not has_more_lines(data, state):
                 return m.HUNGRY
+        if keep == m.KEEP_WHOLE_LINES:
+            if state[m.ROWS] >= state[m.TEXT_ROOM]:
+                return m.FULL
+            text[state[m.ROWS]] = NEWLINE
+            state[m.ROWS] += 1
+        elif data[state[m.AT]] == NEWLINE:  # most of a skim's lines are empty
+            empty = min(first_bit(~between(data, state[m.AT], NEWLINE, NEWLINE)), state[m.UNTIL] - state[m.AT])
+            state[m.AT] += empty
+            state[m.LINE] += empty
+            continue
         start = _line_start(data, state[m.AT])
         if data[start] == plan[m.COMMENT] and (word(data, start) | urls.LOWER) & ((1 << 56) - 1) == _FIELDS_HEADER:
             return m.NEW_HEADER
@@ -115,6 +125,10 @@ def sift(
             fault = m.NOT_JSON if plan[m.SYNTAX] == m.JSON else m.TOO_FEW_FIELDS
         elif may_pass and not extra and _is_plainly_elsewhere(data, line, plan, literals, blocks, endings):
             state[m.PASSED] += 1
+            continue
+        if keep == m.KEEP_WHOLE_LINES:
+            copy(data, start, end + 1, text, state[m.ROWS] - 1)
+            state[m.ROWS] += end - start
             continue
         # A separator inside a field may have moved the host to the right.
         for shift in range(min(extra, m.MAX_SHIFT) + 1 if fault == _SOUND else 0):

@@ -18,16 +18,19 @@ RECORD_SCHEMA = pl.Schema(
         "end": TIME,  # null where the log does not say how long the visit took
         "protocol": PROTOCOL,
         "status": pl.UInt16(),  # null where the log has none; 0 where it says that no answer came
-        "method": pl.String(),  # this and the agent are empty where the log has none
+        "method": pl.String(),
         "agent": pl.String(),
         "bytes": pl.Int64(),  # sent to the client, or null
         "denied": pl.Boolean(),  # the proxy or firewall says that it refused the request
         "redirected": pl.Boolean(),  # in a site's own log, which also holds the request that follows
     }
 )
+OPTIONAL = ("method", "agent")
+"""A batch lacks these where its log does."""
 
 
 def checked(records: pl.DataFrame) -> pl.DataFrame:
-    if records.schema != RECORD_SCHEMA:
+    absent = set(OPTIONAL).difference(records.columns)
+    if records.schema != {name: kind for name, kind in RECORD_SCHEMA.items() if name not in absent}:
         raise TypeError(f"a batch of records has the columns {records.schema}, not {RECORD_SCHEMA}")
     return records

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cache
 from itertools import repeat
 
-import polars as pl
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError
@@ -123,4 +122,4 @@ def _fitting_preset(head: Head, layout: Layout) -> str:
 
 @cache
 def _no_hosts() -> HostTable:
-    return HostTable(pl.Series(dtype=pl.String))
+    return HostTable()

@@ -10,6 +10,7 @@ from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.reading.batch import RECORD_SCHEMA, checked
+from extractor_svc.reading.head_start import HeadStart
 from extractor_svc.reading.pieces import TIME_AHEAD, Piece
 from extractor_svc.reading.scanner import Advance, Opener, Scanned, Scanner
 from extractor_svc.reading.values import typed
@@ -20,9 +21,16 @@ LONGEST_AHEAD = timedelta(days=1)  # of the clock; a wrong zone explains less
 class RecordReader:
     """With `keep_all`, the records of unknown hosts are kept too."""
 
-    def __init__(self, layout: Layout, hosts: HostTable, keep_all: bool = False, now: datetime | None = None) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        hosts: HostTable,
+        keep_all: bool = False,
+        now: datetime | None = None,
+        head_start: HeadStart | None = None,
+    ) -> None:
         self._layout, self._now = layout, now
-        self._scanner = Scanner(layout, hosts, m.KEEP_ANY_HOST if keep_all else m.KEEP_KNOWN_HOSTS)
+        self._scanner = Scanner(layout, hosts, m.KEEP_ANY_HOST if keep_all else m.KEEP_KNOWN_HOSTS, head_start)
         self.reports = self._scanner.reports
 
     def batches(
@@ -52,7 +60,7 @@ class RecordReader:
             "unfinished": lines.is_in(self._scanner.unfinished_lines),
             "code": scanned.records["code"],
         }
-        return checked(pl.DataFrame({name: columns[name] for name in RECORD_SCHEMA}))
+        return checked(pl.DataFrame({name: columns[name] for name in RECORD_SCHEMA if name in columns}))
 
     def _timely(self, records: pl.DataFrame) -> pl.DataFrame:
         problems = time_problems(records["start"], self._now)

@@ -10,16 +10,19 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.storage import filesystem
-from extractor_svc.hosts import HostTable, as_lines
+from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.reading import parquet
+from extractor_svc.reading.feed import READ_BYTES, Full, Header, OddLine, Signal
 from extractor_svc.reading.files import opened_log, read_head, text_encoding
 from extractor_svc.reading.fitting import header_format
+from extractor_svc.reading.head_start import HeadStart
 from extractor_svc.reading.pieces import Fit, Piece, PieceReport, check_usable, naming
 from extractor_svc.reading.plans import Format
 from extractor_svc.reading.realign import Realigner
-from extractor_svc.reading.sieve import READ_BYTES, Full, Header, OddLine, Sieve
+from extractor_svc.reading.sieve import Sieve
+from extractor_svc.reading.urls import as_lines
 
 MAX_LISTED_REJECTS = 1000  # of a piece; all are counted
 _RECORDS_BEFORE_GIVING_UP = 10_000
@@ -40,12 +43,13 @@ class Scanned(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, layout: Layout, hosts: HostTable, keep: int) -> None:
+    def __init__(self, layout: Layout, hosts: HostTable, keep: int, head_start: HeadStart | None = None) -> None:
         self.reports: list[PieceReport] = []
         self.lines_before: list[int] = []  # of each piece
         self.unfinished_lines: list[int] = []
-        self._layout = layout
-        self._domains = hosts.domains if keep == m.KEEP_KNOWN_HOSTS else None
+        self._layout, self._hosts, self._head_start = layout, hosts, head_start if keep == m.KEEP_KNOWN_HOSTS else None
+        self._finished = 0  # the offset after the last line end that was read
+        self._domains = pl.Series(hosts.domains, dtype=pl.String) if keep == m.KEEP_KNOWN_HOSTS else None
         # Mended lines and Parquet rows reach the kernel as lines of their values, through a sieve of their own.
         self._sieve, self._value_sieve = Sieve(hosts, keep), Sieve(hosts, keep)
         self._lines_of_values: list[np.ndarray] = []  # the line of each, since those taken
@@ -94,7 +98,7 @@ class Scanner:
         sieve.use(form)
         with opened(piece) if opened else opened_log(path, self._layout, piece.threads) as file:
             start, starts_line = _go_to_first_line(file, piece)
-            for signal in sieve.sift(file, None if piece.end is None else max(piece.end - start, 0)):
+            for signal in self._sift(piece, file, start):
                 if isinstance(signal, int):
                     step = min(signal, piece.size - reported) if piece.fit.splittable else 0
                     advance(step)
@@ -117,9 +121,26 @@ class Scanner:
         advance(piece.size - reported)
         self._note_unfinished()
         report.lines = sieve.lines - self.lines_before[-1] - bool(sieve.unfinished_line)
-        report.end = start + sieve.finished_bytes if starts_line else 0
+        report.end = self._finished if starts_line else 0
         report.records = sieve.records - records
         report.passed_over += sieve.passed_over - passed_over
+
+    def _sift(self, piece: Piece, file: IO[bytes], at: int) -> Iterator[Signal]:
+        """From the file, but for the stretches that were skimmed."""
+        sieve, skims = self._sieve, self._head_start.take(piece, file, at, self._hosts) if self._head_start else []
+        while skims:
+            skim = skims.pop(0)
+            yield from sieve.sift(file, skim.start - at)
+            at = skim.start
+            if skim.form == sieve.form:
+                skim.lines.seek(0)
+                yield from (signal for signal in sieve.sift(skim.lines) if not isinstance(signal, int))
+                sieve.count_passed_over(skim.passed_over)
+                yield skim.end - at
+                at = skim.end
+            file.seek(at)
+        yield from sieve.sift(file, None if piece.end is None else max(piece.end - at, 0))
+        self._finished = at + sieve.finished_bytes
 
     def _note_unfinished(self) -> None:
         if (line := self._sieve.unfinished_line) and line not in self.unfinished_lines[-1:]:

@@ -1,11 +1,9 @@
-"""Feeds bytes to the kernel, and hands back the records that it kept."""
+"""Hands back the records that the kernel kept, as columns."""
 
-import io
 import mmap
-from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO
 
 import nanoarrow
 import numpy as np
@@ -13,130 +11,45 @@ import polars as pl
 
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
-from extractor_svc.reading.plans import Format, planned
-from extractor_svc.scanning import KERNEL
+from extractor_svc.reading.feed import Feed, Signal, untouched
+from extractor_svc.reading.plans import Format
 
-READ_BYTES = 1 << 18  # stays in a core's own cache between the read and the scan
-BATCH_ROWS = 5 << 16
+BATCH_ROWS = 5 << 16  # each batch has the stores' patterns compiled again, so few and large ones are fastest
 _TEXT_BYTES = 32 << 20
-_ODD_LINES = 1 << 14
-_READS_A_CALL = 128
-_NO_END = 1 << 62
 _ROWS_FOR_HUGE_PAGES = 20_000
-_LINES_BYTES = m.MAX_LINE_BYTES + 1 + READ_BYTES
 
 
-class OddLine(NamedTuple):
-    number: int
-    fault: int
-    content: bytes
-
-
-class Full:
-    """The kept records must be taken before the sieve goes on."""
-
-
-class Header(NamedTuple):
-    """A `#fields` line, which may change the format from here on."""
-
-    content: bytes
-
-
-class Sieve:
-    """One thread's buffers. Lines are numbered on from one stream to the next."""
-
+class Sieve(Feed):
     def __init__(self, hosts: HostTable, keep: int = m.KEEP_KNOWN_HOSTS) -> None:
-        self.finished_bytes = 0  # of the last stream, up to its last line end
-        self.unfinished_line = 0  # the number of the last stream's last line, if that has no line end
-        self._hosts = hosts
-        self._lines = mmap.mmap(-1, m.LINES_AT + _LINES_BYTES + m.PADDING, mmap.MAP_PRIVATE)
-        self._form: Format | None = None
+        super().__init__(hosts, keep)
+        self.form: Format | None = None
         self._columns_of_form = 0
-        self._state = state = array("q", [0] * m.STATE_SLOTS)
-        state[m.ROW_ROOM], state[m.TEXT_ROOM], state[m.ODD_ROOM] = BATCH_ROWS, _TEXT_BYTES, _ODD_LINES
-        state[m.KEEP], state[m.HOST_SLOTS], state[m.READ_SIZE] = keep, hosts.slots, READ_BYTES
+        self._state[m.ROW_ROOM], self._state[m.TEXT_ROOM] = BATCH_ROWS, _TEXT_BYTES
         self._mappings: list[mmap.mmap] = []
-        self._blocks = self._untouched(np.int64, _LINES_BYTES // 64 + 4, 2)
         self._rows = self._untouched(np.int64, m.ROW_ARRAYS, BATCH_ROWS)
-        self._odd = self._untouched(np.int64, _ODD_LINES, m.ODD_SLOTS)
         self._offsets = self._untouched(np.int64, m.KEPT_COLUMNS, BATCH_ROWS + 1)
         self._text = self._untouched(np.uint8, m.KEPT_COLUMNS, _TEXT_BYTES)
-
-    @property
-    def lines(self) -> int:
-        return self._state[m.LINE]
-
-    @property
-    def records(self) -> int:
-        """The lines that are neither blank nor comments."""
-        return self._state[m.RECORDS]
-
-    @property
-    def passed_over(self) -> int:
-        return self._state[m.PASSED]
 
     @property
     def rows(self) -> int:
         return self._state[m.ROWS]
 
-    def skip_numbers(self, count: int) -> None:
-        self._state[m.LINE] += count
-
     def use(self, form: Format) -> None:
-        if form == self._form:
+        if form == self.form:
             return
-        self._form, host = form, form.default_host.encode()
-        self._lines[m.DEFAULT_HOST_AT : m.DEFAULT_HOST_AT + len(host)] = host
+        self.form = form
         self._columns_of_form = sum(bool(parts) << column for column, parts in enumerate(form.columns)) | 1 << m.URL
         for column in range(m.KEPT_COLUMNS):
             if (self._columns_of_form & ~self._state[m.USED]) >> column & 1:
                 self._offsets[column, : self.rows + 1] = 0  # the rows so far lack this column
         self._state[m.USED] = self._columns_of_form | (self._state[m.USED] if self.rows else 0)
-        self._sift = KERNEL.bound(
-            "sift", self._lines, *planned(form), self._hosts.table, self._hosts.endings,
-            self._state, self._blocks, self._rows, self._odd, self._offsets, self._text,
-        )  # fmt: skip
+        self._bind(form, self._rows, self._offsets, self._text)
 
-    def sift(self, stream: IO[bytes], size: int | None = None) -> Iterator[list[OddLine] | Header | Full | int]:
-        """Reads the lines that start within `size` bytes. Yields whatever needs the caller, and sizes read."""
-        state, lines = self._state, self._lines
-        # The kernel reads a local file by itself, and so needs the GIL once in many megabytes.
-        is_file = isinstance(getattr(stream, "raw", None), io.FileIO)
-        start = reported = stream.tell() if is_file else 0
-        state[m.AT] = state[m.UNTIL] = state[m.FILLED] = m.LINES_AT
-        state[m.ORIGIN], state[m.END_OFFSET] = start - m.LINES_AT, _NO_END if size is None else start + size
-        state[m.FINISHED] = start
-        state[m.FILE], state[m.READS] = stream.fileno() if is_file else -1, 0
-        self.finished_bytes = self.unfinished_line = 0
-        while True:
-            reason = self._sift()
-            if not self.unfinished_line:
-                self.finished_bytes = state[m.FINISHED] - start
-            if state[m.ODD]:
-                odd = self._odd[: state[m.ODD]].tolist()
-                state[m.ODD] = 0
-                yield [OddLine(number, fault, lines[first:last]) for number, fault, first, last in odd]
+    def sift(self, stream: IO[bytes], size: int | None = None) -> Iterator[Signal]:
+        for signal in super().sift(stream, size):
             if self.rows > _ROWS_FOR_HUGE_PAGES:
                 self._use_huge_pages()
-            if reason == m.FULL:
-                yield Full()
-            elif reason == m.NEW_HEADER:
-                yield from self._header()
-            elif reason == m.DONE or (reason == m.HUNGRY and self.unfinished_line):
-                return
-            elif reason == m.HUNGRY:
-                filled = state[m.FILLED]
-                yield state[m.ORIGIN] + filled - reported
-                reported = state[m.ORIGIN] + filled
-                if is_file:
-                    stream.seek(reported)
-                if count := stream.readinto(memoryview(lines)[filled : filled + READ_BYTES]):  # type: ignore[attr-defined]
-                    state[m.FILLED], state[m.READS] = filled + count, _READS_A_CALL * is_file
-                elif filled > m.LINES_AT:
-                    lines[filled], self.unfinished_line = ord("\n"), self.lines + 1
-                    state[m.FILLED], state[m.READS] = filled + 1, 0
-                else:
-                    return
+            yield signal
 
     def take(self, lasting: bool = False) -> pl.DataFrame:
         """The kept records: line, code, protocol, and each column that some row has.
@@ -168,16 +81,8 @@ class Sieve:
         self._state[m.ROWS], self._state[m.USED] = 0, self._columns_of_form
         return count, used
 
-    def _header(self) -> Iterator[Header]:
-        state, start = self._state, self._state[m.AT]
-        state[m.AT] = self._lines.find(b"\n", start) + 1
-        state[m.LINE] += 1
-        if not self.unfinished_line:
-            yield Header(self._lines[start : state[m.AT]])
-
     def _untouched(self, kind: type[np.generic], rows: int, columns: int) -> np.ndarray:
-        """Zeros that cost nothing until they are written."""
-        self._mappings.append(mmap.mmap(-1, rows * columns * np.dtype(kind).itemsize, mmap.MAP_PRIVATE))
+        self._mappings.append(untouched(rows * columns * np.dtype(kind).itemsize))
         return np.frombuffer(self._mappings[-1], kind).reshape(rows, columns)
 
     def _use_huge_pages(self) -> None:

@@ -4,13 +4,22 @@ import io
 
 import polars as pl
 
-from extractor_svc.hosts import HostTable, as_lines
+from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
+from extractor_svc.reading.feed import Full
 from extractor_svc.reading.plans import Format
-from extractor_svc.reading.sieve import Full, Sieve
+from extractor_svc.reading.sieve import Sieve
 
 # The separator is a byte that UTF-8 never holds.
 _URL_A_LINE = Format(m.DELIMITED, ((0,),) + ((),) * (m.COLUMNS - 1), separator=0xFF, fields=1)
+
+
+def as_lines(texts: pl.Series, lines: io.BytesIO) -> None:
+    """Writes exactly one line for each text, as the kernel counts on."""
+    texts = texts.cast(pl.String)
+    if texts.str.contains("\n", literal=True).any():
+        texts = texts.str.replace_all("\n", " ", literal=True)
+    texts.to_frame().write_csv(lines, include_header=False, quote_style="never")
 
 
 def read_urls(urls: pl.Series, hosts: HostTable, keep_all: bool = False) -> pl.DataFrame:

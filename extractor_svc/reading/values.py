@@ -10,7 +10,7 @@ from aislemap.errors import BadInputError
 from aislemap.formats.times import parse_times, parse_yearless_times
 from extractor_svc.layouts import Layout
 from extractor_svc.log_formats import COLUMNS
-from extractor_svc.reading.batch import PROTOCOL, RECORD_SCHEMA, TIME
+from extractor_svc.reading.batch import OPTIONAL, PROTOCOL, RECORD_SCHEMA, TIME
 from extractor_svc.reading.files import text_encoding
 from extractor_svc.reading.pieces import Fit
 
@@ -32,14 +32,14 @@ def typed(records: pl.DataFrame, layout: Layout, fit: Fit) -> dict[str, pl.Serie
     columns = {"url": text["url"], "protocol": _PROTOCOLS.gather(text["protocol"])}
     columns["subscriber"], columns["is_address"] = _subscribers(text["subscriber"], layout, fit)
     columns["start"], columns["end"] = times(records, layout, fit)
-    columns["method"] = text["method"] if "method" in text else absent("method", "")
-    columns["agent"] = _agents(text["agent"], layout) if "agent" in text else absent("agent", "")
+    columns |= {name: text[name] for name in OPTIONAL if name in text}
     columns["bytes"] = text["bytes"].cast(pl.Int64, strict=False) if "bytes" in text else absent("bytes", None)
     columns["status"] = statuses(text["status"]) if "status" in text else absent("status", None)
     columns["denied"] = _denials(text["result"], layout) if "result" in text else absent("denied", False)
-    redirects = _REDIRECTS if layout.own_site and not fit.is_proxy else []
-    columns["redirected"] = columns["status"].is_in(redirects).fill_null(False)
-    if layout.syntax == "w3c" and (is_tunnel := columns["method"].is_in(_TUNNELS)).any():
+    columns["redirected"] = absent("redirected", False)
+    if layout.own_site and not fit.is_proxy:
+        columns["redirected"] = columns["status"].is_in(_REDIRECTS).fill_null(False)
+    if layout.syntax == "w3c" and "method" in text and (is_tunnel := columns["method"].is_in(_TUNNELS)).any():
         columns["url"] = columns["url"].str.strip_suffix("/").zip_with(is_tunnel, columns["url"])
         columns["protocol"] = absent("protocol", "tls").zip_with(is_tunnel, columns["protocol"])
     return columns
@@ -97,15 +97,6 @@ def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, p
         # Words before the client, such as a virtual host in only some lines, would make many people one.
         subscribers = subscribers.set(subscribers.str.contains(f" \\[?(?:{_IPV4}|{_IPV6})"), "")
     return subscribers, is_address
-
-
-def _agents(agents: pl.Series, layout: Layout) -> pl.Series:
-    """IIS writes + for a space, and CloudFront %20 or %2520."""
-    if "percent" not in layout.escapes:
-        return agents
-    distinct = agents.unique()
-    spaced = distinct.str.replace_all(r"\+|%(25)?20", " ")
-    return agents.replace_strict(distinct, distinct.zip_with(distinct.str.contains(" ", literal=True), spaced))
 
 
 def _denials(results: pl.Series, layout: Layout) -> pl.Series:

@@ -1,6 +1,7 @@
 """The one batch that flows through the stages: the records that have no outcome yet, and the counts of the others."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -31,24 +32,48 @@ BATCH_SCHEMA = pl.Schema(
 Mask = pl.Series | np.ndarray
 
 
+class _Column(NamedTuple):
+    """Most rows end before most columns are needed, so a column's values are picked only when it is read."""
+
+    values: pl.Series
+    picks: pl.Series | None = None  # each row's position among the values, or null
+
+
 class Batch:
     """A record is the rows with one `line`: one row, or a row an item once it is found to name several."""
 
     def __init__(self, records: pl.DataFrame) -> None:
-        self.rows = records
+        self.height = records.height
         self.counts = Counts()
         self.rejects: dict[str, list[int]] = {}  # lines, by reason
         self.unconsented = Unconsented(pl.DataFrame(), [])
-        self._has_several = "item_id" in records.columns
+        self._columns = {column.name: _Column(column) for column in records}
+        self._has_several = "item_id" in self._columns
 
-    def __getitem__(self, column: str) -> pl.Series:
-        return self.rows[column]
+    def __getitem__(self, name: str) -> pl.Series:
+        values, picks = self._columns[name]
+        if picks is not None:
+            self._columns[name] = _Column(values := values.gather(picks))
+        return values.clone()  # as `scatter` changes a series in place
 
     def __len__(self) -> int:
-        return self.rows["line"].n_unique() if self._has_several else self.rows.height
+        return self["line"].n_unique() if self._has_several else self.height
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def is_null(self, name: str) -> pl.Series:
+        """Without reading the column, where it can."""
+        values, picks = self._columns[name]
+        return (self[name] if picks is None or values.has_nulls() else picks).is_null()
+
+    def select(self, *names: str) -> pl.DataFrame:
+        """Those of the columns that it has; with no names, all."""
+        return pl.DataFrame({name: self[name] for name in names or self._columns if name in self._columns})
 
     def check(self) -> None:
-        if wrong := {name: kind for name, kind in self.rows.schema.items() if BATCH_SCHEMA.get(name) != kind}:
+        kinds = {name: column.values.dtype for name, column in self._columns.items()}
+        if wrong := {name: kind for name, kind in kinds.items() if BATCH_SCHEMA.get(name) != kind}:
             raise TypeError(f"a batch cannot have the columns {wrong}")
 
     def end(self, outcome: Outcome, which: Mask) -> None:
@@ -56,7 +81,7 @@ class Batch:
 
     def end_each(self, reasons: Mapping[Outcome, Mask]) -> None:
         """Takes out the rows of each mask in turn. A record has its outcome when its last row goes."""
-        stays, records = np.ones(self.rows.height, bool), len(self)
+        stays, records = np.ones(self.height, bool), len(self)
         for outcome, which in reasons.items():
             if which.any():
                 stays &= ~np.asarray(which)
@@ -64,7 +89,7 @@ class Batch:
                 self.counts.outcomes[outcome.name.lower()] += records - left
                 records = left
         if not stays.all():
-            self.rows = self.rows.filter(stays)
+            self._keep(np.flatnonzero(stays))
 
     def reject(self, reason: str, which: Mask) -> None:
         if which.any():
@@ -72,30 +97,34 @@ class Batch:
             self.end(Outcome.MALFORMED, which)
 
     def set(self, **columns: pl.Series) -> None:
-        self.rows = self.rows.with_columns(**columns)
+        self._columns |= {name: _Column(values) for name, values in columns.items()}
 
-    def drop(self, *columns: str) -> None:
-        self.rows = self.rows.drop(columns, strict=False)
+    def drop(self, *names: str) -> None:
+        self._columns = {name: column for name, column in self._columns.items() if name not in names}
 
     def fill(self, found: pl.DataFrame) -> None:
         """Sets columns at the positions in `found`'s `row`. A position that it has twice gets a second row."""
-        if found.is_empty():
-            lacking = [name for name in found.columns if name not in ("row", *self.rows.columns)]
-            self.rows = self.rows.with_columns(pl.lit(None, found.schema[name]).alias(name) for name in lacking)
-            return
-        rows, positions = found["row"].to_numpy(), np.arange(found.height)
-        source = np.full(self.rows.height, -1)
+        rows, positions = found["row"].to_numpy(), np.arange(found.height, dtype=np.int32)
+        source = np.full(self.height, -1, np.int32)
         source[rows] = positions
         if len(further := positions[source[rows] != positions]):
-            self.rows = pl.concat([self.rows, self.rows[rows[further]]], rechunk=True)
+            self._keep(np.concatenate([np.arange(self.height), rows[further]]))
             source, self._has_several = np.concatenate([source, further]), True
-        is_found = pl.Series(source >= 0)
-        values = found.rechunk().select(pl.exclude("row").gather(pl.Series(source).set(~is_found, None)))
-        # Merging texts is slow, and most often there is nothing to keep.
-        kept = {} if is_found.all() else {column.name: column for column in self.rows if column.count()}
-        self.rows = self.rows.with_columns(
-            column.zip_with(is_found, kept[column.name]) if column.name in kept else column for column in values
-        )
+        only_found = pl.Series(source).cast(pl.UInt32, strict=False)
+        for new in found.drop("row"):
+            old = self._columns.get(new.name)
+            if not old or not old.values.count() or not only_found.has_nulls():
+                self._columns[new.name] = _Column(new.rechunk(), only_found)
+            elif found.height:
+                picks = pl.Series(np.arange(self.height, dtype=np.uint32)) if old.picks is None else old.picks
+                values = pl.concat([new, old.values], rechunk=True)
+                self._columns[new.name] = _Column(values, only_found.fill_null(picks + found.height))
+
+    def _keep(self, positions: np.ndarray) -> None:
+        kept, self.height = pl.Series(positions.astype(np.uint32)), len(positions)
+        shared = {id(picks): picks for _, picks in self._columns.values()}
+        narrowed = {key: kept if picks is None else picks.gather(kept) for key, picks in shared.items()}
+        self._columns = {name: _Column(values, narrowed[id(picks)]) for name, (values, picks) in self._columns.items()}
 
     def count_by_store(self, field: str, names: list[str], which: Mask | None = None) -> None:
         """Adds the rows of each store to a field of its StoreCounts."""

@@ -8,6 +8,7 @@ from aislemap.privacy.consent_check import Consent
 from aislemap.privacy.sensitive import Sensitivity
 from extractor_svc.extractor import Extractor
 from extractor_svc.pseudonym_cache import PseudonymCache
+from extractor_svc.reading.head_start import HeadStart
 
 if TYPE_CHECKING:
     from extractor_svc.leases.holders import Holders
@@ -24,3 +25,4 @@ class Environment(NamedTuple):
     fixed_addresses: bool = False  # the operator states that they never change hands
     has_guests: bool = False  # a record may rightly name no one
     visits: "Visits | None" = None  # set if sites are labelled
+    head_start: HeadStart | None = None

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from aislemap.privacy.withholding import withheld
+from aislemap.privacy.withholding import VERDICT, withheld
 from extractor_svc import item_labels
 from extractor_svc.extractor import NO_STORE
 from extractor_svc.outcomes import Outcome
@@ -52,7 +52,7 @@ def in_urls(urls: pl.Series, environment: Environment, number: int, rows: pl.Ser
 
 def pages(batch: Batch, environment: Environment) -> None:
     """Ends the records for which neither an item nor a site was found."""
-    is_unnamed, names = batch["kind"].is_null(), environment.extractor.store_names
+    is_unnamed, names = batch.is_null("kind"), environment.extractor.store_names
     is_elsewhere = is_unnamed & (batch["store_number"] == NO_STORE)
     is_host_only = is_unnamed & ~is_elsewhere & ~batch["url"].str.contains("/", literal=True)
     batch.count_by_store("host_only", names, is_host_only)
@@ -66,5 +66,5 @@ def pages(batch: Batch, environment: Environment) -> None:
 def sensitive_items(batch: Batch, environment: Environment) -> None:
     """By the verdicts that were stored with the labels: nothing is judged here."""
     batch.count_by_store("items", environment.extractor.store_names, batch["item_id"].is_not_null())
-    batch.end(Outcome.SENSITIVE, withheld(batch.rows, environment.sensitivity))
+    batch.end(Outcome.SENSITIVE, withheld(batch.select(VERDICT, "label", "category"), environment.sensitivity))
     batch.count_by_store("missing", environment.extractor.store_names, batch["label_id"].is_null())

@@ -22,9 +22,10 @@ def leases(batch: Batch, environment: Environment) -> None:
     if rows.is_empty() or environment.fixed_addresses:
         return
     if holders:
-        held_by = holders.at(batch["subscriber"].gather(rows), batch["start"].gather(rows))
+        leased = batch.select("subscriber", "start")
+        held_by = holders.at(*(leased if len(rows) == batch.height else leased[rows]))
         batch.fill(held_by.to_frame("subscriber").with_columns(row=rows))
-        batch.end(Outcome.NO_HOLDER, batch["subscriber"].is_null())
+        batch.end(Outcome.NO_HOLDER, batch.is_null("subscriber"))
     elif not environment.consent.terms.is_everyone:
         raise RefusedError(
             "the log's subscribers are IP addresses, which change hands, so a consent list cannot be matched against"
@@ -37,7 +38,7 @@ def consent(batch: Batch, environment: Environment) -> None:
     ids, terms = batch["subscriber"], environment.consent
     hashed = environment.pseudonyms.of(ids) if terms.needs_pseudonyms else None
     admitted = terms.allows(ids, hashed, batch["start"])
-    batch.unconsented = terms.unconsented(batch.rows, admitted)
+    batch.unconsented = terms.unconsented(batch.select("subscriber", "start", "piece"), admitted)
     batch.end(Outcome.NO_CONSENT, ~admitted)
 
 

@@ -9,6 +9,7 @@ from extractor_svc.stages.batch import Batch
 from extractor_svc.stages.environment import Environment
 
 _REFUSALS = [401, 403, 407, 451]
+_OF_THE_ANSWER = ("denied", "status", "method", "agent")
 _NO_ANSWER, _FIRST_ERROR = 0, 400
 
 
@@ -21,23 +22,26 @@ def hosts(batch: Batch, environment: Environment) -> None:
 
 
 def views(batch: Batch, environment: Environment) -> None:
-    reasons = why_no_view(batch.rows)
-    batch.drop("denied", "status", "method", "agent")
+    reasons = why_no_view(batch.select(*_OF_THE_ANSWER))
+    batch.drop(*_OF_THE_ANSWER)
     batch.end_each(reasons)
 
 
 def why_no_view(records: pl.DataFrame) -> dict[Outcome, pl.Series]:
     """Of several that hold for a record, the first is its outcome."""
-    status, method = records["status"], records["method"]
-    return {
-        Outcome.DENIED: records["denied"] | status.is_in(_REFUSALS).fill_null(False),
-        Outcome.FAILED: ((status == _NO_ANSWER) | (status >= _FIRST_ERROR)).fill_null(False),
-        Outcome.HEAD_OR_OPTIONS: (method == "HEAD") | (method == "OPTIONS"),
-        Outcome.CRAWLER: are_crawlers(records["agent"]),
-    }
+    reasons = {Outcome.DENIED: records["denied"]}
+    if (status := records["status"]).count():
+        reasons[Outcome.DENIED] |= status.is_in(_REFUSALS).fill_null(False)
+        reasons[Outcome.FAILED] = ((status == _NO_ANSWER) | (status >= _FIRST_ERROR)).fill_null(False)
+    if "method" in records:
+        reasons[Outcome.HEAD_OR_OPTIONS] = (records["method"] == "HEAD") | (records["method"] == "OPTIONS")
+    if "agent" in records:
+        reasons[Outcome.CRAWLER] = are_crawlers(records["agent"])
+    return reasons
 
 
 def redirects(batch: Batch, environment: Environment) -> None:
     """On a network the redirect to HTTPS is all that shows of a view; and a cart answers success with one."""
-    batch.end(Outcome.REDIRECTED, (batch["redirected"] & (batch["kind"] != "cart")).fill_null(False))
+    if batch["redirected"].any():
+        batch.end(Outcome.REDIRECTED, (batch["redirected"] & (batch["kind"] != "cart")).fill_null(False))
     batch.drop("redirected")

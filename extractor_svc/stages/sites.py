@@ -14,7 +14,7 @@ def sites(batch: Batch, environment: Environment) -> None:
     if not environment.visits:
         return
     # An item's page is not the site's event, but it tells what its neighbours in time are.
-    records, is_unnamed = batch.rows.select("subscriber", "start", "url", "bytes"), batch["kind"].is_null()
+    records, is_unnamed = batch.select("subscriber", "start", "url", "bytes"), batch.is_null("kind")
     judged = environment.visits.judge(records)
     judged = judged.with_columns(fate=pl.when(is_unnamed).then("fate"))
     batch.counts.unknown_hosts = tally(records, judged)

@@ -7,7 +7,7 @@ import polars as pl
 
 from aislemap.ports.extractor import LabelOptions
 from aislemap.ports.privacy import ConsentSource
-from aislemap_app.wiring.labelling import start_labelling
+from aislemap_app.wiring.labelling import started_labelling
 from extractor_svc.layouts import load_layout
 from extractor_svc.reading.batch import RECORD_SCHEMA
 from extractor_svc.reading.urls import read_urls
@@ -27,7 +27,9 @@ def at(seconds):
 
 def stages(settings, consent="all", since=None, layout="squid", **options):
     options = LabelOptions(ConsentSource(str(consent), since), **options)
-    return start_labelling(settings, options, load_layout(layout), os.urandom(4).hex())
+    with started_labelling(settings, options, load_layout(layout), os.urandom(4).hex()) as started:
+        started.await_consent()
+        return started.stages
 
 
 def through(labelling, *records):

@@ -6,7 +6,11 @@ bounds. Its limits are shrunk, so that short inputs fill the buffers.
 
 import importlib
 import io
+import os
 import sys
+import tempfile
+from functools import cache, partial
+from pathlib import Path
 from unittest import mock
 
 import atheris
@@ -21,7 +25,7 @@ TOKENS += [b'{"a":{"b":"', b'"}}\n', b"\xef\xbb\xbf", b"\xe4" * 120, b"a" * 63, 
 
 class Checked:
     def __init__(self, array):
-        self.cells = memoryview(array.reshape(-1))
+        self.cells = memoryview(array.reshape(-1) if hasattr(array, "reshape") else array)
 
     def __getitem__(self, at):
         return self.cells[self.within(at, 1)]
@@ -46,9 +50,25 @@ def put_word(data, at, value):
     data.cells[data.within(at, 8) : at + 8] = value.to_bytes(8, "little", signed=True)
 
 
-MATCHING = [bytes(b"01"[byte == wanted] for byte in range(256)) for wanted in range(256)]
+def read_file(data, at, count, descriptor, offset):
+    return os.preadv(descriptor, [data.cells[data.within(at, count) : at + count]], offset)
+
+
+@cache
+def marks(low, high):
+    return bytes(b"01"[low <= byte <= high] for byte in range(256))
+
+
+def deposit(bits, mask):
+    places = [place for place in range(64) if mask >> place & 1]
+    return sum(1 << place for number, place in enumerate(places) if bits >> number & 1)
+
+
 INTRINSICS = {
-    "matches": lambda data, at, byte: int(data.read(at, 64).translate(MATCHING[byte])[::-1], 2),
+    "matches": lambda data, at, byte: int(data.read(at, 64).translate(marks(byte, byte))[::-1], 2),
+    "between": lambda data, at, low, high: int(data.read(at, 32).translate(marks(low, high))[::-1], 2),
+    "read_file": read_file,
+    "_deposit": deposit,
     "word": lambda data, at: int.from_bytes(data.read(at, 8), "little", signed=True),
     "put_word": put_word,
     "first_bit": lambda bits: (bits & -bits).bit_length() - 1 if bits else 64,
@@ -59,8 +79,8 @@ INTRINSICS = {
 def interpreted_kernel():
     numba = mock.Mock(njit=lambda **_: lambda function: function, cfunc=lambda *_, **__: lambda function: function)
     numba.extending.intrinsic = lambda function: INTRINSICS[function.__name__]
-    sys.modules.update({"numba": numba, "numba.extending": numba.extending})
-    with atheris.instrument_imports(include=["extractor_svc.kernel"]):
+    sys.modules.update({"numba": numba, "numba.extending": numba.extending, "numba.core": numba.core})
+    with atheris.instrument_imports(include=["extractor_svc.kernel", "aislemap.kernels.words"]):
         sift, domains = (importlib.import_module(f"extractor_svc.kernel.{name}") for name in ("sift", "domains"))
     extended = domains._extended
     domains._extended = lambda digest, byte: signed(extended(digest, byte))
@@ -96,28 +116,29 @@ def sift_anything(data):
         assert all(url.isascii() for url in records["url"])
         return records.height
 
+    LOG.write_bytes(content)
     sifter.use(form)
-    for signal in sifter.sift(io.BytesIO(content)):
-        accounted += take() if isinstance(signal, sieve.Full) else len(signal) if type(signal) is list else 0
+    with LOG.open("rb") if len(data) % 2 else io.BytesIO(content) as stream:
+        for signal in sifter.sift(stream):
+            accounted += take() if isinstance(signal, feed.Full) else len(signal) if type(signal) is list else 0
     assert accounted + take() + sifter.passed_over == sifter.records <= sifter.lines
-    HOSTS.codes(pl.Series([content[:300].decode("latin-1")]))
+    if len(data) % 4 == 0:
+        head_start._Skimmer(HOSTS).skimmed(LOG, 1, len(content), form)
 
 
 if __name__ == "__main__":
     m.LINES_AT -= m.MAX_LINE_BYTES - 512
-    m.MAX_LINE_BYTES = 512
+    m.MAX_LINE_BYTES, m.MAX_FIELDS = 512, 4
     KERNEL = interpreted_kernel()
 
-    import polars as pl
-
-    from extractor_svc import machine_code
+    from extractor_svc import scanning
     from extractor_svc.hosts import HostTable
-    from extractor_svc.reading import sieve
+    from extractor_svc.reading import feed, head_start, sieve
     from extractor_svc.reading.plans import Format, Key, Step
 
-    machine_code.bound = lambda name, *arrays: lambda: KERNEL[name](*map(Checked, arrays))
-    sieve.READ_BYTES, sieve.BATCH_ROWS, sieve._ODD_LINES = 200, 6, 3
-    sieve._LINES_BYTES, sieve._TEXT_BYTES = m.MAX_LINE_BYTES + 1 + sieve.READ_BYTES, KERNEL["LARGEST_URL"] + 600
-    HOSTS = HostTable(pl.Series(["jd.com", "a.jd.com", "3.cn"]))
+    scanning.KERNEL.bound = lambda name, *arrays: partial(KERNEL[name], *map(Checked, arrays))
+    feed.READ_BYTES, feed._ODD_LINES, sieve.BATCH_ROWS, sieve._TEXT_BYTES = 200, 3, 6, KERNEL["LARGEST_URL"] + 600
+    HOSTS, FOLDER = HostTable(["jd.com", "a.jd.com", "3.cn"]), tempfile.TemporaryDirectory()
+    LOG = Path(FOLDER.name) / "log"
     atheris.Setup([*sys.argv, "-max_len=400"], sift_anything)
     atheris.Fuzz()

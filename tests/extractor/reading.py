@@ -9,7 +9,7 @@ from extractor_svc.reading.inspection import Inspector
 from extractor_svc.reading.pieces import Piece
 from extractor_svc.reading.reader import RecordReader
 
-SHOP = HostTable(pl.Series(["shop.example"]))
+SHOP = HostTable(["shop.example"])
 
 
 def saved(folder, content, name="access.log"):
@@ -24,8 +24,8 @@ def layout_of(folder, source, **options):
 
 def read_pieces(layout, pieces, **options):
     reader = RecordReader(layout, SHOP, **options)
-    rows = [row for batch in reader.batches(pieces, lambda _: None) for row in batch.rows()]
-    return pl.DataFrame(rows, RECORD_SCHEMA, orient="row").sort("line"), reader.reports
+    rows = [row for batch in reader.batches(pieces, lambda _: None) for row in batch.to_dicts()]
+    return pl.DataFrame(rows, RECORD_SCHEMA).sort("line"), reader.reports
 
 
 def read(path, layout, **options):

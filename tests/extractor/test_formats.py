@@ -72,7 +72,7 @@ def cloudflare(time):
     return "cloudflare", [json.dumps(CLOUDFLARE | {"EdgeStartTimestamp": time, "SecurityAction": ""})], {}
 
 
-NOTHING_MORE = {"status": None, "method": "", "agent": "", "bytes": None}
+NOTHING_MORE = {"status": None, "method": None, "agent": None, "bytes": None}
 LOGS = {
     "combined": ("combined", [COMBINED], {}),
     "combined and more": ("combined", [COMBINED + ' "10.0.0.9" 0.003'], {}),

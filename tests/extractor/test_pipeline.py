@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, given
@@ -111,7 +112,7 @@ def test_a_stage_that_breaks_the_schema_is_caught(labelling):
 
 def test_a_stage_that_loses_a_record_is_caught(labelling, monkeypatch):
     def careless(batch, environment):
-        batch.rows = batch.rows.head(1)
+        batch._keep(np.array([0]))
 
     monkeypatch.setattr(pipeline, "LOG_STAGES", [careless, *pipeline.LOG_STAGES])
     with pytest.raises(RuntimeError, match="2 records went into the stages, and 1"):

@@ -3,25 +3,29 @@
 import csv
 import io
 import json
+import tempfile
 from urllib.parse import quote, unquote
 
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from aislemap.errors import BadInputError
 from aislemap.formats.hosts import covering_domain, host_of, hosts_of
 from aislemap.kernels import machine_code
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
+from extractor_svc.reading import feed
 from extractor_svc.reading import sieve as sieve_module
+from extractor_svc.reading.feed import Full
 from extractor_svc.reading.plans import Format, Key, Step
-from extractor_svc.reading.sieve import Full, Sieve
+from extractor_svc.reading.sieve import Sieve
 from extractor_svc.reading.urls import read_urls
 
 DOMAINS = ["jd.com", "3.cn", "yao.jd.com", "xxx", "a-very-long-shop-name.co.uk"]
-HOSTS = HostTable(pl.Series(DOMAINS))
+HOSTS = HostTable(DOMAINS)
 
 
 def form_of(syntax, parts, **options):
@@ -41,7 +45,7 @@ def sifted(content, form=FORM, size=None, hosts=HOSTS, keep=m.KEEP_KNOWN_HOSTS):
     """Rows of line, code, URL, subscriber and start; odd lines; and the number of records."""
     sieve, rows, odd = Sieve(hosts, keep), [], []
     sieve.use(form)
-    for signal in sieve.sift(io.BytesIO(content), size):
+    for signal in sieve.sift(io.BytesIO(content) if isinstance(content, bytes) else content, size):
         if isinstance(signal, Full):
             rows += sieve.take().drop("protocol").rows()
         elif isinstance(signal, list):
@@ -63,7 +67,7 @@ def test_keeps_exactly_the_lines_of_known_hosts(records, read_bytes):
         for number, (host, filler, whole) in enumerate(records)
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sieve_module, "READ_BYTES", read_bytes)
+        patch.setattr(feed, "READ_BYTES", read_bytes)
         patch.setattr(sieve_module, "BATCH_ROWS", 3)
         rows, odd, count = sifted(b"\r\n".join(lines))
     assert rows == [
@@ -95,6 +99,59 @@ def test_any_bytes_give_ascii_rows_and_at_most_one_result_a_line(chunks, form):
     numbers = [row[0] for row in rows] + [number for number, _ in odd]
     assert len(set(numbers)) == len(numbers) <= count <= content.count(b"\n") + 1
     assert all(row[2].isascii() for row in rows)
+
+
+PIECES_OF_URLS = [
+    "http://",
+    "//",
+    "/",
+    "jd.com",
+    "JD.com",
+    "other.org",
+    ".",
+    ":",
+    "80",
+    "@",
+    " ",
+    '"',
+    "?",
+    "-",
+    "%3A",
+    "a" * 31,
+]
+near_urls = st.lists(st.sampled_from(PIECES_OF_URLS), max_size=4).map("".join)
+SPELLINGS = [
+    (FORM, "u|x|{}|{}|9"),
+    (form_of(m.DELIMITED, {"url": 3, "subscriber": 0, "start": 4}, separator=ord("|"), fields=5), "u|x|{}|{}|9"),
+    (form_of(m.SPACED, PARTS, separator=32, fields=5), "u x  {}  {} 9"),
+    (QUOTED, 'u x "{}" "{}" 9'),
+    (replace(QUOTED, request_line=True), 'u x {} "GET {} HTTP/1.1" 9'),
+    (form_of(m.JSON, {name: Key((name,)) for name in PARTS}), '{{"host":"{}","url":"{}"}}'),
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(near_urls, near_urls), max_size=30), st.sampled_from(SPELLINGS))
+def test_the_short_cut_passes_over_no_known_host(requests, spelling):
+    form, line = spelling
+    content = "\n".join(line.format(*request) for request in requests).encode()
+    of_any_host = sifted(content, form, keep=m.KEEP_ANY_HOST)[0]
+    assert sifted(content, form)[0] == [row for row in of_any_host if row[1] != m.NO_HOST]
+
+
+@given(
+    st.lists(st.sampled_from([b"u||jd.com|/a|9\n", b"u||a.org|/a|9\n", b"\n", b"odd\n", b"x" * 99]), max_size=30),
+    st.integers(0, 20),
+    st.none() | st.integers(0, 300),
+)
+def test_the_kernel_reads_a_file_as_python_feeds_it_a_stream(lines, start, size):
+    content = b"".join(lines)
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryFile() as file:
+        patch.setattr(feed, "READ_BYTES", 37)
+        file.write(content)
+        file.flush()
+        file.seek(start)
+        assert sifted(file, size=size) == sifted(content[start:], size=size)
 
 
 @given(st.text(max_size=80), st.text("ab/ ", min_size=1).map(str.strip), st.sampled_from([(",", ":"), (" , ", " : ")]))
@@ -157,7 +214,7 @@ def test_python_and_the_kernel_agree_on_a_host_and_its_domain(parts):
     )
     code = code_of(host)
     assert covering_domain(urls[0], DOMAINS) == ("" if code is None else DOMAINS[code])
-    assert HOSTS.codes(urls)[0] == (m.NO_HOST if code is None else code)
+    assert read_urls(urls, HOSTS)["code"].to_list() == ([] if code is None else [code])
 
 
 pieces = st.sampled_from(
@@ -189,7 +246,7 @@ def test_a_range_holds_the_lines_that_start_in_it():
 def test_many_domains():
     domains = [f"site{number}.example" for number in range(20_000)]
     content = "\n".join(f"u||www.{domain}|/|1" for domain in [*domains, "site.example"]).encode()
-    assert [row[1] for row in sifted(content, hosts=HostTable(pl.Series(domains)))[0]] == list(range(20_000))
+    assert [row[1] for row in sifted(content, hosts=HostTable(domains))[0]] == list(range(20_000))
 
 
 def test_a_column_outside_the_fields_is_refused():

@@ -1,8 +1,9 @@
 """Builds the stages of a labelling run from a worker's own settings, on whichever engine it runs."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -17,10 +18,12 @@ from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from aislemap_app.wiring.extractor import embedded_stores
 from aislemap_app.wiring.labeler import open_labeler
+from aislemap_app.workflows.label.run import Started
 from extractor_svc.extractor import Extractor
 from extractor_svc.layouts import Layout
 from extractor_svc.pipeline import Labelling, Terms
 from extractor_svc.pseudonym_cache import PseudonymCache
+from extractor_svc.reading.head_start import HeadStart
 from extractor_svc.stages.environment import Environment
 
 if TYPE_CHECKING:
@@ -28,30 +31,38 @@ if TYPE_CHECKING:
     from extractor_svc.visits import Visits
 
 _LOCK = threading.Lock()
-_of_last_run: dict[object, Labelling] = {}
+_of_own_runs: dict[object, Labelling] = {}
+_of_last_run: dict[object, Labelling] = {}  # that another process drives
 
 
-def start_labelling(settings: Settings, options: LabelOptions, layout: Layout, run: str) -> Labelling:
-    """For the driver, which reads the consent source and publishes it to the workers."""
-    pseudonyms = load_pseudonyms(settings)
+@contextmanager
+def started_labelling(
+    settings: Settings, options: LabelOptions, layout: Layout, run: str, head_start: HeadStart | None = None
+) -> Iterator[Started]:
+    """For the driver, which reads the consent source and publishes it to the workers while the logs are scanned."""
+    pseudonyms, key = load_pseudonyms(settings), (settings.home, run)
     consent = read_consent(settings, options.consent, pseudonyms)
     terms = Terms(layout, replace(options, consent=LabelOptions().consent), consent.terms, pseudonyms.fingerprint)
-    labelling = _labelling(settings, terms, pseudonyms, consent)
-    consent.publish()
-    with _LOCK:
-        return _remember((settings.home, run), labelling)
+    _of_own_runs[key] = _labelling(settings, terms, pseudonyms, consent, head_start)
+    try:
+        with ThreadPoolExecutor(1, "publish") as publisher:
+            yield Started(_of_own_runs[key], publisher.submit(consent.publish).result)
+    finally:
+        del _of_own_runs[key]
 
 
 def open_labelling(settings: Settings, terms: Terms, run: str) -> Labelling:
     """All of one run's shards in this process share the stages."""
     with _LOCK:
-        if (known := _of_last_run.get((settings.home, run))) and known.terms == terms:
+        key = settings.home, run
+        if (known := _of_own_runs.get(key) or _of_last_run.get(key)) and known.terms == terms:
             return known
         pseudonyms = load_pseudonyms(settings)
         if pseudonyms.fingerprint != terms.key_fingerprint:
             raise StateError("this worker's pseudonym key is not the driver's")
         consent = load_consent(settings, terms.consent, pseudonyms)
-        return _remember((settings.home, run), _labelling(settings, terms, pseudonyms, consent))
+        _of_last_run.clear()
+        return _of_last_run.setdefault(key, _labelling(settings, terms, pseudonyms, consent))
 
 
 def open_environment(
@@ -94,10 +105,12 @@ def open_holders(options: LabelOptions, timezone: str) -> "Future[Holders] | Non
     return holders
 
 
-def _labelling(settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent) -> Labelling:
+def _labelling(
+    settings: Settings, terms: Terms, pseudonyms: Pseudonyms, consent: Consent, head_start: HeadStart | None = None
+) -> Labelling:
     environment = open_environment(settings, terms.options, terms.layout.timezone, pseudonyms, consent)
     has_guests = terms.layout.columns.subscriber == terms.layout.columns.user
-    return Labelling(terms, environment._replace(has_guests=has_guests))
+    return Labelling(terms, environment._replace(has_guests=has_guests, head_start=head_start))
 
 
 def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
@@ -105,9 +118,3 @@ def _visits(settings: Settings, sensitivity: Sensitivity) -> "Visits":
     from extractor_svc.visits import Visits
 
     return Visits(open_sites(settings), sensitivity)
-
-
-def _remember(key: object, labelling: Labelling) -> Labelling:
-    _of_last_run.clear()
-    _of_last_run[key] = labelling
-    return labelling

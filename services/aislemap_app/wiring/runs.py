@@ -23,20 +23,30 @@ if TYPE_CHECKING:
     from aislemap.v1 import runs_pb2
     from aislemap_app.workflows.label.importing import ReadRows
     from aislemap_app.workflows.label.run import LabelRequest
+    from extractor_svc.reading.head_start import HeadStart
 
 
 class EmbeddedRuns:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def label(self, request: "LabelRequest", engine: Engine, progress: Progress = unwatched) -> RunSummary:
-        from aislemap_app.wiring.labelling import start_labelling
+    def label(
+        self,
+        request: "LabelRequest",
+        engine: Engine,
+        progress: Progress = unwatched,
+        head_start: "HeadStart | None" = None,
+    ) -> RunSummary:
+        from aislemap_app.wiring.labelling import started_labelling
         from aislemap_app.wiring.shard_work import open_workers
         from aislemap_app.wiring.stored_events import follow_catalog_locked
         from aislemap_app.workflows.label.run import LabelPorts, label
 
         settings, log = self._settings, EventLog(self._settings)
-        start, follow = partial(start_labelling, settings), partial(follow_catalog_locked, settings, log)
+        start, follow = (
+            partial(started_labelling, settings, head_start=head_start),
+            partial(follow_catalog_locked, settings, log),
+        )
         ports = LabelPorts(log, open_workers(settings, engine), start, follow, self._note_unknown_hosts)
         return label(request, ports, progress)
 
@@ -110,12 +120,17 @@ def runs_on_server(settings: Settings, engine: str = "") -> bool:
 
 
 def label_logs(
-    settings: Settings, request: "LabelRequest", engine: str = "", workers: int = 0, progress: Progress = unwatched
+    settings: Settings,
+    request: "LabelRequest",
+    engine: str = "",
+    workers: int = 0,
+    progress: Progress = unwatched,
+    head_start: "HeadStart | None" = None,
 ) -> RunSummary:
     if runs_on_server(settings, engine):
         return RemoteRuns(settings).label(request, progress)
     with open_engine(settings, engine, workers) as opened:
-        return EmbeddedRuns(settings).label(request, opened, progress)
+        return EmbeddedRuns(settings).label(request, opened, progress, head_start)
 
 
 def import_events(

@@ -57,12 +57,16 @@ def command(
         print_json(records.to_dicts()) if as_json else print_table(records.columns, records.iter_rows())
         return
     require_consent(options)
-    from aislemap_app.wiring.runs import label_logs, runs_on_server
-    from aislemap_app.workflows.label.run import LabelRequest
+    from aislemap_app.wiring.head_start import head_start
 
-    request = LabelRequest(list(paths), columns, replace(options, sites=sites), not_logs)
-    with progress_bar("labelling") as progress:
-        summary = label_logs(settings, request, engine or "", workers or 0, progress)
+    is_local = engine == "local" or not (engine or settings.endpoint("extractor"))
+    with head_start(settings, paths if is_local and not sites else [], columns) as started:
+        from aislemap_app.wiring.runs import label_logs, runs_on_server
+        from aislemap_app.workflows.label.run import LabelRequest
+
+        request = LabelRequest(list(paths), columns, replace(options, sites=sites), not_logs)
+        with progress_bar("labelling") as progress:
+            summary = label_logs(settings, request, engine or "", workers or 0, progress, started)
     report(summary, as_json)
     if summary.stores_to_recrawl() and not runs_on_server(settings, engine or ""):
         from aislemap_app.wiring.recrawl import after_run

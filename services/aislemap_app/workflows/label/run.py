@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ from aislemap.privacy.instants import microseconds
 from aislemap.progress import Progress, unwatched
 from aislemap.storage.events import EventLog
 from aislemap.storage.events.rows import Period
+from aislemap_app.engines.engine import LocalEngine
 from aislemap_app.workflows.label.committing import Run
 from aislemap_app.workflows.label.mapping import Mapped, map_readings
 from aislemap_app.workflows.label.planning import Cut
@@ -37,10 +39,15 @@ class LabelRequest(msgspec.Struct, frozen=True):
     not_logs: list[str] = []
 
 
+class Started(NamedTuple):
+    stages: Labelling
+    await_consent: Callable[[], None]  # until its source is read, and workers in other processes can have it
+
+
 class LabelPorts(NamedTuple):
     log: EventLog
     workers: Workers
-    start_labelling: Callable[[LabelOptions, Layout, str], Labelling]
+    started_labelling: Callable[[LabelOptions, Layout, str], AbstractContextManager[Started]]
     follow_catalog: Callable[[Labeler], object]  # in case an import was killed before it did
     note_unknown_hosts: Callable[[Sequence[HostTally]], None]
 
@@ -48,14 +55,18 @@ class LabelPorts(NamedTuple):
 def label(request: LabelRequest, ports: LabelPorts, progress: Progress = unwatched) -> RunSummary:
     """A file that fails is named in the summary while the others commit. If none can be read, this raises."""
     with ports.log.writer("a labelling run"):
-        return _Labelling(request, ports, progress).run()
+        run, attempt = Run(ports.log), os.urandom(8).hex()
+        with ports.started_labelling(request.options, request.layout, attempt) as started:
+            return _Labelling(request, ports, progress, run, attempt, started).run()
 
 
 class _Labelling:
-    def __init__(self, request: LabelRequest, ports: LabelPorts, progress: Progress) -> None:
-        self._ports, self._log, self._progress = ports, ports.log, progress
-        self._run, self._attempt = Run(ports.log), os.urandom(8).hex()
-        self._stages = stages = ports.start_labelling(request.options, request.layout, self._attempt)
+    def __init__(
+        self, request: LabelRequest, ports: LabelPorts, progress: Progress, run: Run, attempt: str, started: Started
+    ) -> None:
+        self._ports, self._log, self._progress, self._run, self._attempt = ports, ports.log, progress, run, attempt
+        self._stages = stages = started.stages
+        self._await_consent = started.await_consent
         self._sources = find_sources(request.paths, [*request.options.paths, *request.not_logs])
         self._log.listed.inspect()
         stages.labeler.rejudge()
@@ -110,9 +121,12 @@ class _Labelling:
     def _map_and_reduce(self, plans: list[FilePlan]) -> tuple[Mapped, Reduced]:
         """A second time where new content repeats what was read under another consent list."""
         workers, failures = self._ports.workers, self._run.failures
+        if not isinstance(workers.engine, LocalEngine):
+            self._await_consent()
         while True:
             readings = [each for plan in plans if plan.source.path not in failures for each in plan.readings]
             mapped = map_readings(readings, workers, self._task, self._progress)
+            self._await_consent()
             failures |= mapped.failures
             leaving = _leaving([plan for plan in plans if plan.source.path not in failures])
             doubted = [-reading.span.id for reading in readings if reading.is_doubted]
