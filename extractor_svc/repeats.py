@@ -47,4 +47,4 @@ def once_each(texts: pl.Series, find: Callable[[pl.Series], pl.DataFrame]) -> pl
     counts = of_distinct[numbers]
     rows = np.repeat(np.arange(len(texts), dtype=np.uint32), counts)
     places = (of_distinct.cumsum()[numbers] - counts.cumsum())[rows] + np.arange(len(rows))
-    return found.rechunk()[found_for.argsort(kind="stable")[places]].with_columns(row=pl.Series(rows))
+    return found.rechunk()[pl.Series(found_for.argsort(kind="stable")[places])].with_columns(row=pl.Series(rows))
