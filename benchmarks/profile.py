@@ -101,7 +101,7 @@ def _commands(settings: Settings, subscribers: int) -> Iterator[tuple[str, _Cost
         ("export it", export),
         ("size the audience of a week's abandoned carts", ("audience", "size", "abandoned")),
         ("read a profile", ("profile", "show", 7, "--json")),
-        ("withdraw one subscriber", ("consent", "withdraw", subscribers - 1)),
+        ("withdraw one subscriber", ("privacy", "withdraw", subscribers - 1)),
         ("purge them, and fold their days again", ("privacy", "purge")),
     ):
         yield what, _command(settings, *arguments)

@@ -71,7 +71,7 @@ def history_costs(scratch: Path, days: int) -> dict[str, float]:
         copy = shutil.copytree(home, scratch / "copy")
         aislemap(copy, "label", scratch / "hour.log", *_options(scratch))  # which checks the copied parts
         if arguments[0] == "privacy":
-            aislemap(copy, "consent", "withdraw", 7)
+            aislemap(copy, "privacy", "withdraw", 7)
         seconds = timed(partial(aislemap, copy, *arguments))
         shutil.rmtree(copy)
         return seconds

@@ -170,7 +170,7 @@ class EmbeddedAudiences:
             if not may_end:
                 raise
             return _Going(naming.rows_of(_NOBODY), ended=str(error))
-        members = rows["subscriber"].unique()
+        members = crowds.each_once(rows["subscriber"])
         for other, others in self._sent_before(feed, naming):
             if crowds.singles_out(members, others):
                 raise RefusedError(
@@ -195,7 +195,7 @@ class EmbeddedAudiences:
         for name, sent in sorted({(record.audience, record.definition) for record in others}):
             with suppress(RefusedError, NotFoundError):
                 if self._definition(name) == sent:
-                    yield name, naming.rows_of(self._members(name))["subscriber"].unique()
+                    yield name, crowds.each_once(naming.rows_of(self._members(name))["subscriber"])
 
     def _is_sensitive(self, name: str) -> bool:
         try:

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Generic, NamedTuple, TypeVar
 
@@ -122,14 +123,21 @@ class Shard:
     def __iter__(self) -> Iterator[Facts]:
         return (block.facts() for block in self._blocks)
 
-    def facts_of(self, digest: Column) -> Facts:
+    def facts_of(self, digests: Column) -> Facts:
+        """Their members count through the digests."""
         roster, blocks = self._mapped
-        member = roster.members_of(digest)[0]
+        members = roster.members_of(digests)
         # Of the column's own type, or NumPy would convert the whole column for each search.
-        bounds = np.array([max(member, 0), member + 1], np.uint32)
-        spans = ((block, *block.member.searchsorted(bounds).tolist()) for block in blocks)
-        facts = Facts.joined([block.take(slice(start, end)) for block, start, end in spans if start < end])
-        return facts._replace(member=np.zeros(facts.rows, np.uint32))
+        bounds = np.array([np.maximum(members, 0), members + 1], np.uint32)
+        starts, ends = np.array([block.member.searchsorted(bounds) for block in blocks]).transpose(1, 0, 2)
+        sizes = (ends - starts).ravel()
+        span = np.repeat(np.arange(len(sizes)), sizes)
+        rows = np.arange(len(span)) + (ends.ravel() - sizes.cumsum())[span]
+        by_block = pairwise(span.searchsorted(np.arange(len(blocks) + 1) * len(digests)).tolist())
+        found = [
+            block.take(rows[first:end]) for block, (first, end) in zip(blocks, by_block, strict=True) if first < end
+        ]
+        return Facts.joined(found)._replace(member=(span % len(digests)).astype(np.uint32))
 
     @cached_property
     def _mapped(self) -> tuple[Roster, list[Facts]]:

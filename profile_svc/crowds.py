@@ -35,7 +35,16 @@ def estimated_population(cohorts: list[Cohort], key: Pseudonyms) -> int | None:
     return estimated(cohorts, [cohort.present for cohort in cohorts], key, "everyone")
 
 
+def among(pseudonyms: pl.Series, others: pl.Series) -> pl.Series:
+    """By 64 bits, as a roster tells subscribers apart. It is several times faster than by the whole text."""
+    return pseudonyms.hash().is_in(others.hash().implode())
+
+
+def each_once(pseudonyms: pl.Series) -> pl.Series:
+    return pseudonyms.filter(pseudonyms.hash().is_first_distinct())
+
+
 def singles_out(members: pl.Series, others: pl.Series) -> bool:
     """Whether two sets leave a small group: in both, or in only one of them."""
-    shared = int(members.is_in(others.implode()).sum())
+    shared = int(among(members, others).sum())
     return any(0 < group < MIN_SHOWN for group in (shared, len(members) - shared, len(others) - shared))

@@ -1,5 +1,6 @@
 """Which rows a recipient is sent: an audience's members under IDs that it can use, or the changes since last time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
@@ -9,10 +10,12 @@ from aislemap.ports.profile import MIN_EXPORTED
 from aislemap.privacy.identifiers import canonical_ids
 from aislemap.privacy.pseudonyms import Pseudonyms
 from profile_svc import partner_ids
+from profile_svc.crowds import among
 from profile_svc.export_records import SENT_SCHEMA, Held
 from profile_svc.threads import side_by_side
 
 _ENTRY_DIGITS = 20
+_ROWS_AT_ONCE = 50_000
 
 
 class Delivery(NamedTuple):
@@ -34,7 +37,7 @@ class OwnPseudonyms:
         return members.to_frame("subscriber")
 
     def delivery(self, current: pl.DataFrame, held: Held | None) -> Delivery:
-        ids = self._key.of_column(current["subscriber"]).alias("partner_id")
+        [ids] = _in_slices(lambda rows: self._key.of_column(rows["subscriber"]).to_frame("partner_id"), current)
         additions = _without(ids, held.surely) if held else ids
         removals = _without(held.perhaps["entry"], ids).unique().alias("partner_id") if held else ids.clear()
         sent = current.with_columns(entry=pl.lit(None, pl.String))
@@ -51,24 +54,24 @@ class OperatorsIds:
         self.platform: Platform | None = platform if is_hashed else None
         self.name = " ".join([*self.columns, self.platform or ""]).strip()
         self._key = pseudonyms.for_recipient(recipient)
-        table = partner_ids.normalised(table.drop_nulls("subscriber"), platform, options.country)
-        table = table.filter(pl.any_horizontal(pl.col(self.columns).is_not_null()))
-        subscribers = canonical_ids(table["subscriber"])
-        earlier = pseudonyms.earlier(subscribers)
-        self._table = pl.concat(
-            [
-                table.with_columns(subscriber=pseudonyms.of_column(subscribers)),
-                table[earlier["row"]].with_columns(subscriber=earlier["pseudonym"]),
-            ]
-        )
+
+        def keyed(rows: pl.DataFrame) -> pl.DataFrame:
+            rows = partner_ids.normalised(rows.drop_nulls("subscriber"), platform, options.country)
+            rows = rows.filter(pl.any_horizontal(pl.col(self.columns).is_not_null()))
+            subscribers = canonical_ids(rows["subscriber"])
+            earlier = pseudonyms.earlier(subscribers)
+            current = rows.with_columns(subscriber=pseudonyms.of_column(subscribers))
+            return pl.concat([current, rows[earlier["row"]].with_columns(subscriber=earlier["pseudonym"])])
+
+        self._table = _in_slices(keyed, table)
 
     def rows_of(self, members: pl.Series) -> pl.DataFrame:
-        return self._table.join(members.to_frame("subscriber"), on="subscriber", how="semi")
+        return self._table.filter(among(self._table["subscriber"], members))
 
     def delivery(self, current: pl.DataFrame, held: Held | None) -> Delivery:
         if not held:
-            additions, sent = side_by_side(lambda step: step(current), [self._ids, self._with_entries])
-            return Delivery(additions, additions.clear(), sent)
+            additions = self._ids(current)
+            return Delivery(additions, additions.clear(), self._with_entries(current))
         current = self._with_entries(current)
         gone = held.perhaps.join(current, on="entry", how="anti").unique("entry")
         # A purge leaves no pseudonym of those who have gone, so any row that is not a member's may be theirs.
@@ -86,13 +89,17 @@ class OperatorsIds:
         return Delivery(self._ids(joining), self._ids(leaving), sent, unnamed.height)
 
     def _with_entries(self, rows: pl.DataFrame) -> pl.DataFrame:
-        texts = rows.select(pl.concat_str("subscriber", pl.col(self.columns).fill_null(""), separator="\0"))
-        return rows.with_columns(entry=self._key.of_column(texts.to_series()).str.head(_ENTRY_DIGITS))
+        def with_entries(some: pl.DataFrame) -> pl.DataFrame:
+            texts = some.select(pl.concat_str("subscriber", pl.col(self.columns).fill_null(""), separator="\0"))
+            return some.with_columns(entry=self._key.of_column(texts.to_series()).str.head(_ENTRY_DIGITS))
+
+        return _in_slices(with_entries, rows)
 
     def _ids(self, rows: pl.DataFrame) -> pl.DataFrame:
-        ids = rows.select(self.columns)
-        hashes = (partner_ids.hashed(ids[name]) for name in self.columns if name in partner_ids.HASHED_COLUMNS)
-        return _distinct(ids.with_columns(hashes))
+        def hashed(ids: pl.DataFrame) -> pl.DataFrame:
+            return ids.with_columns(partner_ids.hashed(one) for one in ids if one.name in partner_ids.HASHED_COLUMNS)
+
+        return _distinct(_in_slices(hashed, rows.select(self.columns)))
 
 
 def names_a_crowd(rows: pl.DataFrame) -> bool:
@@ -105,6 +112,11 @@ def names_a_crowd(rows: pl.DataFrame) -> bool:
         )
         for some in (rows.head(100 * MIN_EXPORTED), rows)
     )
+
+
+def _in_slices(change: Callable[[pl.DataFrame], pl.DataFrame], rows: pl.DataFrame) -> pl.DataFrame:
+    """Hashing takes a Python object for each row, so a slice needs far less memory than the whole."""
+    return pl.concat(side_by_side(change, list(rows.iter_slices(_ROWS_AT_ONCE)) or [rows]))
 
 
 def _distinct(ids: pl.DataFrame) -> pl.DataFrame:

@@ -46,12 +46,13 @@ class ExportFile(NamedTuple):
             file.seek(0)
             yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
             return
-        data = self._openrtb_data()
-        row_bytes = rows.estimated_size() // (rows.height or 1) + len(msgspec.json.encode(data))
         if self.file_format == "csv":
             yield rows.clear().write_csv().encode()
+            rows = _as_cells(rows)
+        data = self._openrtb_data()
+        row_bytes = rows.estimated_size() // (rows.height or 1) + len(msgspec.json.encode(data))
         for batch in rows.iter_slices(_CHUNK_BYTES // int(row_bytes) + 1):
-            yield _csv(batch) if self.file_format == "csv" else _openrtb(batch, data)
+            yield batch.write_csv(include_header=False).encode() if self.file_format == "csv" else _openrtb(batch, data)
 
     def _rows(self, delivery: Delivery, summary: ExportSummary) -> pl.DataFrame:
         parts = {"remove": delivery.removals, "add": delivery.additions}
@@ -71,11 +72,11 @@ class ExportFile(NamedTuple):
         return [data | {"ext": taxonomy, "segment": [{"id": one} for one in self.options.segments]}]
 
 
-def _csv(rows: pl.DataFrame) -> bytes:
+def _as_cells(rows: pl.DataFrame) -> pl.DataFrame:
     cells = rows.with_columns(as_text_cells(rows.select(name for name in ("id", "segment") if name in rows.columns)))
     if "id" in rows.columns:
         cells = cells.with_columns(rows["id"].zip_with(rows["id"].str.contains(_TOKEN), cells["id"]))
-    return cells.write_csv(include_header=False).encode()
+    return cells
 
 
 def _openrtb(rows: pl.DataFrame, data: object) -> bytes:

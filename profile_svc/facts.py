@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,7 @@ def day_number(day: date) -> int:
     return (day - _EPOCH).days
 
 
+@cache
 def day_of(number: int) -> date:
     return _EPOCH + timedelta(days=number)
 

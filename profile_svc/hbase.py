@@ -76,12 +76,12 @@ class HBaseStore:
             shards[partition] = self._copied(partition, ciphers)
         return shards[partition]
 
-    def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts:
-        keys = [digest.tobytes().hex().encode()[:digits] for digits in _KEY_DIGITS]
+    def read_some(self, partition: int, edition: Edition, digests: Column) -> Facts:
+        keys = {digest.hex().encode()[:digits] for digest in digests.tolist() for digits in _KEY_DIGITS}
         ciphers, _ = self._opened(edition)
         records = np.frombuffer(_decrypted(self._hbase.rows(TABLE, keys).values(), ciphers), _RECORD)
-        own = records[records["digest"] == digest]
-        return _facts(np.zeros(len(own)), own)
+        members = Roster.of(digests).members_of(records["digest"])
+        return _facts(members[members >= 0], records[members >= 0])
 
     def keep_only(self, edition: Edition) -> None:
         self._open = Edition(), {}, {}

@@ -1,7 +1,7 @@
 """What reaches a profile from outside the logs: live actions, feedback and declared interests."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -27,7 +27,7 @@ _PAGE_ROWS = 20_000
 # A note without a label still makes its subscriber one of the population.
 _LABEL = f"coalesce(label, {MAX_LABELS})"
 _VIEWS = "CASE action WHEN 'view' THEN 1 ELSE 0 END"
-_EVIDENCE = f"id, subscriber, {_LABEL}, time / {MICROSECONDS_A_DAY}, {_VIEWS}, dwell, score"
+_EVIDENCE = f"{_LABEL}, time / {MICROSECONDS_A_DAY}, {_VIEWS}, dwell, score"
 _EVIDENCE_SCHEMA = pl.Schema(
     {"id": pl.Int64(), "subscriber": pl.String(), "label": pl.UInt32(), "day": pl.UInt16(), "views": pl.UInt32()}
     | {"dwell": pl.Float32(), "score": pl.Float32(), "action": pl.String(), "store": pl.String(), "time": pl.Int64()}
@@ -184,7 +184,7 @@ class Notes:
                 )
 
     def evidence_of(self, subscriber: str) -> list[tuple[Any, ...]]:
-        """Rows of (id, subscriber, label, day, views, dwell, score)."""
+        """Rows of (label, day, views, dwell, score)."""
         query = f"SELECT {_EVIDENCE} FROM profile_actions WHERE subscriber = ? AND label IS NOT NULL"
         return self._database.rows(query, subscriber)
 
@@ -193,12 +193,12 @@ class Notes:
         return self._database.rows(query, subscriber, CATEGORY)
 
     def evidence(self, counters: Counters) -> pl.DataFrame:
-        """Everyone's `evidence_of`, with action, store and time. Only the rows that changed are read again."""
+        """Everyone's `evidence_of`, with ID, action, store and time. Only the rows that changed are read again."""
         purges, seen, frame = self._evidence
         if purges != counters.purges or seen > counters.changes:
             seen, frame = 0, frame.clear()
-        query = f"""SELECT {_EVIDENCE}, action, store, time, change FROM profile_actions WHERE (change, id) > (?, ?)
-            ORDER BY change, id LIMIT {_PAGE_ROWS}"""
+        query = f"""SELECT id, subscriber, {_EVIDENCE}, action, store, time, change FROM profile_actions
+            WHERE (change, id) > (?, ?) ORDER BY change, id LIMIT {_PAGE_ROWS}"""
         pages, after = [], (seen + 1, 0)
         while rows := self._database.rows(query, *after):
             pages.append(pl.DataFrame([row[:-1] for row in rows], _EVIDENCE_SCHEMA, orient="row"))
@@ -245,10 +245,11 @@ class Notes:
         query = f"SELECT id, attribute, value, label, weight FROM profile_declared WHERE {_whose(subscriber)}"
         return self._database.rows(query, subscriber)
 
-    def knows(self, subscriber: str) -> bool:
-        query = """SELECT 1 FROM profile_actions WHERE subscriber = ?
-            UNION ALL SELECT 1 FROM profile_declared WHERE subscriber = ? LIMIT 1"""
-        return bool(self._database.rows(query, subscriber, subscriber))
+    def authors_among(self, pseudonyms: Collection[str]) -> set[str]:
+        """Of a few thousand, those with a note of their own."""
+        among = f"WHERE subscriber IN ({', '.join('?' * len(pseudonyms))})"
+        query = f"SELECT subscriber FROM profile_actions {among} UNION SELECT subscriber FROM profile_declared {among}"
+        return {author for (author,) in self._database.rows(query, *pseudonyms, *pseudonyms)}
 
     def known_among(self, pseudonyms: pl.Series) -> pl.Series:
         """Those with a note of their own, or of their session."""

@@ -1,9 +1,8 @@
 """Everyone who has a profile, as of now: it catches up with the log, and hides who withdrew or was erased."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -120,24 +119,40 @@ class Population:
 
     def one(self, moment: Moment, pseudonym: str, earlier: Sequence[str] = ()) -> Cohort | None:
         """None for a subscriber who is unknown or suppressed."""
-        pseudonyms = [pseudonym, *earlier]
-        if self.ledger.suppressed_among(pseudonyms):
-            return None
-        history = moment.own_facts or Facts.joined([self._history(moment, one) for one in pseudonyms])
-        noted = [one for one in pseudonyms if self.notes.knows(one)]
-        if not noted and not history.rows:
-            return None
-        rows = [row for one in noted for row in self.notes.evidence_of(one)]
-        live = Facts.of(np.zeros(len(rows)), *list(zip(*rows, strict=True))[2:]) if rows else NO_FACTS
-        weights = dict(row for one in reversed(noted) for row in self.notes.declared_by(one))
-        labels = np.array(list(weights), np.uint32)
-        said = Declared(np.zeros_like(labels), labels, np.array(list(weights.values())))
-        blocks, roster = [history.summed() if earlier else history], partial(Roster.of, _digest(pseudonym))
-        return Cohort(moment.tree, np.ones(1, bool), blocks, *_known(moment.tree, live, said), roster)
+        cohort, _ = self.several(moment, [[pseudonym, *earlier]])
+        return cohort if cohort.present[0] else None
 
-    def _history(self, moment: Moment, pseudonym: str) -> Facts:
-        edition, partition = moment.manifest.edition, self.facts.partitions.of(pseudonym)
-        return self.facts.store.read_one(partition, edition, _digest(pseudonym)) if edition.segments else NO_FACTS
+    def several(self, moment: Moment, people: Sequence[Sequence[str]]) -> tuple[Cohort, set[str]]:
+        """A member for each one's pseudonyms, of which today's comes first; and the pseudonyms that have notes."""
+        member_of = {pseudonym: member for member, own in enumerate(people) for pseudonym in own}
+        history = moment.own_facts or self._history(moment, member_of)
+        authors = self.notes.authors_among(member_of)
+        noted = [(member, one) for one, member in member_of.items() if one in authors]
+        present = np.bincount(history.member, minlength=len(people)) > 0
+        present[[member for member, _ in noted]] = True
+        present[[member_of[one] for one in self.ledger.suppressed_among(member_of)]] = False
+        rows = [(member, *row) for member, one in noted for row in self.notes.evidence_of(one)]
+        live = Facts.of(*zip(*rows, strict=True)) if rows else NO_FACTS
+        weights = {
+            (member, label): weight for member, one in reversed(noted) for label, weight in self.notes.declared_by(one)
+        }
+        members, labels = np.array(list(weights), np.uint32).reshape(-1, 2).T
+        said = Declared(members, labels, np.array(list(weights.values())))
+
+        def roster() -> Roster:
+            pseudonyms, numbers = zip(*sorted((own[0], member) for member, own in enumerate(people)), strict=True)
+            return Roster.of(_digests(pseudonyms))._replace(member=np.array(numbers, np.uint32))
+
+        blocks = [history.summed() if len(member_of) > len(people) else history]
+        return Cohort(moment.tree, present, blocks, *_known(moment.tree, live, said), roster), authors
+
+    def _history(self, moment: Moment, member_of: Mapping[str, int]) -> Facts:
+        edition, found = moment.manifest.edition, []
+        for partition, alike in groupby(sorted(member_of) if edition.segments else (), self.facts.partitions.of):
+            facts = self.facts.store.read_some(partition, edition, _digests(pseudonyms := list(alike)))
+            members = np.array([member_of[one] for one in pseudonyms], np.uint32)
+            found.append(facts._replace(member=members[facts.member]))
+        return Facts.joined(found)
 
     def everyone(self, moment: Moment) -> list[Cohort]:
         """A cohort for each partition."""
@@ -182,8 +197,8 @@ def checked_ids(subscribers: Sequence[str]) -> pl.Series:
     return canonical_ids(pl.Series("id", map(checked_id, subscribers), pl.String))
 
 
-def _digest(pseudonym: str) -> Column:
-    return np.frombuffer(bytes.fromhex(pseudonym), DIGEST)
+def _digests(pseudonyms: Iterable[str]) -> Column:
+    return np.frombuffer(bytes.fromhex("".join(pseudonyms)), DIGEST)
 
 
 def _known(tree: Tree, live: Facts, declared: Declared) -> tuple[Facts, Declared]:

@@ -66,29 +66,41 @@ class EmbeddedProfiles:
             raise LimitError(f"one call reads at most {MAX_BATCH_PROFILES:,} profiles")
         with self._population.database.transaction():
             pseudonyms = [self._audited("profile show", subscriber) for subscriber in asked]
-        return list(map(self.find, pseudonyms, map(self._population.earlier, asked)))
+        earlier = self._population.earlier
+        people = {pseudonym: [pseudonym, *earlier(one)] for pseudonym, one in zip(pseudonyms, asked, strict=True)}
+        found = self._population.read(lambda moment: self._profiles_at(moment, [*people.values()])) if people else {}
+        return list(map(found.get, pseudonyms))
 
     def find(self, pseudonym: str, earlier: Sequence[str] = ()) -> Profile | None:
         return self._population.read(lambda moment: self.profile_at(moment, pseudonym, earlier))
 
     def profile_at(self, moment: Moment, pseudonym: str, earlier: Sequence[str]) -> Profile | None:
         """For callers that audit the read themselves."""
-        own = self._population.one(moment, pseudonym, earlier)
-        if own is None:
-            return None
-        found = own.interests(moment.fading, self._population.options.max_interests, range(1))
-        interests = [
-            Interest(moment.tree.ids[label], moment.tree.names[label], weight, views, dwell,
-                     day_of(day) if day else None, "declared" if declared else "observed")
-            for _, label, weight, views, dwell, day, declared in zip(*map(np.ndarray.tolist, found), strict=True)
-        ]  # fmt: skip
+        return self._profiles_at(moment, [[pseudonym, *earlier]]).get(pseudonym)
+
+    def _profiles_at(self, moment: Moment, people: list[list[str]]) -> dict[str, Profile]:
+        cohort, authors = self._population.several(moment, people)
+        found = cohort.interests(moment.fading, self._population.options.max_interests, range(cohort.size))
+        interests = defaultdict(list)
+        for member, label, weight, views, dwell, day, declared in zip(*map(np.ndarray.tolist, found), strict=True):
+            names, last_seen = (moment.tree.ids[label], moment.tree.names[label]), day_of(day) if day else None
+            interests[member].append(
+                Interest(*names, weight, views, dwell, last_seen, "declared" if declared else "observed")
+            )
+        return {
+            own[0]: Profile(own[0], day_of(moment.as_of), interests[member], self._features_of(moment, own, authors))
+            for member, own in enumerate(people)
+            if cohort.present[member]
+        }
+
+    def _features_of(self, moment: Moment, pseudonyms: list[str], authors: set[str]) -> list[Feature]:
         noted = FeatureNotes(defaultdict(list), {})
-        for one in (*earlier, pseudonym):
+        for one in filter(authors.__contains__, reversed(pseudonyms)):
             for _, notes in self._population.notes.features(one, one):
                 noted.declared.update(notes.declared)
                 for feature, seen in notes.evidence.items():
                     noted.evidence[feature] += seen
-        return Profile(pseudonym, day_of(moment.as_of), interests, self._features(moment, noted))
+        return self._features(moment, noted) if any(noted) else []
 
     def predict(self, subscriber: str, top: int = PREDICTIONS) -> list[Prediction]:
         if not 0 < top <= MAX_PREDICTIONS:

@@ -45,7 +45,8 @@ class FactStore(Protocol):
 
     def read(self, partition: int, edition: Edition) -> Shard: ...
 
-    def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts: ...
+    def read_some(self, partition: int, edition: Edition, digests: Column) -> Facts:
+        """The facts' members count through these sorted digests."""
 
     def keep_only(self, edition: Edition) -> None:
         """Leaves nothing readable of any other segment, or of subscribers who have no fact in these."""
@@ -74,8 +75,8 @@ class FileStore:
             opened[1][partition] = self.shard(partition, edition)
         return opened[1][partition]
 
-    def read_one(self, partition: int, edition: Edition, digest: Column) -> Facts:
-        return self.read(partition, edition).facts_of(digest)
+    def read_some(self, partition: int, edition: Edition, digests: Column) -> Facts:
+        return self.read(partition, edition).facts_of(digests)
 
     def keep_only(self, edition: Edition) -> None:
         self._open = Edition(), {}

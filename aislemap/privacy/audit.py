@@ -1,7 +1,8 @@
 """The audit log: who exported what, and who read about whom."""
 
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -29,6 +30,7 @@ SCHEMA = Schema(
     ],
 )
 _PAGE_ROWS = 10_000
+_Row = tuple[int, str, str, str, str, str]
 
 
 class AuditEntry(msgspec.Struct, frozen=True):
@@ -42,14 +44,27 @@ class AuditEntry(msgspec.Struct, frozen=True):
 class AuditLog:
     def __init__(self, settings: Settings) -> None:
         self._database = open_database(settings, ledger_schema.SCHEMA, SCHEMA)
+        self._waiting: dict[object, _Row] = {}
+        self._committing = threading.Lock()
 
     def record(self, action: str, subscriber: str = "", **details: object) -> None:
         """Call it before handing data out, so that a read that cannot be logged fails. `subscriber` is a pseudonym."""
         texts = msgspec.json.encode({name: str(value) for name, value in details.items()}).decode()
-        self._database.execute(
-            f"INSERT INTO audit (time, actor, action, subscriber, details) VALUES (?, ?, ?, {_shown('?')}, ?)",
-            *(microseconds(datetime.now(UTC)), ACTOR.get(), action, subscriber, subscriber, texts),
-        )
+        row = microseconds(datetime.now(UTC)), ACTOR.get(), action, subscriber, subscriber, texts
+        if self._database.is_in_transaction:
+            self._insert([row])
+            return
+        # Callers who wait for one commit share the next, or each would wait for the disk in turn.
+        self._waiting[ticket := object()] = row
+        with self._committing:
+            written = {ticket: row}
+            try:
+                if ticket in self._waiting:
+                    self._insert((together := self._waiting.copy()).values())
+                    written = together
+            finally:
+                for done in written:
+                    self._waiting.pop(done, None)
 
     def entries(self, since: datetime | None = None, subscriber: str = "") -> Iterator[AuditEntry]:
         """Oldest first. Suppressed subscribers are hidden at once, before any purge."""
@@ -66,6 +81,10 @@ class AuditLog:
         dropped = self._database.execute("DELETE FROM audit WHERE time < ?", microseconds(before))
         query = f"UPDATE audit SET subscriber = ? WHERE subscriber IN ({ledger_schema.SUPPRESSED})"
         return dropped + self._database.execute(query, REMOVED)
+
+    def _insert(self, rows: Iterable[_Row]) -> None:
+        query = f"INSERT INTO audit (time, actor, action, subscriber, details) VALUES (?, ?, ?, {_shown('?')}, ?)"
+        self._database.execute_many(query, rows)
 
 
 def _shown(pseudonym: str) -> str:

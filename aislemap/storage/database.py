@@ -109,6 +109,11 @@ class Database:
             self._thread.connection = None
             self._put_back(connection)
 
+    @property
+    def is_in_transaction(self) -> bool:
+        """Of this thread."""
+        return self._thread.connection is not None
+
     @contextmanager
     def guarded(self, guard: Callable[[], None]) -> Iterator[None]:
         """Each transaction of this thread first calls `guard`, which may forbid it by raising."""

@@ -7,7 +7,7 @@ from hypothesis import settings as trials
 from hypothesis import strategies as st
 
 from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedError
-from aislemap.ports.profile import Feature, Feedback, Folded
+from aislemap.ports.profile import Feature, Feedback, Folded, LiveAction
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile, open_profiles
 from profile_svc import buckets, fold_plans
@@ -159,6 +159,20 @@ def test_damaged_facts_are_named_and_folded_afresh(settings, profiles, damage, c
         damage(path)
     assert PHONES in weights(profiles, "a")
     assert "is missing or damaged" in caplog.text
+
+
+def test_a_batch_gives_each_subscriber_what_a_single_read_does(settings, profiles, privacy, monkeypatch):
+    monkeypatch.setattr(fold_plans, "SEGMENT_EVENTS", 1)
+    commit(settings, [Event(f"s{n}", label, -(n % 3)) for n in range(20) for label in (PHONES, TEA, KITES)[n % 2 :]])
+    commit(settings, crowd("s", 9, Event("", CASES, -2)))
+    privacy.grant(["only live"], since=NOON)
+    profiles.collect([LiveAction("search", NOON, user="only live", terms="kites", category=TEA)])
+    profiles.declare("s3", "002", 0)
+    profiles.declare("s4", "Acme", 0.5, "brand")
+    privacy.withdraw(["s5"])
+    asked = ["s7", "only live", *(f"s{n}" for n in range(20) if n != 5)]
+    assert profiles.profiles(["s5", "nobody", *asked]) == [None, None, *map(profiles.profile, asked)]
+    assert profiles.profiles([]) == []
 
 
 def test_the_weakest_are_evicted(settings, monkeypatch):

@@ -59,8 +59,12 @@ def contents(store, edition):
 
 def test_one_subscriber_is_read_across_segments(reopen):
     expected = [(0, label, day, 2, 30.5, 1.25) for label, day in ((1, 100), (1, 102), (2, 100))]
-    assert rows(reopen().read_one(0, FIRST, digests(B))) == expected
-    assert reopen().read_one(0, FIRST, digests(STRANGER)).rows == 0
+    assert rows(reopen().read_some(0, FIRST, digests(B))) == expected
+    assert reopen().read_some(0, FIRST, digests(STRANGER)).rows == 0
+    assert [row[:3] for row in rows(reopen().read_some(0, FIRST, digests(A, C, STRANGER)))] == [
+        (0, 7, 102),
+        (1, 1, 101),
+    ]
 
 
 def test_a_task_that_runs_twice_changes_nothing(reopen):
