@@ -101,15 +101,16 @@ def in_order(views: pl.DataFrame) -> pl.DataFrame:
 
 def as_views(history: pl.DataFrame) -> Views:
     items = history.select("item", "title").unique("item", keep="last").sort("item")
-    pseudonyms = history["subscriber"].drop_nulls().unique().sort()
+    # Numbered through their hashes, as an Enum of a million takes seconds to make.
+    subscribers = history["subscriber"].drop_nulls()
+    pseudonyms = subscribers.filter(subscribers.hash().is_first_distinct()).sort()
     session = pl.col("session").rle_id().cast(pl.Int64)
     columns = history.select(
         pl.col("item").cast(pl.Enum(items["item"])).to_physical().cast(pl.Int64),
         session,
         pl.col("subscriber")
-        .cast(pl.Enum(pseudonyms))
-        .to_physical()
-        .cast(pl.Int64)
+        .hash()
+        .replace_strict(pseudonyms.hash(), np.arange(len(pseudonyms)), default=None, return_dtype=pl.Int64)
         .fill_null(len(pseudonyms) + session),
         "weight",
         "stored_at",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import cast, get_args
@@ -15,7 +15,7 @@ from aislemap.errors import BadInputError, NotFoundError
 from aislemap.formats.arguments import Table, many
 from aislemap.ports.recommender import FILE, USUAL_PATHS, Answer, CommonPath, Level, NextOptions, Score, Trained
 from aislemap.progress import Progress, unwatched
-from recommender_svc.model_files import Model
+from recommender_svc.model_files import Model, Texts
 from recommender_svc.models import Models
 from recommender_svc.nextstep import model as models
 from recommender_svc.nextstep.choices import Choices
@@ -78,10 +78,10 @@ class NextSteps:
         check_top(top)
         if not 2 <= length <= MAX_PATH_LENGTH:
             raise BadInputError(f"a path has from 2 to {MAX_PATH_LENGTH} steps")
-        predictor = self._predictor(level)
+        arrays, names = self._views_for_paths(level)
         steps = {f"step{at}": pl.col("items").shift(-at) for at in range(length)}
         paths = (
-            pl.LazyFrame({name: predictor.arrays[name] for name in ("items", "sessions", "users")})
+            pl.LazyFrame({name: arrays[name] for name in ("items", "sessions", "users")})
             .with_columns(**steps)
             .filter(pl.col("sessions") == pl.col("sessions").shift(1 - length))
             .group_by(*steps)
@@ -92,7 +92,7 @@ class NextSteps:
             .head(top)
         )
         rows = paths.collect().iter_rows()
-        return [CommonPath(tuple(predictor.names[item] for item in row[:length]), *row[length:]) for row in rows]
+        return [CommonPath(tuple(names[item] for item in row[:length]), *row[length:]) for row in rows]
 
     def evaluate_next(self, options: NextOptions, views: Table | None = None) -> list[Score]:
         from recommender_svc.history import as_views
@@ -179,6 +179,14 @@ class NextSteps:
         elif gone.any():
             self._predictors.put(FILE, models.train(Views.unpacked(predictor.arrays).only(~gone), 1, {}))
         return int(gone.sum())
+
+    def _views_for_paths(self, level: Level) -> tuple[Mapping[str, Array], Texts | list[str]]:
+        """Those of a model that is up to date. Training one would take far longer than reading them."""
+        predictor = self._predictors.get(level)
+        if predictor and not self._is_behind(level, predictor) and self._may_answer(level, predictor):
+            return predictor.arrays, predictor.names
+        views = self._own_views(level)
+        return views._asdict(), views.names
 
     def _own_views(self, level: Level) -> Views:
         from recommender_svc.history import as_views
