@@ -10,14 +10,15 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 from aislemap.errors import BadInputError
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
-from extractor_svc.reading.feed import Feed, Full, Header
+from extractor_svc.reading.feed import Feed, Full, Header, untouched, use_huge_pages
 from extractor_svc.reading.files import SAMPLE_BYTES, read_head
 from extractor_svc.reading.fitting import possible_fits
 from extractor_svc.reading.pieces import Piece
@@ -25,7 +26,19 @@ from extractor_svc.reading.plans import Format
 
 STRETCH_BYTES = 48 << 20
 _MOST_KEPT_SHARE = 0.25  # where more stays, skimming saves too little
-_MOST_HELD_BYTES = 192 << 20
+_MOST_HELD_BYTES = 256 << 20
+
+
+class _Kept(io.RawIOBase):
+    """Reads memory without first copying it, as BytesIO would."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._rest = content
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
 
 
 class Skim(NamedTuple):
@@ -34,47 +47,55 @@ class Skim(NamedTuple):
     start: int
     end: int
     form: Format
-    lines: io.BytesIO
+    lines: IO[bytes]
     passed_over: int
     stamp: object  # of the file
 
 
 class _Skimmer(Feed):
-    def __init__(self, hosts: HostTable) -> None:
+    def __init__(self, hosts: HostTable, room: int) -> None:
+        """Its skims may take `room` bytes in all."""
         super().__init__(hosts, m.KEEP_WHOLE_LINES)
+        self._room, self._held = room, 0
+        self._kept = untouched(room + m.MAX_LINE_BYTES + self._state[m.READ_SIZE] + m.PADDING)
+        use_huge_pages(self._kept)
+
+    @property
+    def is_full(self) -> bool:
+        return self._held >= self._room * (1 - _MOST_KEPT_SHARE)
 
     def skimmed(self, path: Path, offset: int, size: int, form: Format) -> Skim | None:
         """Of the lines that start in this stretch, unless too many stay or one is a header."""
-        room, passed_before = int(size * _MOST_KEPT_SHARE), self.passed_over
-        kept = io.BytesIO(bytes(room + 2 * (m.MAX_LINE_BYTES + self._state[m.READ_SIZE])))
-        self._state[m.ROWS], self._state[m.TEXT_ROOM] = 0, room
+        held, passed_before = self._held, self.passed_over
+        self._state[m.ROWS], self._state[m.TEXT_ROOM] = held, min(held + int(size * _MOST_KEPT_SHARE), self._room)
         with path.open("rb") as file:
             stamp = _stamp(file)
             file.seek(offset - 1)
             if not file.readline(m.MAX_LINE_BYTES).endswith(b"\n"):
                 return None
             start = file.tell()
-            self._bind(form, rows=bytearray(1), offsets=bytearray(1), text=kept.getbuffer())
+            self._bind(form, rows=bytearray(1), offsets=bytearray(1), text=self._kept)
             if any(isinstance(signal, Full | Header) for signal in self.sift(file, max(offset + size - start, 0))):
                 return None
-        del self._sift  # which holds the buffer
         if self.unfinished_line:
             return None
-        kept.truncate(self._state[m.ROWS])
-        return Skim(start, start + self.finished_bytes, form, kept, self.passed_over - passed_before, stamp)
+        self._held = self._state[m.ROWS]
+        lines = cast(IO[bytes], _Kept(memoryview(self._kept)[held : self._held]))
+        return Skim(start, start + self.finished_bytes, form, lines, self.passed_over - passed_before, stamp)
 
 
 class HeadStart:
     def __init__(self, files: Sequence[Path], layout: Layout, domains: Sequence[str], threads: int) -> None:
-        self._hosts, self._domains = HostTable(domains), frozenset(domains)
+        hosts, self._domains = HostTable(domains), frozenset(domains)
         self._skims = defaultdict[str, list[Skim]](list)
-        self._held, self._lock = 0, threading.Lock()
+        self._lock = threading.Lock()
+        skimmers = [_Skimmer(hosts, _MOST_HELD_BYTES // threads) for _ in range(threads)]
         stretches = [(path, at) for path in files for at in range(SAMPLE_BYTES, path.stat().st_size, STRETCH_BYTES)]
         # In bit-reversed order, so that what is done by any time is spread evenly over the run's shards.
         self._waiting = deque(stretches[n] for n in sorted(range(len(stretches)), key=lambda n: f"{n:032b}"[::-1]))
         self._pool = ThreadPoolExecutor(threads, "skim")
-        form = self._likely_form(files[0], layout)
-        self.jobs = [self._pool.submit(self._skim, form) for _ in range(threads) if form]
+        form = _likely_form(skimmers[0], files[0], layout)
+        self.jobs = [self._pool.submit(self._skim, skimmer, form) for skimmer in skimmers if form]
 
     def stop(self) -> None:
         self._waiting.clear()
@@ -90,24 +111,23 @@ class HeadStart:
             self._skims[piece.path] = [skim for skim in skims if skim.start < start or skim.end > end]
         return sorted(skim for skim in skims if start <= skim.start < skim.end <= end and skim.stamp == _stamp(file))
 
-    def _likely_form(self, path: Path, layout: Layout) -> Format | None:
-        """The first by which most lines are other sites'."""
-        with suppress(BadInputError, OSError):  # the run will meet it too, and report it
-            if (head := read_head(path, layout)).splittable and not head.is_parquet:
-                skimmer, forms = _Skimmer(self._hosts), [fit.form for fit in possible_fits(head, layout)]
-                skims = filter(None, (skimmer.skimmed(path, SAMPLE_BYTES, SAMPLE_BYTES, form) for form in forms))
-                return next((skim.form for skim in sorted(skims, key=lambda skim: -skim.passed_over)), None)
-        return None
-
-    def _skim(self, form: Format) -> None:
-        skimmer = _Skimmer(self._hosts)
-        with suppress(IndexError, OSError):
-            while self._held < _MOST_HELD_BYTES:
+    def _skim(self, skimmer: _Skimmer, form: Format) -> None:
+        with suppress(IndexError, OSError):  # none is waiting, or the run will report the file
+            while not skimmer.is_full:
                 path, offset = self._waiting.popleft()
                 if skim := skimmer.skimmed(path, offset, STRETCH_BYTES, form):
                     with self._lock:
                         self._skims[str(path)].append(skim)
-                        self._held += skim.lines.seek(0, os.SEEK_END)
+
+
+def _likely_form(skimmer: _Skimmer, path: Path, layout: Layout) -> Format | None:
+    """The first by which most lines are other sites'."""
+    with suppress(BadInputError, OSError):  # the run will meet it too, and report it
+        if (head := read_head(path, layout)).splittable and not head.is_parquet:
+            skims = (skimmer.skimmed(path, SAMPLE_BYTES, SAMPLE_BYTES, fit.form) for fit in possible_fits(head, layout))
+            best = max(filter(None, skims), key=attrgetter("passed_over"), default=None)
+            return best.form if best else None
+    return None
 
 
 def _stamp(file: IO[bytes]) -> object:

@@ -133,7 +133,6 @@ class Scanner:
             yield from sieve.sift(file, skim.start - at)
             at = skim.start
             if skim.form == sieve.form:
-                skim.lines.seek(0)
                 yield from (signal for signal in sieve.sift(skim.lines) if not isinstance(signal, int))
                 sieve.count_passed_over(skim.passed_over)
                 yield skim.end - at

@@ -2,7 +2,6 @@
 
 import mmap
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import IO
 
 import nanoarrow
@@ -11,12 +10,12 @@ import polars as pl
 
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
-from extractor_svc.reading.feed import Feed, Signal, untouched
+from extractor_svc.reading.feed import Feed, Signal, untouched, use_huge_pages
 from extractor_svc.reading.plans import Format
 
 BATCH_ROWS = 5 << 16  # each batch has the stores' patterns compiled again, so few and large ones are fastest
 _TEXT_BYTES = 32 << 20
-_ROWS_FOR_HUGE_PAGES = 20_000
+_ROWS_FOR_HUGE_PAGES, _BYTES_FOR_HUGE_PAGES = 5000, 32 << 20
 
 
 class Sieve(Feed):
@@ -47,8 +46,8 @@ class Sieve(Feed):
 
     def sift(self, stream: IO[bytes], size: int | None = None) -> Iterator[Signal]:
         for signal in super().sift(stream, size):
-            if self.rows > _ROWS_FOR_HUGE_PAGES:
-                self._use_huge_pages()
+            while self._mappings and (self.rows > _ROWS_FOR_HUGE_PAGES or (size or 0) > _BYTES_FOR_HUGE_PAGES):
+                use_huge_pages(self._mappings.pop())
             yield signal
 
     def take(self, lasting: bool = False) -> pl.DataFrame:
@@ -84,9 +83,3 @@ class Sieve(Feed):
     def _untouched(self, kind: type[np.generic], rows: int, columns: int) -> np.ndarray:
         self._mappings.append(untouched(rows * columns * np.dtype(kind).itemsize))
         return np.frombuffer(self._mappings[-1], kind).reshape(rows, columns)
-
-    def _use_huge_pages(self) -> None:
-        """Faulting in a large batch's small pages takes a third of its scan; for a small batch, huge ones cost more."""
-        while self._mappings:
-            with suppress(AttributeError, OSError):  # only Linux has them
-                self._mappings.pop().madvise(mmap.MADV_HUGEPAGE)

@@ -123,7 +123,7 @@ def sift_anything(data):
             accounted += take() if isinstance(signal, feed.Full) else len(signal) if type(signal) is list else 0
     assert accounted + take() + sifter.passed_over == sifter.records <= sifter.lines
     if len(data) % 4 == 0:
-        head_start._Skimmer(HOSTS).skimmed(LOG, 1, len(content), form)
+        head_start._Skimmer(HOSTS, 200).skimmed(LOG, 1, len(content), form)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from extractor_svc.reading.head_start import STRETCH_BYTES, HeadStart
 from extractor_svc.rules import EmbeddedStoreRules
 
 _MOST_LISTED = 1000  # of a folder's files
+_MOST_THREADS = 4  # which fill their memory before the libraries are loaded
 
 
 @contextmanager
@@ -24,7 +25,7 @@ def head_start(settings: Settings, paths: Sequence[str], layout: Layout) -> Iter
         return
     domains = {domain for store in EmbeddedStoreRules(settings).all().values() for domain in store.domains}
     domains |= {domain_of(host) for topic in shipped_rules().topics.values() for host in listed(topic.hosts)}
-    started = HeadStart(files, layout, sorted(domains), usable_cores() - 1)
+    started = HeadStart(files, layout, sorted(domains), min(usable_cores() - 1, _MOST_THREADS))
     try:
         yield started
     finally:

@@ -9,6 +9,8 @@ import click
 
 from aislemap.errors import AislemapError
 
+_LARGEST_KEPT_BYTES = 31 << 20
+
 # Each is `command` in the module of the same name.
 COMMANDS = {
     "demo": "Run the whole pipeline on the bundled sample.",
@@ -80,14 +82,19 @@ def aislemap() -> None:
     """
 
 
+def _keep_freed_memory() -> None:
+    """Each batch needs the memory that the last one freed, and fresh pages cost a fifth of a run."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
+    bytes(_LARGEST_KEPT_BYTES)  # glibc keeps blocks up to the size of the largest that was freed
+
+
 def main() -> None:
     # Importing the data libraries makes many lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
     if sys.argv[1:2] in (["label"], ["extract"], ["rules"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the run needs
     if sys.argv[1:2] == ["label"]:
-        # Each batch needs the memory that the last one freed, so Polars' allocator should hold on to it.
-        os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
+        _keep_freed_memory()
     try:
         aislemap(prog_name="aislemap")
     finally:
