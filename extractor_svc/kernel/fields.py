@@ -4,6 +4,7 @@ from aislemap.kernels.decorators import Pointer, compiled, inlined
 from aislemap.kernels.words import (
     Span,
     below_first,
+    between,
     bit_count,
     find,
     find_near,
@@ -56,14 +57,17 @@ def step_through(data: Pointer, at: int, end: int, plan: Pointer, literals: Poin
     for number in range(plan[m.FIELDS]):
         step = m.STEPS + number * m.STEP_SLOTS
         literal, length, flags = plan[step], plan[step + 1], plan[step + 2]
-        first, last = at, find_near(data, at, end, literals[literal])
+        # Each field waits for the last one's end, so the usual case is kept to a search and an addition.
+        found = between(data, at, literals[literal], literals[literal])
+        first, last = at, at + first_bit(found) if found else find(data, at + 32, end, literals[literal])
         is_plain = last < end and is_at(data, last, literals, literal, length)
+        at = last + length
         if not is_plain or (flags and (_is_special(data[first]) | _is_special(data[last - 1]))):
-            first, last = _careful_step(data, at, end, plan[m.ESCAPES], literals, literal, length, flags)
+            first, last = _careful_step(data, first, end, plan[m.ESCAPES], literals, literal, length, flags)
             if first > end or (last == end and flags & m.CLOSED):
                 return number
+            at = min(last + length, end + 1)
         spans[2 * number], spans[2 * number + 1] = first, last
-        at = min(last + length, end + 1)
     return int(plan[m.FIELDS])
 
 
