@@ -20,7 +20,7 @@ def stable_order(keys: Numbers) -> Numbers:
     packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
     packed &= position_mask
-    order = packed.view(np.int64)
+    order: Numbers = packed.view(np.int64)
     if spare_bits >= position_bits or _is_sorted(ordered := keys.take(order)):
         return order
     return order.take(ordered.argsort(kind="stable"))  # which is quick on what is nearly sorted

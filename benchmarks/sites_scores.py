@@ -56,5 +56,5 @@ def judged_page_loads(visits: Visits, data: Path, with_own_connection: bool) -> 
         opened = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=10 * load)
         rows += [(load, visited, load % 20, opened + timedelta(seconds=delay), host) for delay, host in delays]
     records = pl.DataFrame(rows, ["load", "visited", "subscriber", "start", "url"], orient="row")
-    judged = records.hstack(visits.judge(records))
+    judged = records.hstack(visits.judge(records).table())
     return judged.with_columns(own=sites_of(judged["host"]) == sites_of(judged["visited"]))

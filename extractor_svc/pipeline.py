@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import msgspec
@@ -48,16 +48,17 @@ def run_stages(stages: Sequence[Stage], records: pl.DataFrame, environment: Envi
     batch = Batch(records)
     given = len(batch)
     for stage in stages:
-        entered, began = len(batch), time.perf_counter()
+        entered, postponed, began = len(batch), batch.postponed, time.perf_counter()
         stage(batch, environment)
         batch.check()
-        batch.counts.stages[stage.__name__] = StageCounts(entered, entered - len(batch), time.perf_counter() - began)
+        ended = entered - len(batch) - (batch.postponed - postponed)
+        batch.counts.stages[stage.__name__] = StageCounts(entered, ended, time.perf_counter() - began)
     batch.drop("store_number", "category", VERDICT)
     rows = batch.select()
     batch.counts.site_events = int((rows["kind"] == "site").sum())
     waits = rows["label_id"].is_null()
     batch.end_each({Outcome.AWAITING_LABEL: waits, Outcome.LABELLED: ~waits})
-    if (ended := sum(batch.counts.outcomes.values())) != given:
+    if (ended := sum(batch.counts.outcomes.values())) + batch.postponed != given:
         raise RuntimeError(f"{given} records went into the stages, and {ended} have an outcome")
     return Labelled(rows, batch.rejects, batch.counts, batch.unconsented)
 
@@ -85,8 +86,17 @@ class Labelling:
         self.pseudonyms, self.head_start = environment.pseudonyms.source, environment.head_start
         self._environment = environment
 
-    def label(self, records: pl.DataFrame) -> Labelled:
-        return run_stages(LOG_STAGES, records, self._environment)
+    def label(self, batches: Iterable[pl.DataFrame]) -> Iterator[Labelled]:
+        """One shard's. With sites, a batch's last records may be labelled only with the next."""
+        if not self._environment.visits:
+            yield from (run_stages(LOG_STAGES, records, self._environment) for records in batches)
+            return
+        from extractor_svc.browsing import Browsing
+
+        browsing = Browsing(self._environment.visits, self.store_of_domain)
+        for records in browsing.followed_to_the_end(batches):
+            labelled = run_stages(LOG_STAGES, records, self._environment._replace(browsing=browsing))
+            yield labelled._replace(rows=labelled.rows.with_columns(doomed=browsing.likely_repeats(labelled.rows)))
 
     def narrowed(self, limits: Sequence[Limit]) -> "Labelling":
         """For records that an earlier run read under another consent list."""

@@ -91,8 +91,7 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
             endings[piece.path] = watched.ending()
 
     origins = _origin_columns(task.origins)
-    for records in reader.batches(task.pieces, advance, opened):
-        labelled = labelling.label(records)
+    for labelled in labelling.label(reader.batches(task.pieces, advance, opened)):
         for reason, lines in labelled.rejects.items():
             reader.reject(lines, reason)
         counts.add(labelled.counts)

@@ -8,17 +8,34 @@ import polars as pl
 from aislemap.ports.sites import HostTally
 
 MAX_TALLIES = 2_000
+_RECORDS_A_TALLY = 500_000
 _MARKS_KEPT, _MARK_VALUES = 32, 1 << 12  # thousands of subscribers share a mark
 
 
-def tally(records: pl.DataFrame, judged: pl.DataFrame) -> list[HostTally]:
-    """`judged` is what Visits said of the records."""
-    rows = judged.select("fate", "host", who=records["subscriber"].hash()).filter(fate="unknown")
+class UnknownHosts:
+    """Tallies many records at a time, since subscribers are told apart only within one tally."""
+
+    def __init__(self) -> None:
+        self._tallies: list[HostTally] = []
+        self._held = pl.DataFrame(schema={"host": pl.String, "who": pl.UInt64})
+
+    def add(self, records: pl.DataFrame) -> None:
+        """Each has its `host`, and a hash of its subscriber as `who`."""
+        self._held = pl.concat([self._held, records], rechunk=False)
+        while self._held.height >= _RECORDS_A_TALLY:
+            self._tallies = merged(self._tallies, _tally(self._held.head(_RECORDS_A_TALLY)))
+            self._held = self._held.slice(_RECORDS_A_TALLY)
+
+    def tallies(self) -> list[HostTally]:
+        return merged(self._tallies, _tally(self._held))
+
+
+def _tally(records: pl.DataFrame) -> list[HostTally]:
     host, who = pl.col("host").str.strip_prefix("www."), pl.col("who")
-    marks = (who % _MARK_VALUES).unique().sort().head(_MARKS_KEPT)
-    by_host = rows.group_by(host).agg(records=pl.len(), subscribers=who.n_unique(), marks=marks)
+    by_host = records.group_by(host).agg(who, records=pl.len(), subscribers=who.n_unique())
     busiest = by_host.sort("subscribers", "records", "host", descending=True).head(MAX_TALLIES)
-    return list(starmap(HostTally, busiest.iter_rows()))
+    marks = who.list.eval(pl.element() % _MARK_VALUES).list.unique().list.sort().list.head(_MARKS_KEPT)
+    return list(starmap(HostTally, busiest.select("host", "records", "subscribers", marks).iter_rows()))
 
 
 def merged(*tallies: list[HostTally]) -> list[HostTally]:

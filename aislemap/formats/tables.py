@@ -91,7 +91,7 @@ def named_batches(
 
 
 def _cleaned(cells: Cells, names: Sequence[str]) -> pl.DataFrame:
-    kept, headers = [], {}
+    kept, headers = [], dict[str, str]()
     trimmed = cells.columns if cells.is_trimmed else _trimmed(cells.columns)
     for header, name, texts in zip(map(str.strip, cells.header), names, trimmed, strict=True):
         if name != ROW and (header or texts.count()):  # trailing separators leave columns with neither

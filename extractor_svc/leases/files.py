@@ -66,7 +66,7 @@ def _files(paths: Sequence[str]) -> Iterator[Path]:
 
 def _table_leases(path: Path, timezone: str) -> Iterator[pl.DataFrame]:
     """ISO times are read a batch at a time. Others wait, since any row may tell whether the day comes first."""
-    waiting = []
+    waiting: list[pl.DataFrame] = []
     for batch in tables.read_batches(path, _COLUMNS):
         rows = batch.select(tables.ROW, *_COLUMNS.required)
         if not waiting and is_plain_iso(rows["start"].first()):

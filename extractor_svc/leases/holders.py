@@ -6,12 +6,13 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from aislemap.ordering import run_starts
+from aislemap.kernels.machine_code import Kernel
 from aislemap.privacy.identifiers import canonical_ids
-from aislemap.sorted_search import hash_positions
 from extractor_svc.leases.spans import undisputed
 
 _ADDRESS = r"^(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|[0-9a-f:]*::[0-9a-f:.]*)(?:%\S+)?$"
+_KEY_BITS = 63
+_KERNEL = Kernel("extractor_svc.leases.kernel", {"find_spans": "search"})
 
 
 def are_addresses(canonical: pl.Series) -> pl.Series:
@@ -23,15 +24,16 @@ class Holders:
         """`leases` have LEASE_SCHEMA."""
         addresses, self._prefix_lengths = _canonical_addresses(leases["address"])
         subscribers = canonical_ids(leases["subscriber"])
-        spans = undisputed(leases.with_columns(subscribers, key=addresses.hash())).rechunk()
-        self._starts, self._ends = spans["start"].to_numpy(), spans["end"].to_numpy()
-        self._subscribers, keys = spans["subscriber"], spans["key"].to_numpy()
-        self._first_spans = np.append(np.flatnonzero(run_starts(keys)), len(keys))
-        self._keys = keys[self._first_spans[:-1]]
+        spans = undisputed(leases.with_columns(subscribers, key=_keys(addresses))).rechunk()
+        self._subscribers, self._spans = spans["subscriber"], spans.select("key", "start", "end").to_numpy(order="c")
+        bucket_bits = spans.height.bit_length()
+        self._shift = _KEY_BITS - bucket_bits
+        sizes = np.bincount((spans["key"].to_numpy() >> self._shift) + 1, minlength=(1 << bucket_bits) + 1)
+        self._first_of_bucket = sizes.cumsum(dtype=np.int32)
 
     def at(self, addresses: pl.Series, times: pl.Series) -> pl.Series:
         """The subscriber of each canonical address, or null. A lease of the address outranks one of a prefix."""
-        microseconds = times.to_physical().to_numpy()
+        microseconds = times.cast(pl.Int64).fill_null(0).to_numpy()
         spans = self._spans_at(addresses, microseconds)
         for length in self._prefix_lengths:
             unheld = np.flatnonzero(spans < 0)
@@ -39,16 +41,14 @@ class Holders:
         return self._subscribers.gather(pl.Series(spans).cast(pl.UInt32, strict=False))
 
     def _spans_at(self, addresses: pl.Series, times: np.ndarray) -> np.ndarray:
-        """Bisects all the addresses' own spans at once. -1 stands for none."""
-        if not len(self._keys):
-            return np.full(len(times), -1)
-        numbers = hash_positions(self._keys, addresses.hash().to_numpy())
-        spans, last = self._first_spans.take(numbers), self._first_spans.take(numbers + 1) - 1
-        for bit in reversed(range(int((last - spans).max(initial=0)).bit_length())):
-            further = np.minimum(spans + (1 << bit), last)
-            spans += (further - spans) * (self._starts.take(further) <= times)
-        is_held = (self._starts.take(spans, mode="clip") <= times) & (times < self._ends.take(spans, mode="clip"))
-        return np.where(is_held & (numbers >= 0), spans, -1)
+        """-1 stands for none."""
+        sizes, found = np.array([len(times), self._shift]), np.empty(len(times), np.int32)
+        _KERNEL.bound("find_spans", sizes, _keys(addresses), times, self._first_of_bucket, self._spans, found)()
+        return found
+
+
+def _keys(addresses: pl.Series) -> np.ndarray:
+    return np.asarray(addresses.hash().to_numpy() >> np.uint64(64 - _KEY_BITS)).view(np.int64)
 
 
 def _canonical_addresses(written: pl.Series) -> tuple[pl.Series, list[int]]:

@@ -1,6 +1,7 @@
 """The one batch that flows through the stages: the records that have no outcome yet, and the counts of the others."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class Batch:
         self.counts = Counts()
         self.rejects: dict[str, list[int]] = {}  # lines, by reason
         self.unconsented = Unconsented(pl.DataFrame(), [])
+        self.postponed = 0  # records that left for the next batch, less those that came from the last
         self._columns = {column.name: _Column(column) for column in records}
         self._has_several = "item_id" in self._columns
 
@@ -91,6 +93,28 @@ class Batch:
         if not stays.all():
             self._keep(np.flatnonzero(stays))
 
+    def postpone(self, which: np.ndarray) -> pl.DataFrame:
+        """Takes out these rows, for the next batch to `resume`."""
+        taken = copy(self)
+        taken._keep(np.flatnonzero(which))
+        self._keep(np.flatnonzero(~which))
+        self.postponed += len(taken)
+        # The texts lie in the reader's buffers, which the next batch overwrites.
+        return taken.select().with_columns(pl.col(pl.String) + "")
+
+    def resume(self, rows: pl.DataFrame) -> None:
+        """Puts rows that the last batch postponed before its own."""
+        if rows.is_empty():
+            return
+        first = pl.Series(np.arange(rows.height, dtype=np.uint32))
+        shared = {id(picks): picks for _, picks in self._columns.values() if picks is not None}
+        moved = {key: pl.concat([first, picks + rows.height], rechunk=True) for key, picks in shared.items()}
+        for name, (values, picks) in self._columns.items():
+            self._columns[name] = _Column(pl.concat([rows[name], values], rechunk=False), moved.get(id(picks)))
+        records = rows["line"].n_unique()
+        self.height, self.postponed = self.height + rows.height, self.postponed - records
+        self._has_several |= records < rows.height
+
     def reject(self, reason: str, which: Mask) -> None:
         if which.any():
             self.rejects.setdefault(reason, []).extend(self["line"].filter(which).unique(maintain_order=True))
@@ -110,8 +134,12 @@ class Batch:
         if len(further := positions[source[rows] != positions]):
             self._keep(np.concatenate([np.arange(self.height), rows[further]]))
             source, self._has_several = np.concatenate([source, further]), True
+        self.pick(found.drop("row"), source)
+
+    def pick(self, found: pl.DataFrame, source: np.ndarray) -> None:
+        """Sets columns to the row of `found` that `source` gives for each row, unless that is -1."""
         only_found = pl.Series(source).cast(pl.UInt32, strict=False)
-        for new in found.drop("row"):
+        for new in found:
             old = self._columns.get(new.name)
             if not old or not old.values.count() or not only_found.has_nulls():
                 self._columns[new.name] = _Column(new.rechunk(), only_found)

@@ -11,6 +11,7 @@ from extractor_svc.pseudonym_cache import PseudonymCache
 from extractor_svc.reading.head_start import HeadStart
 
 if TYPE_CHECKING:
+    from extractor_svc.browsing import Browsing
     from extractor_svc.leases.holders import Holders
     from extractor_svc.visits import Visits
 
@@ -26,3 +27,4 @@ class Environment(NamedTuple):
     has_guests: bool = False  # a record may rightly name no one
     visits: "Visits | None" = None  # set if sites are labelled
     head_start: HeadStart | None = None
+    browsing: "Browsing | None" = None  # then each shard has its own

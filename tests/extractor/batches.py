@@ -32,14 +32,24 @@ def stages(settings, consent="all", since=None, layout="squid", **options):
         return started.stages
 
 
-def through(labelling, *records):
+def batch_of(labelling, *records):
     """Each record is the fields in which it differs from a plain view of a phone."""
     rows = [_USUAL | record | {"line": line, "code": 0} for line, record in enumerate(records, 1)]
     batch = pl.DataFrame(rows, RECORD_SCHEMA)
     read = read_urls(batch["url"], labelling.hosts, keep_all=True)
-    labelled = labelling.label(batch.with_columns(read["url"], read["code"]))
-    assert sum(labelled.counts.outcomes.values()) == len(records)
-    return labelled
+    return batch.with_columns(read["url"], read["code"])
+
+
+def through(labelling, *records):
+    return in_batches(labelling, [batch_of(labelling, *records)])
+
+
+def in_batches(labelling, batches):
+    first, *others = labelling.label(batches)
+    for labelled in others:
+        first.counts.add(labelled.counts)
+    assert sum(first.counts.outcomes.values()) == sum(map(len, batches))
+    return first._replace(rows=pl.concat(each.rows for each in (first, *others)))
 
 
 def outcomes(labelled):

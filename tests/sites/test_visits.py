@@ -9,8 +9,10 @@ from aislemap.formats.domain_search import Lineages
 from aislemap.formats.hosts import covering_domain
 from aislemap.privacy.sensitive import current_sensitivity
 from aislemap_app.wiring.sites import open_sites
-from extractor_svc.unknown_hosts import merged, tally
-from extractor_svc.visits import VISIT_GAP, Visits, repeats
+from extractor_svc import revisits
+from extractor_svc.revisits import VISIT_GAP
+from extractor_svc.unknown_hosts import UnknownHosts, merged
+from extractor_svc.visits import Visits
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
@@ -28,7 +30,7 @@ def visits(settings):
 
 
 def visited(visits, *rows):
-    return visits.judge(records(*rows)).filter(fate="visit")["domain"].to_list()
+    return visits.judge(records(*rows)).table().filter(fate="visit")["domain"].to_list()
 
 
 def test_each_kind_of_host_has_its_fate(visits):
@@ -49,10 +51,10 @@ def test_each_kind_of_host_has_its_fate(visits):
         "sexy-shoes.example": "sensitive",
         "www.essex.example": "unknown",
     }
-    judged = visits.judge(records(*((60 * at, url) for at, url in enumerate(fates))))
+    judged = visits.judge(records(*((60 * at, url) for at, url in enumerate(fates)))).table()
     assert dict(zip(fates, judged["fate"], strict=True)) == fates
     assert judged.select("domain", "label").row(3) == ("smiths-shoes.example", "Apparel > Shoes")
-    assert visits.judge(records()).is_empty()
+    assert visits.judge(records()).table().is_empty()
 
 
 def test_a_page_load_is_one_visit_even_without_its_own_connection(visits):
@@ -85,7 +87,7 @@ def test_the_users_entries_win_but_over_no_sensitive_list(settings):
     sites.import_domains({"nike.com": "Running", "etsy.com": "none", "youtube.com": "Video", "boots.com": "Beauty"})
     visits = Visits(sites, current_sensitivity(settings))
     rows = (0, "www.nike.com"), (1, "www.youtube.com"), (60, "etsy.com"), (120, "www.youtube.com"), (180, "boots.com")
-    judged = visits.judge(records(*rows))
+    judged = visits.judge(records(*rows)).table()
     assert judged["fate"].to_list() == ["visit", "background", "background", "visit", "sensitive"]
     assert judged.filter(fate="visit")["label"].to_list() == ["Running", "Video"]
 
@@ -94,6 +96,12 @@ def events(*rows):
     """(second, store, kind), of one subscriber."""
     kinds = pl.Series([kind for _, _, kind in rows], dtype=pl.String)
     return records(*(row[:2] for row in rows)).select("subscriber", "start", store="url", kind=kinds)
+
+
+def repeats(new, stored, store_of_domain):
+    columns = revisits.visit_columns(store_of_domain)
+    rows = pl.concat([stored.select(columns).with_columns(shown=True), new.select(columns)])
+    return pl.Series(revisits.repeats(rows)[stored.height :])
 
 
 def test_one_visit_in_several_logs_and_runs_counts_once():
@@ -126,11 +134,13 @@ def test_many_hosts_find_the_domains_that_each_finds_alone(hosts, domains):
     assert found.fill_null("").to_list() == [covering_domain(host, domains) for host in hosts]
 
 
-def test_a_crowd_adds_up_over_shards_and_a_few_regulars_do_not(visits):
+def test_a_crowd_adds_up_over_shards_and_a_few_regulars_do_not():
     def shard(number):
         rows = [(0, "www.busy.example", f"person {number} {each}") for each in range(4)]
         batch = records(*rows, *((60, "quiet.example", f"regular {each}") for each in range(4)))
-        return tally(batch, visits.judge(batch))
+        unknown = UnknownHosts()
+        unknown.add(batch.select(host="url", who=pl.col("subscriber").hash()))
+        return unknown.tallies()
 
     totals = [(each.host, each.records, each.subscribers) for each in merged(*map(shard, range(3)))]
     assert totals == [("busy.example", 12, 12), ("quiet.example", 12, 4)]

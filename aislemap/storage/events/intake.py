@@ -16,13 +16,17 @@ class Intake:
     def __init__(self, root: Path, run: str) -> None:
         self._root, self._run = root, run
         self._held: list[pl.DataFrame] = []
+        self._doomed: list[pl.DataFrame] = []
         self._left_out: list[pl.DataFrame] = []
         self.parts: list[Part] = []
         self.periods: dict[int, Period] = {}  # by span
         self.coincidences: list[Coincidence] = []
 
     def add(self, rows: pl.DataFrame) -> None:
-        """They have a `span` and `labelled_at`. One record's rows come together, and have one `line`."""
+        """They have a `span` and `labelled_at`. One record's rows come together, and have one `line`.
+
+        Rows that are marked `doomed` get parts of their own, so that dropping them rewrites no other.
+        """
         if rows.is_empty():
             return
         waits = rows["label_id"].is_null()
@@ -30,7 +34,11 @@ class Intake:
             counted = pl.lit(True)
         else:  # a record counts as labelled if any of its rows is
             rows, counted = pl.concat([rows.filter(~waits), rows.filter(waits)]), pl.col("line").is_first_distinct()
-        self._hold(self._held, rows.with_columns(counted=counted, run=pl.lit(self._run)))
+        rows = rows.with_columns(counted=counted, run=pl.lit(self._run))
+        if "doomed" in rows.columns and rows["doomed"].any():
+            self._hold(self._doomed, rows.filter("doomed"))
+            rows = rows.remove("doomed")
+        self._hold(self._held, rows)
 
     def leave_out(self, unconsented: Unconsented, origins: Sequence[tuple[int, int]]) -> None:
         """`origins` has the span and the `labelled_at` of each piece."""
@@ -41,8 +49,8 @@ class Intake:
             self._hold(self._left_out, counts.hstack(of_pieces[counts["piece"]]))
 
     def flush(self) -> None:
-        if self._held:
-            self.parts += stage_by_label(self._root, self._taken(self._held))
+        for held in filter(None, (self._held, self._doomed)):
+            self.parts += stage_by_label(self._root, self._taken(held))
         if self._left_out:
             self.parts += stage(self._root, "left_out", self._taken(self._left_out))
 

@@ -1,5 +1,6 @@
 """The driver's side of the reduce step: has the staged rows searched for duplicates."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import product
@@ -12,10 +13,12 @@ from aislemap.storage.events.left_out import Coincidence
 from aislemap.storage.events.rows import ALL_TIME, AREAS, Period, covering
 from aislemap.storage.events.spans import Limit, Span
 from aislemap_app.workflows.label.workers import Workers
-from extractor_svc.duplicates import VISIT_MICROSECONDS, Reduced, ReduceTask
+from extractor_svc.duplicates import Reduced, ReduceTask
+from extractor_svc.revisits import VISIT_MICROSECONDS
 
-TASK_ROWS = 3_000_000
+TASK_ROWS = 1_500_000
 _LEAST_ROWS = 3000  # that a part counts for, which bounds a task's size
+_EARLIEST = attrgetter("earliest")
 _NO_SPAN = 0  # of the first release's rows
 
 
@@ -29,13 +32,15 @@ def reduce_staged(
 ) -> Reduced:
     """Tasks follow one another in time, so that each has few rivals."""
     domains, margin = (None, 0) if store_of_domain is None else (dict(store_of_domain), VISIT_MICROSECONDS)
-    tasks, ahead, identity = [], list[Part](), log.state["identity"]
-    new = sorted((part for part in staged if part.folder in AREAS), key=attrgetter("earliest"))
+    tasks, ahead, taken, identity = [], list[Part](), 0, log.state["identity"]
+    new = sorted((part for part in staged if part.folder in AREAS), key=_EARLIEST)
     for parts in grouped(new, lambda p: max(p.rows, _LEAST_ROWS), TASK_ROWS):
         period = (covering(part.period for part in parts) or ALL_TIME).widened(margin)
         ahead = [part for part in ahead if part.period.meets(period)]
         near = [span for span, of_rows in leaving.items() if of_rows.meets(period)]
-        tasks.append(ReduceTask(identity, parts, ahead, near, list(doubted), domains))
+        taken += len(parts)
+        behind = new[taken : bisect_right(new, period.latest, key=_EARLIEST)] if margin else []
+        tasks.append(ReduceTask(identity, parts, ahead, near, list(doubted), domains, behind))
         ahead = ahead + parts
     total = Reduced([part for part in staged if part.folder not in AREAS])
     for reduced in workers.engine.map(workers.reduce_shard, tasks):

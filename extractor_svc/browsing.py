@@ -1,0 +1,67 @@
+"""What one shard remembers from batch to batch, so that a visit is judged alike wherever a batch ends."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+import polars as pl
+
+from aislemap.ordering import Numbers
+from extractor_svc.page_loads import LOAD_WINDOW_MS, Mask, Traces
+from extractor_svc.reading.batch import RECORD_SCHEMA
+from extractor_svc.revisits import VISIT_MICROSECONDS, repeats, visit_columns
+from extractor_svc.unknown_hosts import UnknownHosts
+from extractor_svc.visits import Judged, Visits
+
+_DISORDER_MS = 10_000  # by which a log's lines may be out of order
+_MOST_LINES = 100_000  # that wait for the next batch; as many again are their earlier neighbours
+_MOST_RECENT_EVENTS = 300_000
+_LINES_THAT_TELL_THE_TIME = 99
+
+
+class Browsing:
+    def __init__(self, visits: Visits, store_of_domain: Mapping[str, str]) -> None:
+        self.unknown_hosts = UnknownHosts()
+        self.waiting = pl.DataFrame()  # records whose later neighbours may lie in the next batch
+        self.has_ended = False  # no batch follows this one
+        self._visits, self._visit_columns = visits, visit_columns(store_of_domain)
+        self._earlier: Traces | None = None
+        self._earlier_lines: Numbers = np.zeros(0, np.int64)
+        self._recent_events: list[pl.DataFrame] = []
+
+    def followed_to_the_end(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """The batches, and then an empty one for the records that still wait."""
+        yield from batches
+        self.has_ended = True
+        yield RECORD_SCHEMA.to_frame()
+
+    def judge(self, records: pl.DataFrame) -> tuple[Judged, Mask]:
+        """They begin with those that were `waiting`. Also marks those that must wait now."""
+        judged, lines = self._visits.judge(records, self._earlier), records["line"].to_numpy()
+        if self.has_ended or records.is_empty():
+            return judged, np.zeros(records.height, bool)
+        times = judged.traces.milliseconds
+        now = np.median(times[lines > lines.max() - _LINES_THAT_TELL_THE_TIME])
+        first_waiting, first_earlier = (_tail_start(lines, times, int(now), reach) for reach in (1, 2))
+        waits = lines >= first_waiting
+        settled = np.flatnonzero((lines >= first_earlier) & ~waits)
+        traces, lines = judged.traces.of(settled), lines.take(settled)
+        if self._earlier and first_earlier == records["line"].min():  # the batch is shorter than the tail
+            traces, lines = traces.after(self._earlier), np.concatenate([self._earlier_lines, lines])
+        near = lines >= first_waiting - _MOST_LINES
+        self._earlier, self._earlier_lines = traces.of(near), lines[near]
+        return judged, waits
+
+    def likely_repeats(self, events: pl.DataFrame) -> Mask:
+        """Those that the reduce step will drop, as far as this shard's last events show."""
+        rows = pl.concat([*self._recent_events, events.select(self._visit_columns)], rechunk=True)
+        if rows.height:
+            recent = rows.tail(_MOST_RECENT_EVENTS)
+            self._recent_events = [recent.filter(recent["time"] >= recent["time"][-1] - VISIT_MICROSECONDS)]
+        return repeats(rows)[rows.height - events.height :]
+
+
+def _tail_start(lines: Numbers, times: Numbers, now: int, reach: int) -> int:
+    """The first of the last lines that lies within `reach` times the span in which a record can get neighbours."""
+    span = reach * (LOAD_WINDOW_MS + _DISORDER_MS)
+    is_near = (times > now - span) & (times < now + span) & (lines > lines.max() - reach * _MOST_LINES)
+    return int(lines[is_near].min(initial=lines.max()))
