@@ -3,11 +3,12 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
@@ -18,9 +19,11 @@ from extractor_svc.layouts import Layout
 from extractor_svc.reading import names
 from extractor_svc.reading.pieces import Fit
 from extractor_svc.reading.plans import VALUE_SEPARATOR, Format, Key
+from extractor_svc.repeats import Numbering
 
 _BATCH_ROWS = 1 << 17
 _MOST_DOMAINS_SEARCHED = 2000
+_REMEMBERED_HOSTS = 500_000
 
 
 def parquet_fit(path: Path, layout: Layout) -> Fit:
@@ -43,23 +46,57 @@ def row_count(path: Path) -> int:
 
 
 def value_lines(
-    path: Path, form: Format, timezone: str, domains: pl.Series | None, rows: int | None = None
+    path: Path, form: Format, timezone: str, domains: Sequence[str] | None, rows: int | None = None
 ) -> Iterator[pl.DataFrame]:
     """Batches of `row`, from 1, and `values`, as `Format.of_values` reads them. `domains` spares most other rows."""
     with _scanned(path) as table:
-        table = table.with_row_index("\0row", 1)
-        if rows is not None:
-            table = table.head(rows)
-        if domains is not None and len(domains) <= _MOST_DOMAINS_SEARCHED and not form.default_host:
-            in_authority = f"(?i-u:^(?:[\\w%: ]*//)?[ -.0-~]*(?:{'|'.join(map(re.escape, domains))}))"
-            places = [part for parts in (form.columns[m.URL], *form.columns[m.HOST :]) for part in parts]
-            table = table.filter(
-                pl.any_horizontal(_text(table, at, timezone).str.contains(in_authority) for at in places)
-            )
-        columns = [[_text(table, part, timezone).fill_null("") for part in parts] for parts in form.columns]
-        joined = [pl.concat_str(parts, separator=" ") if parts else pl.lit("") for parts in columns]
-        lines = table.select(row="\0row", values=pl.concat_str(joined, separator=VALUE_SEPARATOR))
-        yield from lines.collect_batches(chunk_size=_BATCH_ROWS)
+        parts = dict.fromkeys(part for column in form.columns for part in column)
+        name_of = {part: str(number) for number, part in enumerate(parts)}
+        table = table.select(_column(table, part)[0].alias(name) for part, name in name_of.items())
+        texts = {name: _text(pl.col(name), kind, timezone) for name, kind in table.collect_schema().items()}
+        columns = [[texts[name_of[part]].fill_null("") for part in column] for column in form.columns]
+        joined = [pl.concat_str(column, separator=" ") if column else pl.lit("") for column in columns]
+        values = pl.concat_str(joined, separator=VALUE_SEPARATOR)
+        urls, hosts = (
+            [name_of[part] for column in which for part in column]
+            for which in ([form.columns[m.URL]], form.columns[m.HOST :])
+        )
+        is_searched = domains is not None and len(domains) <= _MOST_DOMAINS_SEARCHED and not form.default_host
+        search, done = _Search(domains or (), urls, hosts) if is_searched else None, 0
+        # A filter inside the scan would search every row's text, which takes longer than reading it.
+        for batch in (table if rows is None else table.head(rows)).collect_batches(chunk_size=_BATCH_ROWS):
+            numbers, done = np.arange(done, done + batch.height) + 1, done + batch.height
+            if search:
+                may_matter = search.may_matter(batch)
+                batch, numbers = batch.filter(may_matter), numbers.compress(may_matter)
+            if batch.height:
+                yield batch.select(values=values).with_columns(row=numbers)
+
+
+class _Search:
+    """Finds the rows with a domain's name in a host or a URL's authority. The kernel then decides exactly."""
+
+    def __init__(self, domains: Sequence[str], urls: list[str], hosts: list[str]) -> None:
+        self._in_authority = f"(?i-u:^(?:[\\w%: ]*//)?[ -.0-~]*(?:{'|'.join(map(re.escape, domains))}))"
+        self._urls, self._hosts = urls, hosts
+        self._numbering, self._verdicts = Numbering(), np.zeros(0, bool)
+
+    def may_matter(self, batch: pl.DataFrame) -> np.ndarray:
+        found = np.zeros(batch.height, bool)
+        for hosts in (batch[name].cast(pl.String) for name in self._hosts):
+            if self._numbering.count > _REMEMBERED_HOSTS:
+                self._numbering, self._verdicts = Numbering(), self._verdicts[:0]
+            numbers, new = self._numbering.of(hosts)
+            if len(new):
+                self._verdicts = np.concatenate([self._verdicts, self._in(hosts.gather(new))])
+            found |= self._verdicts.take(numbers)
+        for urls in (batch[name].cast(pl.String) for name in self._urls):
+            if (is_no_path := ~urls.str.starts_with("/") | urls.str.starts_with("//")).any():
+                found[is_no_path.fill_null(False).to_numpy()] |= self._in(urls.filter(is_no_path))
+        return found
+
+    def _in(self, texts: pl.Series) -> np.ndarray:
+        return texts.str.contains(self._in_authority).fill_null(False).to_numpy()
 
 
 @contextmanager
@@ -113,8 +150,7 @@ def _type(table: pl.LazyFrame, column: pl.Expr) -> pl.DataType:
     return table.select(column).collect_schema().dtypes()[0]
 
 
-def _text(table: pl.LazyFrame, part: int | Key, timezone: str) -> pl.Expr:
-    column, kind = _column(table, part)
+def _text(column: pl.Expr, kind: pl.DataType, timezone: str) -> pl.Expr:
     if isinstance(kind, pl.Datetime):
         column = (column if kind.time_zone else in_zone(column, timezone)).dt.epoch("us")
     text = column.cast(pl.String)

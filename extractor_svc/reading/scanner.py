@@ -49,7 +49,7 @@ class Scanner:
         self.unfinished_lines: list[int] = []
         self._layout, self._hosts, self._head_start = layout, hosts, head_start if keep == m.KEEP_KNOWN_HOSTS else None
         self._finished = 0  # the offset after the last line end that was read
-        self._domains = pl.Series(hosts.domains, dtype=pl.String) if keep == m.KEEP_KNOWN_HOSTS else None
+        self._domains = hosts.domains if keep == m.KEEP_KNOWN_HOSTS else None
         # Mended lines and Parquet rows reach the kernel as lines of their values, through a sieve of their own.
         self._sieve, self._value_sieve = Sieve(hosts, keep), Sieve(hosts, keep)
         self._lines_of_values: list[np.ndarray] = []  # the line of each, since those taken
