@@ -38,6 +38,7 @@ def _hashes(content: bytes, sizes: NDArray[Any], gap: int, secret: bytes) -> _Wo
     keys, hashes = np.frombuffer(secret, "<u8"), np.empty(len(sizes), np.uint64)
     word_at: _Words = np.ndarray(len(content) + 1, "<u8", content + bytes(_WORD_BYTES), strides=(1,))
     shortest, longest = sizes.min(), sizes.max()
+    starts: Any
     if shortest == longest:  # as most lists of IDs are; a stride is several times as fast as a gather
         starts, sizes = slice(0, len(sizes) * (longest + gap), longest + gap), sizes[:1]
     else:
