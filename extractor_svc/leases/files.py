@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from aislemap.formats import compression, tables
 from aislemap.formats.times import is_plain_iso, read_times
 from aislemap.storage import filesystem
 from extractor_svc.leases import dhcp, radius
-from extractor_svc.leases.holders import Holders
+from extractor_svc.leases.holders import BadPrefixError, Holders
 from extractor_svc.leases.spans import LEASE_SCHEMA, NEVER
 
 # The other names are those of FreeRADIUS's radacct table, and common ones.
@@ -31,7 +32,18 @@ _HEAD_BYTES = 4096
 
 def read_leases(paths: Sequence[str], lease_seconds: int, timezone: str) -> Holders:
     """`timezone` is that of a table's times that name none."""
-    leases, accounting = [LEASE_SCHEMA.to_frame()], []
+    parts = (part.cast(LEASE_SCHEMA).drop_nulls() for part in _parts(paths, lease_seconds, timezone))
+    held = (part for part in parts if part.height)
+    try:
+        if (first := next(held, None)) is None:
+            raise BadInputError(f"{', '.join(paths)} holds no lease")
+        return Holders(chain([first], held))
+    except BadPrefixError:
+        raise BadInputError(f"{', '.join(paths)} holds an address prefix that cannot be one") from None
+
+
+def _parts(paths: Sequence[str], lease_seconds: int, timezone: str) -> Iterator[pl.DataFrame]:
+    accounting = []
     for path in _files(paths):
         with compression.opened(path) as file:
             head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
@@ -39,20 +51,13 @@ def read_leases(paths: Sequence[str], lease_seconds: int, timezone: str) -> Hold
         if re.search(r"\n[ \t]+[\w-]+ = ", head):
             accounting.append(radius.accounting_records(path))
         elif re.match(r"address,.*\bvalid_lifetime,expire\b", first_line):
-            leases.append(dhcp.kea_leases(path))
+            yield dhcp.kea_leases(path)
         elif re.match(f"{dhcp.DNSMASQ_LINE}|duid ", first_line):
-            leases.append(dhcp.dnsmasq_leases(path, lease_seconds))
+            yield dhcp.dnsmasq_leases(path, lease_seconds)
         elif first_line:
-            leases += _table_leases(path, timezone)
+            yield from _table_leases(path, timezone)
     if accounting:
-        leases.append(radius.leases(pl.concat(accounting)))
-    held = pl.concat((part.cast(LEASE_SCHEMA) for part in leases), rechunk=False).drop_nulls()
-    if held.is_empty():
-        raise BadInputError(f"{', '.join(paths)} holds no lease")
-    try:
-        return Holders(held)
-    except ValueError:
-        raise BadInputError(f"{', '.join(paths)} holds an address prefix that cannot be one") from None
+        yield radius.leases(pl.concat(accounting))
 
 
 def _files(paths: Sequence[str]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Finds who held an address at a time."""
 
 import ipaddress
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -15,18 +16,26 @@ _KEY_BITS = 63
 _KERNEL = Kernel("extractor_svc.leases.kernel", {"find_spans": "search"})
 
 
+class BadPrefixError(ValueError):
+    pass
+
+
 def are_addresses(canonical: pl.Series) -> pl.Series:
     return canonical.str.contains(_ADDRESS)
 
 
 class Holders:
-    def __init__(self, leases: pl.DataFrame) -> None:
-        """`leases` have LEASE_SCHEMA."""
-        addresses, self._prefix_lengths = _canonical_addresses(leases["address"])
-        subscribers = canonical_ids(leases["subscriber"])
-        spans = undisputed(leases.with_columns(subscribers, key=_keys(addresses))).rechunk()
+    def __init__(self, parts: Iterable[pl.DataFrame]) -> None:
+        """They have LEASE_SCHEMA. Each is reduced to what is kept before the next is asked for."""
+        keyed, lengths = [], set[int]()
+        for leases in parts:
+            addresses, of_prefixes = _canonical_addresses(leases["address"])
+            lengths |= of_prefixes
+            keyed.append(leases.drop("address").with_columns(canonical_ids(leases["subscriber"]), key=_keys(addresses)))
+        self._prefix_lengths = sorted(lengths, reverse=True)
+        spans = undisputed(pl.concat(keyed, rechunk=True)).rechunk()
         self._subscribers, self._spans = spans["subscriber"], spans.select("key", "start", "end").to_numpy(order="c")
-        bucket_bits = spans.height.bit_length()
+        bucket_bits = (spans.height // 2).bit_length()
         self._shift = _KEY_BITS - bucket_bits
         sizes = np.bincount((spans["key"].to_numpy() >> self._shift) + 1, minlength=(1 << bucket_bits) + 1)
         self._first_of_bucket = sizes.cumsum(dtype=np.int32)
@@ -51,15 +60,17 @@ def _keys(addresses: pl.Series) -> np.ndarray:
     return np.asarray(addresses.hash().to_numpy() >> np.uint64(64 - _KEY_BITS)).view(np.int64)
 
 
-def _canonical_addresses(written: pl.Series) -> tuple[pl.Series, list[int]]:
-    """Also the lengths of the prefixes among them, longest first."""
+def _canonical_addresses(written: pl.Series) -> tuple[pl.Series, set[int]]:
+    """Also the lengths of the prefixes among them."""
     if not written.str.join().str.contains("[:/]").item():  # IPv4 addresses are canonical as they are
-        return written, []
+        return written, set()
     addresses = canonical_ids(written)
     prefixes = addresses.filter(addresses.str.contains("/", literal=True)).unique()
-    networks = [ipaddress.ip_network(prefix, strict=False) for prefix in prefixes]
-    lengths = sorted({network.prefixlen for network in networks}, reverse=True)
-    return addresses.replace(prefixes, list(map(str, networks))), lengths
+    try:
+        networks = [ipaddress.ip_network(prefix, strict=False) for prefix in prefixes]
+    except ValueError:
+        raise BadPrefixError from None
+    return addresses.replace(prefixes, list(map(str, networks))), {network.prefixlen for network in networks}
 
 
 def _prefixes(addresses: pl.Series, length: int) -> pl.Series:

@@ -35,7 +35,6 @@ def undisputed(leases: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_order(spans: pl.DataFrame) -> pl.DataFrame:
-    spans = spans.rechunk()
     return spans[order_by(spans["key"].to_numpy(), spans["start"].to_numpy())]
 
 

@@ -64,7 +64,9 @@ def test_the_holder_is_the_only_one_whose_lease_covers_the_time(drawn):
         return covering.pop() if len(covering) == 1 else None
 
     asked = [(address, time) for address in (A, B, "10.0.0.3") for time in range(-1, 20)]
-    found = Holders(pl.DataFrame(leases, LEASE_SCHEMA, orient="row")).at(*pl.DataFrame(asked, orient="row"))
+    found = Holders(pl.DataFrame(leases, LEASE_SCHEMA, orient="row").iter_slices(5)).at(
+        *pl.DataFrame(asked, orient="row")
+    )
     assert found.to_list() == [expected(*pair) for pair in asked]
 
 

@@ -50,7 +50,11 @@ class Intake:
 
     def flush(self) -> None:
         for held in filter(None, (self._held, self._doomed)):
-            self.parts += stage_by_label(self._root, self._taken(held))
+            rows = self._taken(held)
+            # A part that joined the ends of two large logs would meet every part of the hours between them.
+            joins_two = rows.height >= PART_ROWS and rows["span"].n_unique() == 2
+            for alike in rows.partition_by("span") if joins_two else [rows]:
+                self.parts += stage_by_label(self._root, alike)
         if self._left_out:
             self.parts += stage(self._root, "left_out", self._taken(self._left_out))
 
