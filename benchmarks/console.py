@@ -27,7 +27,7 @@ from aislemap_app.frontends.console.pages import PAGES
 from aislemap_app.wiring.profile import open_audiences, open_privacy
 from benchmarks import profile
 from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, timed
-from benchmarks.profile_events import DAYS, EVENTS_EACH, LAST_DAY, add_days
+from benchmarks.profile_events import EVENTS_EACH, LAST_DAY, add_days, lay_down
 from tests.rpc.servers import RunningServer
 
 _ORIGIN = "https://shop.example"
@@ -61,7 +61,8 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
 
 def _populated(home: Path, subscribers: int) -> Settings:
     settings = Settings(home, {})
-    add_days(settings, subscribers, reversed(range(DAYS)))
+    lay_down(home, subscribers)
+    add_days(settings, subscribers, [0])
     aislemap(home, "profile", "fold")
     for name, rule in _AUDIENCES.items():
         open_audiences(settings).save(name, rule)

@@ -6,8 +6,8 @@ peak, with the files that it maps, and command times include start-up. HBase sha
 DuckDB reads the same days as each fold, with 4 GB of memory, in a process that has started already. It has the easier
 job: it computes the leaves' weights only, looks for no replays or reloads, and stores nothing on the disk. It is spared
 the 29 days of the largest size. A sample of its weights is checked against ours.
-`SUBSCRIBERS=100000 HBASE_SUBSCRIBERS=50000` sets other sizes; 10 million need 19 GB of disk. The last rows score
-predictions on Online Retail.
+`SUBSCRIBERS=100000 HBASE_SUBSCRIBERS=50000` sets other sizes; 10 million need 19 GB of disk, and keep 11 GB of it
+in `.scratch/`. The last rows score predictions on Online Retail.
 """
 
 import os
@@ -29,7 +29,7 @@ from benchmarks import profile_baskets
 from benchmarks.figures import AISLEMAP, Figure, beside, duration, timed
 from benchmarks.figures import run as run_command
 from benchmarks.hbase import real_hbase
-from benchmarks.profile_events import DAYS, EVENTS_EACH, LAST_DAY, add_days
+from benchmarks.profile_events import DAYS, EVENTS_EACH, LAST_DAY, add_days, lay_down
 from benchmarks.servers import served
 
 MOST_PEER_EVENTS = 50_000_000
@@ -83,8 +83,11 @@ def _scaled(scratch: Path, hbase: dict[str, str], largest: int) -> Iterator[Figu
 
 
 def _commands(settings: Settings, subscribers: int) -> Iterator[tuple[str, _Cost]]:
-    for what, ages in ((f"{DAYS - 1} days", range(DAYS - 1, 0, -1)), ("one more day", range(1))):
-        add_days(settings, subscribers, ages)
+    for what, ages, add in (
+        (f"{DAYS - 1} days", range(1, DAYS), partial(lay_down, settings.home, subscribers)),
+        ("one more day", range(1), partial(add_days, settings, subscribers, [0])),
+    ):
+        add()
         cost = _command(settings, "profile", "fold")
         if not settings.environment and subscribers * EVENTS_EACH * len(ages) // DAYS <= MOST_PEER_EVENTS:
             with _peer(settings) as peer:
@@ -174,6 +177,8 @@ def _check_weights(settings: Settings) -> None:
 def _command(settings: Settings, *arguments: object) -> _Cost:
     usage = settings.home / "usage.txt"
     command = ["/usr/bin/time", "-o", usage, "-f", "%U %S %M", AISLEMAP, *arguments]
-    seconds = timed(partial(run_command, command, env={**settings.environment, "AISLEMAP_HOME": str(settings.home)}))
+    retention = {"AISLEMAP_PRIVACY_RETENTION_DAYS": "36500"}  # the kept events may have been labelled long ago
+    environment = {**settings.environment, **retention, "AISLEMAP_HOME": str(settings.home)}
+    seconds = timed(partial(run_command, command, env=environment))
     user, system, kibibytes = map(float, usage.read_text().split())
     return _Cost(seconds, user + system, kibibytes * 1024 / 1e9, {})

@@ -1,9 +1,11 @@
 """Generates the events of the profile and console benchmarks, a day at a time."""
 
+import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap.settings import Settings
 from aislemap.storage.events import TIME, EventLog
 
+KEPT = Path(__file__).resolve().parent.parent / ".scratch" / "profile"
 DAYS = 30
 EVENTS_EACH = 20
 LAST_DAY = datetime(2026, 6, 30, tzinfo=UTC)
@@ -22,6 +25,23 @@ _KINDS = ["view", "call", "view", "view", "call", "view", "view", "view", "view"
 _VISIT = np.array([0, 0, 0, 1, 1, 1, 2, 2, 3, 3])
 _SHOWN = np.array([0, 0, 1, 2, 2, 3, 4, 5, 6, 7])
 _MILLISECONDS = np.array([0, 300, 20_000, 0, 300, 20_000, 0, 20_000, 0, 20_000])
+
+
+def lay_down(home: Path, subscribers: int) -> None:
+    """A new home with all but the last day. They are made once and kept, as the largest size takes minutes."""
+    if not (kept := KEPT / str(subscribers)).exists():
+        shutil.rmtree(unfinished := KEPT / "unfinished", ignore_errors=True)
+        add_days(Settings(unfinished, {}), subscribers, range(DAYS - 1, 0, -1))
+        unfinished.rename(kept)
+    shutil.copytree(kept, home, copy_function=_copy)
+
+
+def _copy(source: str, target: str) -> None:
+    if source.endswith(".parquet"):
+        Path(source).read_bytes()  # into the page cache, where a run that has just labelled them leaves them
+        Path(target).symlink_to(source)
+    else:
+        shutil.copy2(source, target)
 
 
 def add_days(settings: Settings, subscribers: int, ages: Iterable[int]) -> None:

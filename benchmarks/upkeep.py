@@ -1,6 +1,6 @@
 """What history costs: the same commands after 90 and 365 days of hourly runs, a grown log, duplicates and a revert.
 
-Each hour has 100 events. The last two days of a history are real hourly runs. The earlier ones are laid down as those
+Each hour has 100 events. The last day of a history is real hourly runs. The earlier ones are laid down as those
 runs leave them, with a part a day, and a run, a span and a finished file an hour; nothing has expired.
 """
 
@@ -37,7 +37,7 @@ from extractor_svc.layouts import load_layout
 from tests.infra.servers.storage import s3_server
 
 LAYOUT = 'separator = "|"\ntime_format = "unix_s"\n[columns]\nsubscriber = 1\nstart = 2\nurl = 3\n'
-EVENTS_AN_HOUR, SUBSCRIBERS, ITEMS, REAL_HOURS = 100, 5000, 1000, 48
+EVENTS_AN_HOUR, SUBSCRIBERS, ITEMS, REAL_HOURS = 100, 5000, 1000, 24
 LARGE_LOG_BYTES = 4 << 30
 S3_MILLIONS = 50
 _THIS_HOUR = int(time.time()) // 3600
@@ -95,7 +95,7 @@ def grown_log(scratch: Path, size: int) -> Iterator[Figure]:
         return timed(partial(aislemap, home, "label", log, *_options(scratch)))
 
     whole = append_and_label(size >> 20)
-    appended = min(append_and_label(1) for _ in range(8))
+    appended = min(append_and_label(1) for _ in range(4))
     yield beside(f"`label` of 1 MB appended to a {size / 2**30:g} GB log, CLI", appended, {"the whole log": whole})
     log.unlink()
 
@@ -126,17 +126,16 @@ def export_from_s3(scratch: Path, millions: int) -> Iterator[Figure]:
         s3fs.S3FileSystem().mkdir("bucket")
         settings, number = Settings(_home(scratch, "on s3")), pl.int_range(10**6)
         people = load_pseudonyms(settings).of_column(pl.int_range(200_000, eager=True).cast(pl.String))
-        rows = pl.select(subscriber=pl.lit(people).gather(number % len(people)), item_id=100_000 + number % ITEMS)
+        rows = pl.select(subscriber=pl.lit(people).gather(number // 5), item_id=100_000 + number % ITEMS)
         texts = {"store": "jd", "kind": "view", "label_id": "001001", "label": "Shop > Aisle 0"}
         rows = rows.with_columns(**{name: pl.lit(text) for name, text in texts.items()}, labelled_at=datetime.now(UTC))
         for day in range(millions):
             EventLog(settings).append(rows.with_columns(start=(_THIS_HOUR // 24 - day) * 86_400 * 10**6 + number))
-        for state in ("not yet folded", "folded"):
-            command = [sys.executable, "-c", _PEAK_MEMORY, AISLEMAP, "privacy", "export", 7]
-            started = time.perf_counter()
-            peak = int(run_command(command, "", {"AISLEMAP_HOME": str(settings.home)}))
-            cost = f"{peak / 1024:,.0f} MB, {duration(time.perf_counter() - started)}"
-            yield Figure(f"One subscriber's export from {millions} million events on S3, {state}, CLI", cost)
+        command = [sys.executable, "-c", _PEAK_MEMORY, AISLEMAP, "privacy", "export", 7]
+        started = time.perf_counter()
+        peak = int(run_command(command, "", {"AISLEMAP_HOME": str(settings.home)}))
+        cost = f"{peak / 1024:,.0f} MB, {duration(time.perf_counter() - started)}"
+        yield Figure(f"One subscriber's export from {millions} million events on S3, CLI", cost)
 
 
 def _home(scratch: Path, name: str) -> Path:

@@ -130,7 +130,7 @@ class Population:
         noted = [(member, one) for one, member in member_of.items() if one in authors]
         present = np.bincount(history.member, minlength=len(people)) > 0
         present[[member for member, _ in noted]] = True
-        present[[member_of[one] for one in self.ledger.suppressed_among(member_of)]] = False
+        present &= list(map(self.ledger.suppressed_among(member_of).isdisjoint, people))
         rows = [(member, *row) for member, one in noted for row in self.notes.evidence_of(one)]
         live = Facts.of(*zip(*rows, strict=True)) if rows else NO_FACTS
         weights = {

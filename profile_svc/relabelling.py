@@ -11,10 +11,10 @@ from profile_svc.notes import Notes
 from profile_svc.tree import Labels
 
 
-def relabel_actions(settings: Settings, look_up: LookUp) -> None:
+def relabel_actions(settings: Settings, ledger: ConsentLedger, look_up: LookUp) -> None:
     """Gives each the label that its item has now. It needs only the database."""
     database = open_database(settings, SCHEMA)
-    notes, labels = Notes(database, ConsentLedger(settings)), Labels(settings, database, list)
+    notes, labels = Notes(database, ledger), Labels(settings, database, list)
     moved: dict[tuple[str, str], int] = {}
     for (store,), items in notes.items().group_by("store"):
         found = look_up(str(store), items["item_id"]).select(

@@ -76,10 +76,9 @@ def facts_of(events: Numbers, days: Column) -> tuple[Column, Facts]:
     digests, member = distinct(events.digest)
     order = _by_interest_and_item(member.astype(np.uint64) * MAX_LABELS + events.label, events)
     member, item, time, kind, dwell, label = taken((member, *events[1:]), order)
-    day, is_wanted = time // MICROSECONDS_A_DAY, np.zeros(DAYS + 1, bool)
-    is_wanted[days] = True
+    day = time // MICROSECONDS_A_DAY
     counts = _counted(changes(member) | changes(label) | changes(item), time, day, kind)
-    rows = np.flatnonzero(counts & is_wanted.take(day, mode="clip"))
+    rows = np.flatnonzero(counts & np.isin(day, days[(days >= 0) & (days < DAYS)]))
     member, label, day, kind, dwell = taken((member, label, day, kind, dwell), rows)
     is_view = (kind != _CART) & (kind != _PURCHASE)
     dwell *= is_view

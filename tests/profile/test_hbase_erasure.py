@@ -26,7 +26,7 @@ def test_erased_facts_are_unreadable_in_hbases_files():
     commit(settings, [*crowd("s", 20, Event("")), Event("gone")])
     profiles, _, privacy = embedded_profile(settings)
     pseudonym, hbase = profiles.profile("gone").subscriber, open_hbase(settings)
-    (cell,) = hbase.rows("facts", [pseudonym[:4].encode()])[pseudonym[:4].encode()].values()
+    (cell,) = hbase.rows("facts", [pseudonym[:2].encode()])[pseudonym[:2].encode()].values()
     with closing(sqlite3.connect(settings.home / "state.sqlite")) as database:
         ((secret,),) = database.execute("SELECT secret FROM profile_segment_keys")
     receipt = privacy.erase("gone")

@@ -41,6 +41,11 @@ def test_a_time_in_the_future_does_not_age_everyone(settings, profiles):
     assert (profiles.profile("a").as_of, weights(profiles, "a")[PHONES]) == (NOON.date(), 0.25)
 
 
+def test_a_day_that_facts_cannot_hold_is_left_out(settings, profiles):
+    commit(settings, [Event("a"), Event("a", TEA, 2**16 - 1)])
+    assert weights(profiles, "a") == {"001": 0.25, PHONES: 0.25}
+
+
 @pytest.mark.parametrize(("dwell", "factor"), [(-5, 1), (29, 1), (30, 1.05), (59, 1.05), (60, 1.1), (9000, 1.1)])
 def test_dwell_bands(settings, profiles, dwell, factor):
     commit(settings, [Event("a", dwell=dwell)])

@@ -24,6 +24,7 @@ FIRST = Edition("first", ("one", "two", "none"))
 def reopen(request, monkeypatch):
     if request.param == "hbase":
         request.getfixturevalue("hbase_environment")
+        monkeypatch.setattr("profile_svc.hbase._CELL_BYTES", 0.5)  # so that segments differ in their keys' digits
     monkeypatch.setenv("AISLEMAP_PROFILE_PARTITIONS", "1")
     write_first(open_fold_ports(Settings()).store)
     return lambda: open_fold_ports(Settings()).store

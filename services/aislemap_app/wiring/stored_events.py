@@ -24,7 +24,7 @@ def follow_catalog_locked(settings: Settings, log: EventLog, labeler: Labeler, o
     def relabel_actions() -> None:
         from profile_svc.relabelling import relabel_actions
 
-        relabel_actions(settings, labeler.look_up)
+        relabel_actions(settings, log.ledger, labeler.look_up)
 
     return corrections.follow_catalog(log, labeler, current_sensitivity(settings), relabel_actions, only_added_since)
 
