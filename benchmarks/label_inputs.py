@@ -82,10 +82,6 @@ def write_logs(
                     file.write(batch.write_csv(separator="|", include_header=False, quote_style="never").encode())
 
 
-def as_they_are(records: pl.DataFrame) -> pl.DataFrame:
-    return records
-
-
 def with_store_share(share: float) -> Lines:
     def lines(records: pl.DataFrame) -> pl.DataFrame:
         count = round(records.height * share)

@@ -1,5 +1,6 @@
 """`aislemap label` as in the part `label`, on other kinds of traffic and of file. On the real URL shapes ClickHouse
-runs aislemap's own rules, and the catalogue holds the items that those URLs name.
+runs aislemap's own rules, and the catalogue holds the items that those URLs name. Higher shares of store traffic
+are drawn from the workload's 600,000 store requests, so URLs repeat, and aislemap decides each once a batch.
 """
 
 import re
@@ -34,7 +35,7 @@ def peer_rules(home: Path) -> dict[str, Any]:
     return rules
 
 
-def real_shapes(bench: Bench, data: Path) -> Figure:
+def real_shapes(bench: Bench, data: Path, parts: list[pl.DataFrame]) -> Figure:
     urls, catalog = real_urls(data), bench.scratch / "with-real.parquet"
     found = pl.read_csv(
         aislemap(bench.base, "extract", stdin="\n".join(urls)).encode(), separator="\t", quote_char=None
@@ -44,7 +45,7 @@ def real_shapes(bench: Bench, data: Path) -> Figure:
     items.write_parquet(catalog)
     aislemap(bench.base, "catalog", "import", catalog)
     pl.concat([pl.read_parquet(bench.catalog), items]).write_parquet(catalog)
-    tables = map(inputs.with_urls(urls), inputs.parts())
+    tables = map(inputs.with_urls(urls), parts)
     job = {"format": "urls", "rules": peer_rules(bench.base), "catalog": catalog}
     return bench.variant(f"{len(urls)} real URL shapes", tables, same_events=False, **job)
 
@@ -52,11 +53,12 @@ def real_shapes(bench: Bench, data: Path) -> Figure:
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     bench = Bench(scratch)
     bench.import_catalog()
+    parts = list(inputs.parts())
     for share in (0.5, 1):
-        yield bench.variant(f"{share:.0%} store traffic", map(inputs.with_store_share(share), inputs.parts()))
+        yield bench.variant(f"{share:.0%} store traffic", map(inputs.with_store_share(share), parts))
     (wide := scratch / "wide.toml").write_text((bench.work / "layout.toml").read_text().replace("38", "126"))
-    yield bench.variant("126 fields", map(inputs.wide, inputs.parts()), layout=wide, fields=126)
-    yield bench.variant("10,000 files", inputs.parts(), files=10_000)
+    yield bench.variant("126 fields", map(inputs.wide, parts), layout=wide, fields=126)
+    yield bench.variant("10,000 files", parts, files=10_000)
     for what, packing, files in (("gzip", ".gz", 4), ("gzip, one file", ".gz", 1), ("zstd", ".zst", 4)):
-        yield bench.variant(what, inputs.parts(), files, packing=packing, peers=(*CLICKHOUSE, "only decompressing"))
-    yield real_shapes(bench, data)
+        yield bench.variant(what, parts, files, packing=packing, peers=(*CLICKHOUSE, "only decompressing"))
+    yield real_shapes(bench, data, parts)

@@ -1,5 +1,5 @@
 """A shop's own data: labelling by link beside labelling by rule on the same views, and importing events. Each time is
-the best of three runs into a copy of the same home. The import's peer only reads and joins the table, with no consent
+the best of two runs into a copy of the same home. The import's peer only reads and joins the table, with no consent
 check, pseudonyms or duplicates, so it is a floor and gets no ratio.
 """
 
@@ -20,7 +20,7 @@ from aislemap.ports.privacy import ALL, ConsentSource
 from benchmarks.figures import Figure, aislemap, beside, duration, timed
 from benchmarks.servers import served
 
-ITEMS, VIEWS = 200_000, 2_000_000
+ITEMS, VIEWS, EXPORTED_EVENTS = 200_000, 2_000_000, 200_000
 _RULES = """domains = ["rule.example"]
 id = '[a-z0-9-]+'
 [[rules]]
@@ -51,12 +51,13 @@ def _views(count: int) -> pl.DataFrame:
     )
 
 
-def _best_of_three(home: Path, work: Callable[[Path], object]) -> float:
-    times = []
-    for _ in range(3):
-        shutil.rmtree(copy := home.with_name("copy"), ignore_errors=True)
-        times.append(timed(partial(work, shutil.copytree(home, copy))))
-    return min(times)
+def _copy_of(home: Path) -> Path:
+    shutil.rmtree(copy := home.with_name("copy"), ignore_errors=True)
+    return shutil.copytree(home, copy)
+
+
+def _best_of_two(home: Path, work: Callable[[Path], object]) -> float:
+    return min(timed(partial(work, _copy_of(home))) for _ in range(2))
 
 
 def by_link_and_by_rule(home: Path, views: pl.DataFrame, log: Path) -> Figure:
@@ -70,32 +71,52 @@ def by_link_and_by_rule(home: Path, views: pl.DataFrame, log: Path) -> Figure:
         summary = aislemap(copy, "label", log, "--layout", "combined", "--host", host, "--consent", ALL, "--json")
         events.add(json.loads(summary)["events_added"])
 
-    link, rule = (_best_of_three(home, partial(label, host)) for host in ("link.example", "rule.example"))
+    link, rule = (_best_of_two(home, partial(label, host)) for host in ("link.example", "rule.example"))
     assert len(events) == 1
     return beside(f"Label {views.height:,} requests by link, CLI", link, {"by rule": rule})
 
 
+def _ga4(views: pl.DataFrame) -> pl.DataFrame:
+    page = pl.struct(key=pl.lit("page_location"), value=pl.struct(string_value="https://link.example" + pl.col("path")))
+    event = pl.struct(
+        event_timestamp=pl.col("time").dt.epoch("us"),
+        event_name=pl.lit("view_item"),
+        user_pseudo_id=pl.col("subscriber").cast(str),
+        event_params=pl.concat_list(page),
+        items=pl.concat_list(pl.struct("item_id")),
+    )
+    return views.select(event.struct.json_encode())
+
+
+def _snowplow(views: pl.DataFrame) -> pl.DataFrame:
+    fields = {4: pl.col("time").dt.to_string("%F %T"), 6: pl.lit("page_view"), 13: pl.col("subscriber")}
+    fields[30] = "https://link.example" + pl.col("path")
+    return views.select(pl.concat_str((fields.get(at, pl.lit("")) for at in range(1, 132)), separator="\t"))
+
+
 def imports(home: Path, views: pl.DataFrame, scratch: Path) -> Iterator[Figure]:
-    rows, path = views.select(pl.col("subscriber").cast(str), "time", "item_id"), scratch / "events.csv"
-    rows.write_csv(path)
-    what, asked = (
-        f"Import a table of {rows.height:,} events",
-        EventImport(LabelOptions(ConsentSource(ALL)), "link.example"),
+    table, exported = scratch / "events.csv", views.head(EXPORTED_EVENTS)
+    views.select(pl.col("subscriber").cast(str), "time", "item_id").write_csv(table)
+    _ga4(exported).write_csv(ga4 := scratch / "ga4.json", include_header=False, quote_style="never")
+    _snowplow(exported).write_csv(snowplow := scratch / "snowplow.tsv", include_header=False, quote_style="never")
+    query = f"COPY (FROM '{table}' JOIN '{scratch / 'items.csv'}' USING (item_id)) TO '{scratch / 'peer.parquet'}'"
+    yield from _import(
+        home, f"a table of {views.height:,} events", table, {"DuckDB": timed(partial(duckdb.sql, query))}
     )
-    query = f"COPY (FROM '{path}' JOIN '{scratch / 'items.csv'}' USING (item_id)) TO '{scratch / 'peer.parquet'}'"
-    ours = _best_of_three(
-        home, lambda copy: aislemap(copy, "events", "import", path, "--store", asked.store, "--consent", ALL)
-    )
-    yield beside(f"{what}, CLI", ours, {"DuckDB": timed(partial(duckdb.sql, query), 3)})._replace(ratio=None)
-    with (
-        served(shutil.copytree(home, scratch / f"served-{rows.height}"), scratch) as server,
-        Client(server.endpoint) as client,
-    ):
-        yield Figure(
-            f"{what}, client over gRPC, one run",
-            duration(timed(partial(client.event_import.files, [str(path)], asked))),
-        )
-        yield Figure("List the stores, client over gRPC", duration(timed(client.stores.all, 3)))
+    yield from _import(home, f"{exported.height:,} events of GA4", ga4, {})
+    yield from _import(home, f"{exported.height:,} events of Snowplow", snowplow, {})
+
+
+def _import(home: Path, what: str, path: Path, floors: dict[str, float]) -> Iterator[Figure]:
+    def by_command(copy: Path) -> None:
+        summary = aislemap(copy, "events", "import", path, "--store", asked.store, "--consent", ALL, "--json")
+        assert json.loads(summary)["events_added"]
+
+    asked = EventImport(LabelOptions(ConsentSource(ALL)), "link.example")
+    yield beside(f"Import {what}, CLI", _best_of_two(home, by_command), floors)._replace(ratio=None)
+    with served(_copy_of(home), path.parent) as server, Client(server.endpoint) as client:
+        seconds = timed(partial(client.event_import.files, [str(path)], asked))
+        yield Figure(f"Import {what}, client over gRPC, one run", duration(seconds))
 
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
@@ -106,6 +127,8 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     aislemap(home, "stores", "set", scratch / "rule.toml")
     for store in ("link.example", "rule"):
         aislemap(home, "catalog", "import", scratch / "items.csv", "--store", store)
+    with served(_copy_of(home), scratch) as server, Client(server.endpoint) as client:
+        yield Figure("List the stores, client over gRPC", duration(timed(client.stores.all, 3)))
     for count in (100, VIEWS):
         views = _views(count)
         yield by_link_and_by_rule(home, views, scratch / "access.log")

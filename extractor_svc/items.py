@@ -34,8 +34,7 @@ class ItemFinder:
         return list(map(_ascii, rule_patterns(self._store)))
 
     def _by_rule(self, urls: pl.Series) -> Iterator[pl.DataFrame]:
-        # One pass with all the rules turns most URLs away. Testing is several times as fast as capturing, and a
-        # capture is the faster the smaller its pattern.
+        # One pass with all the rules turns most URLs away. A capture is the faster the smaller its pattern.
         any_rule = "|".join(f"(?:{pattern})" for pattern in self._patterns).replace(_FOUND, "?:")
         rows = urls.str.contains(any_rule).arg_true()
         left = urls.gather(rows)
@@ -51,12 +50,15 @@ class ItemFinder:
 
     def _values(self, rule: Rule, pattern: str, urls: pl.Series) -> tuple[pl.Series, pl.Series]:
         """Which URLs the rule matches, and the text that holds the IDs of each of those."""
+        if rule.each or rule.kind == "none":
+            return (matched := urls.str.contains(pattern)), urls.filter(matched)
         if rule.kind == "wrapper" or not rule.keys:
-            named = urls.filter(matched := urls.str.contains(pattern))
-            return matched, named if rule.each or named.is_empty() else named.str.extract(pattern)
+            values = urls.str.extract(pattern)
+            return values.is_not_null(), values.drop_nulls()
         # A key's match ends with its value, so only the match's end need be captured.
         spans = urls.str.extract(pattern.replace(_FOUND, "?:"), 0)
-        matched = spans.is_not_null()
+        if not (matched := spans.is_not_null()).any():
+            return matched, spans.clear()
         values = spans.drop_nulls().str.extract(_ascii(rf"""[=:][ +\\"'\[]*{_ids(self._store)}$"""))
         return matched, values if rule.kind == "view" else self._with_later_objects(rule, urls.filter(matched), values)
 
