@@ -1,4 +1,4 @@
-"""What one shard remembers from batch to batch, so that a visit is judged alike wherever a batch ends."""
+"""What one shard remembers from batch to batch, so that a visit is judged alike wherever either ends."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.ordering import Numbers
-from extractor_svc.page_loads import LOAD_WINDOW_MS, Mask, Traces
+from extractor_svc.page_loads import LOAD_WINDOW_MS, Mask, Traces, joined
 from extractor_svc.reading.batch import RECORD_SCHEMA
 from extractor_svc.revisits import VISIT_MICROSECONDS, repeats, visit_columns
 from extractor_svc.unknown_hosts import UnknownHosts
@@ -19,12 +19,20 @@ _LINES_THAT_TELL_THE_TIME = 99
 
 
 class Browsing:
-    def __init__(self, visits: Visits, store_of_domain: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        visits: Visits,
+        store_of_domain: Mapping[str, str],
+        before: Iterable[pl.DataFrame],
+        after: Iterable[pl.DataFrame],
+    ) -> None:
+        """`before` and `after` are the records beside the shard."""
         self.unknown_hosts = UnknownHosts()
         self.waiting = pl.DataFrame()  # records whose later neighbours may lie in the next batch
         self.has_ended = False  # no batch follows this one
         self._visits, self._visit_columns = visits, visit_columns(store_of_domain)
-        self._earlier: Traces | None = None
+        self._before, self._after = ([visits.judge(rows).traces for rows in side] for side in (before, after))
+        self._earlier: list[Traces] = []  # of the settled records just before those that wait
         self._earlier_lines: Numbers = np.zeros(0, np.int64)
         self._recent_events: list[pl.DataFrame] = []
 
@@ -36,7 +44,8 @@ class Browsing:
 
     def judge(self, records: pl.DataFrame) -> tuple[Judged, Mask]:
         """They begin with those that were `waiting`. Also marks those that must wait now."""
-        judged, lines = self._visits.judge(records, self._earlier), records["line"].to_numpy()
+        judged = self._visits.judge(records, self._before + self._earlier, self._after)
+        lines = records["line"].to_numpy()
         if self.has_ended or records.is_empty():
             return judged, np.zeros(records.height, bool)
         times = judged.traces.milliseconds
@@ -45,10 +54,10 @@ class Browsing:
         waits = lines >= first_waiting
         settled = np.flatnonzero((lines >= first_earlier) & ~waits)
         traces, lines = judged.traces.of(settled), lines.take(settled)
-        if self._earlier and first_earlier == records["line"].min():  # the batch is shorter than the tail
-            traces, lines = traces.after(self._earlier), np.concatenate([self._earlier_lines, lines])
+        if first_earlier == records["line"].min():  # the batch is shorter than the tail
+            traces, lines = joined(*self._earlier, traces), np.concatenate([self._earlier_lines, lines])
         near = lines >= first_waiting - _MOST_LINES
-        self._earlier, self._earlier_lines = traces.of(near), lines[near]
+        self._earlier, self._earlier_lines = [traces.of(near)], lines[near]
         return judged, waits
 
     def likely_repeats(self, events: pl.DataFrame) -> Mask:

@@ -1,5 +1,6 @@
 """Tells the requests that another site's page loaded, by the subscriber's records in the seconds around them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +27,20 @@ class Traces(NamedTuple):
     def of(self, rows: Numbers) -> "Traces":
         return Traces(*(column[rows] for column in self))
 
-    def after(self, earlier: "Traces") -> "Traces":
-        return Traces(*map(np.concatenate, zip(earlier, self, strict=True)))
+    def near(self, others: "Traces") -> "Traces":
+        """Those in the time of the others, or that could be their neighbours."""
+        first, last = (others.milliseconds.min(), others.milliseconds.max()) if len(others.who) else (0, 0)
+        return self.of((self.milliseconds > first - LOAD_WINDOW_MS) & (self.milliseconds < last + LOAD_WINDOW_MS))
 
 
-def are_embedded(traces: Traces) -> Mask:
+def joined(*traces: Traces) -> Traces:
+    return Traces(*map(np.concatenate, zip(*traces, strict=True)))
+
+
+def are_embedded(own: Traces, before: Sequence[Traces], after: Sequence[Traces]) -> Mask:
     """Marks the records that follow another site's so closely that its page must have loaded them."""
+    before = [each.near(own) for each in before]
+    traces = joined(*before, own, *(each.near(own) for each in after))
     order = order_by(traces.who, traces.milliseconds)
     steps = np.diff(traces.milliseconds.take(order), prepend=0)
     # One clock for all subscribers, with a gap between them that no window spans.
@@ -40,7 +49,7 @@ def are_embedded(traces: Traces) -> Mask:
     clock = np.where(is_apart[in_company], LOAD_WINDOW_MS, steps[in_company]).cumsum()
     embedded = np.zeros(len(order), bool)
     embedded[order[in_company]] = _follow_others(traces.of(order[in_company]), clock)
-    return embedded
+    return embedded[sum(len(each.who) for each in before) :][: len(own.who)]
 
 
 def _follow_others(traces: Traces, clock: Numbers) -> Mask:

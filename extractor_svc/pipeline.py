@@ -19,6 +19,7 @@ from extractor_svc.stages import items, people, requests, sites
 from extractor_svc.stages.batch import Batch
 from extractor_svc.stages.environment import Environment
 
+Batches = Iterable[pl.DataFrame]
 Stage = Callable[[Batch, Environment], None]
 
 LOG_STAGES: Sequence[Stage] = (
@@ -86,17 +87,26 @@ class Labelling:
         self.pseudonyms, self.head_start = environment.pseudonyms.source, environment.head_start
         self._environment = environment
 
-    def label(self, batches: Iterable[pl.DataFrame]) -> Iterator[Labelled]:
-        """One shard's. With sites, a batch's last records may be labelled only with the next."""
+    def label(self, batches: Batches, before: Batches = (), after: Batches = ()) -> Iterator[Labelled]:
+        """One shard's. With sites, a batch's last records may be labelled only with the next.
+
+        The records `before` and `after` the shard are read only for sites, as the neighbours of its own.
+        """
         if not self._environment.visits:
             yield from (run_stages(LOG_STAGES, records, self._environment) for records in batches)
             return
         from extractor_svc.browsing import Browsing
 
-        browsing = Browsing(self._environment.visits, self.store_of_domain)
+        browsing = Browsing(self._environment.visits, self.store_of_domain, *map(self._up_to_sites, (before, after)))
         for records in browsing.followed_to_the_end(batches):
             labelled = run_stages(LOG_STAGES, records, self._environment._replace(browsing=browsing))
             yield labelled._replace(rows=labelled.rows.with_columns(doomed=browsing.likely_repeats(labelled.rows)))
+
+    def _up_to_sites(self, batches: Batches) -> Iterator[pl.DataFrame]:
+        for batch in map(Batch, batches):
+            for stage in LOG_STAGES[: LOG_STAGES.index(sites.sites)]:
+                stage(batch, self._environment)
+            yield batch.select(*sites.JUDGED_BY)
 
     def narrowed(self, limits: Sequence[Limit]) -> "Labelling":
         """For records that an earlier run read under another consent list."""

@@ -22,6 +22,7 @@ from extractor_svc.fingerprints import Ending, WatchedStream
 from extractor_svc.outcomes import Counts
 from extractor_svc.pipeline import Labelling, Terms
 from extractor_svc.reading.files import opened_log
+from extractor_svc.reading.margins import margins
 from extractor_svc.reading.pieces import Piece, PieceReport, check_usable
 from extractor_svc.reading.reader import RecordReader
 
@@ -91,7 +92,8 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
             endings[piece.path] = watched.ending()
 
     origins = _origin_columns(task.origins)
-    for labelled in labelling.label(reader.batches(task.pieces, advance, opened)):
+    before, after = (_records(pieces, labelling) for pieces in margins(task.pieces))
+    for labelled in labelling.label(reader.batches(task.pieces, advance, opened), before, after):
         for reason, lines in labelled.rejects.items():
             reader.reject(lines, reason)
         counts.add(labelled.counts)
@@ -108,6 +110,11 @@ def _label_pieces(task: ShardTask, labelling: Labelling, root: Path, progress: P
     counts.outcomes["malformed"] = sum(report.malformed for report in reader.reports)
     counts.outcomes["other_site"] += sum(report.passed_over for report in reader.reports)
     return ShardResult(task.id, reader.reports, endings, counts, intake.parts, intake.periods, intake.coincidences)
+
+
+def _records(pieces: Sequence[Piece], labelling: Labelling) -> Iterator[pl.DataFrame]:
+    """Of pieces that this shard does not account for."""
+    yield from RecordReader(labelling.layout, labelling.hosts, labelling.keep_all).batches(pieces, lambda _: None)
 
 
 def _origin_columns(origins: Sequence[Origin]) -> list[pl.Expr]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +53,8 @@ class Visits:
         self._hosts = self._resolved(pl.Series([""])).clear()  # by their numbers
         self.fingerprint = hashlib.sha256(own.select("domain", "category").write_csv().encode()).hexdigest()[:16]
 
-    def judge(self, records: pl.DataFrame, earlier: Traces | None = None) -> Judged:
-        """For rows of `subscriber`, `start`, `url` and maybe `bytes`, which follow the `earlier` ones in their log."""
+    def judge(self, records: pl.DataFrame, before: Sequence[Traces] = (), after: Sequence[Traces] = ()) -> Judged:
+        """For rows of `subscriber`, `start`, `url` and maybe `bytes`, which lie between those others in their log."""
         authorities, is_asset = _split(records["url"])
         hosts, places = self._look_up(authorities)
         site, never, third_party, front, fates = (
@@ -63,8 +64,7 @@ class Visits:
         traces = Traces(
             records["subscriber"].hash().to_numpy(), milliseconds, site, never | is_asset, third_party, front
         )
-        embedded = are_embedded(traces.after(earlier) if earlier else traces)
-        background = traces.fires_itself | embedded[len(embedded) - records.height :]
+        background = traces.fires_itself | are_embedded(traces, before, after)
         if "bytes" in records.columns and records["bytes"].count():
             background |= (records["bytes"] < MIN_VISIT_BYTES).fill_null(False).to_numpy()
         np.putmask(fates, background & (fates != SENSITIVE), BACKGROUND)

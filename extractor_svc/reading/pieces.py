@@ -34,6 +34,7 @@ class Piece(msgspec.Struct, frozen=True):
     size: int  # of the range as stored, for progress
     header: str = ""  # the `#fields` line in force at the start, if it is not the file's first
     threads: int = 1  # with several, it is decompressed ahead of the scan
+    is_cut: bool = False  # another piece goes on where it ends
 
     @property
     def is_first(self) -> bool:

@@ -8,13 +8,15 @@ from extractor_svc.outcomes import Outcome
 from extractor_svc.stages.batch import Batch
 from extractor_svc.stages.environment import Environment
 
+JUDGED_BY = ("line", "subscriber", "start", "url", "bytes")
+
 
 def sites(batch: Batch, environment: Environment) -> None:
     if not (browsing := environment.browsing):
         return
     batch.resume(browsing.waiting)
     # An item's page is not the site's event, but it tells what its neighbours in time are.
-    judged, waits = browsing.judge(batch.select("line", "subscriber", "start", "url", "bytes"))
+    judged, waits = browsing.judge(batch.select(*JUDGED_BY))
     is_open = ~waits & batch.is_null("kind").to_numpy()
     is_visit, is_sensitive, is_background, is_unknown = (is_open & mask for mask in judged.masks())
     hosts = judged.hosts["host"].gather(judged.places.compress(is_unknown))

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from aislemap.storage.events import intake
-from aislemap_app.workflows.label import reducing
+from aislemap_app.workflows.label import planning, reducing
 from extractor_svc import duplicates, visits
 from extractor_svc.reading import sieve
 from tests.app.logs import outcomes, run, write
@@ -16,9 +16,9 @@ SEVERAL_ITEMS = "p.3.cn/prices/mgets?skuIds=J_100001,J_100002"
 HEADER = "#fields\tts\tuid\tid.orig_h\tserver_name"
 
 
-def label(settings, tmp_path, records):
+def label(settings, tmp_path, records, workers=2):
     lines = [f"{FIRST + second:.3f}\tC\t{who}\t{host}" for second, who, host in records]
-    summary = run(settings, write(tmp_path, [HEADER, *lines]), layout="zeek", sites=True)
+    summary = run(settings, write(tmp_path, [HEADER, *lines]), layout="zeek", workers=workers, sites=True)
     events = pl.read_parquet(list(settings.home.glob("events/*/*.parquet"))).sort("start", "store")
     return outcomes(summary), events.select(pl.col("start").dt.epoch("s") - FIRST, "store").rows()
 
@@ -44,6 +44,14 @@ def test_a_page_load_that_lies_across_the_readers_batches_is_one_visit(settings,
     load = [(0, "www.nike.com"), (0.5, "www.smiths-shoes.example"), (0.8, "fonts.gstatic.com"), (60, "www.etsy.com")]
     counted, events = label(settings, tmp_path, [(second, "10.0.0.1", host) for second, host in load])
     assert (counted, events) == ({"labelled": 2, "background": 2}, [(0, "nike.com"), (60, "etsy.com")])
+
+
+def test_a_page_load_that_lies_across_shards_is_one_visit(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(planning, "_SMALLEST_CUT", 1)
+    monkeypatch.setattr(planning, "_FILE_COST", 0)
+    load = [(0, "www.nike.com"), *[(0.5, "www.etsy.com")] * 30, (0.8, "fonts.gstatic.com")]
+    counted, events = label(settings, tmp_path, [(second, "10.0.0.1", host) for second, host in load], workers=3)
+    assert (counted, events) == ({"labelled": 1, "background": 31}, [(0, "nike.com")])
 
 
 @pytest.mark.parametrize("task_rows", [1, reducing.TASK_ROWS])

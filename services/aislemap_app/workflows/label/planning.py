@@ -61,7 +61,7 @@ def _deal(readings: list[Reading], count: int, share: float, threads: int) -> li
             size = size if reading.fit.splittable and left - size >= smallest else left
             left -= size
             end = start + size if left else None if reading.fit.parquet else reading.end
-            piece = Piece(reading.source.path, reading.fit, start, end, size, reading.header, threads)
+            piece = Piece(reading.source.path, reading.fit, start, end, size, reading.header, threads, left > 0)
             shards[number].append(Cut(piece, reading))
             heapq.heappush(loads, (load + _cost(size, reading), number))
             start += size
