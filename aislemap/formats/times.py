@@ -104,8 +104,8 @@ def _present(texts: pl.Series) -> pl.Series:
 
 
 def _from_epoch(texts: pl.Series, nanoseconds: int) -> pl.Series:
-    counts = None if "." in (texts.first() or "") else texts.cast(pl.Int64, strict=False)  # type: ignore[operator]
-    if counts is None or counts.null_count() > texts.null_count():
+    counts = texts.cast(pl.Float64 if "." in str(texts.first()) else pl.Int64, strict=False)
+    if counts.null_count() > texts.null_count():
         counts = texts.str.strip_chars().cast(pl.Float64, strict=False)
     count = pl.first()
     is_sane = count.is_between(_EARLIEST_US * 1000 // nanoseconds, _LATEST_US * 1000 // nanoseconds)

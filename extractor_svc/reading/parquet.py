@@ -21,7 +21,7 @@ from extractor_svc.reading.pieces import Fit
 from extractor_svc.reading.plans import VALUE_SEPARATOR, Format, Key
 from extractor_svc.repeats import Numbering
 
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 18
 _MOST_DOMAINS_SEARCHED = 2000
 _REMEMBERED_HOSTS = 500_000
 
@@ -46,9 +46,12 @@ def row_count(path: Path) -> int:
 
 
 def value_lines(
-    path: Path, form: Format, timezone: str, domains: Sequence[str] | None, rows: int | None = None
+    path: Path, form: Format, timezone: str, domains: Sequence[str] | None, rows: int
 ) -> Iterator[pl.DataFrame]:
-    """Batches of `row`, from 1, and `values`, as `Format.of_values` reads them. `domains` spares most other rows."""
+    """The first rows in batches: `row`, from 1, and `values`, as `Format.of_values` reads them.
+
+    `domains` spares most other rows.
+    """
     with _scanned(path) as table:
         parts = dict.fromkeys(part for column in form.columns for part in column)
         name_of = {part: str(number) for number, part in enumerate(parts)}
@@ -62,13 +65,14 @@ def value_lines(
             for which in ([form.columns[m.URL]], form.columns[m.HOST :])
         )
         is_searched = domains is not None and len(domains) <= _MOST_DOMAINS_SEARCHED and not form.default_host
-        search, done = _Search(domains or (), urls, hosts) if is_searched else None, 0
-        # A filter inside the scan would search every row's text, which takes longer than reading it.
-        for batch in (table if rows is None else table.head(rows)).collect_batches(chunk_size=_BATCH_ROWS):
-            numbers, done = np.arange(done, done + batch.height) + 1, done + batch.height
+        search = _Search(domains or (), urls, hosts) if is_searched else None
+        # Polars' own batches run ahead without bound, and a filter in its scan would search every row's text.
+        for done in range(0, rows, _BATCH_ROWS):
+            batch = table.slice(done, min(_BATCH_ROWS, rows - done)).collect(engine="in-memory")
+            numbers = np.arange(done, done + batch.height) + 1
             if search:
                 may_matter = search.may_matter(batch)
-                batch, numbers = batch.filter(may_matter), numbers.compress(may_matter)
+                batch, numbers = batch.filter(may_matter).rechunk(), numbers.compress(may_matter)
             if batch.height:
                 yield batch.select(values=values).with_columns(row=numbers)
 

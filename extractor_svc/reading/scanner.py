@@ -163,7 +163,7 @@ class Scanner:
         count = parquet.row_count(path)
         report.lines = report.records = report.passed_over = min(count, piece.end or count)
         self._sieve.skip_numbers(report.lines)
-        for rows in parquet.value_lines(path, piece.fit.form, self._layout.timezone, self._domains, piece.end):
+        for rows in parquet.value_lines(path, piece.fit.form, self._layout.timezone, self._domains, report.lines):
             lines = io.BytesIO()
             as_lines(rows["values"], lines)
             lines.seek(0)
