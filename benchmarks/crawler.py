@@ -94,7 +94,7 @@ def _forms(folder: Path, scratch: Path) -> Iterator[Figure]:
 
 
 def _stores(scratch: Path) -> Iterator[Figure]:
-    for items in (300, 3000):
+    for items in (150, 1500):
         store = Jd(items)
         store.page_size = 60
         web = Web(store)
@@ -116,8 +116,8 @@ def _fronts(scratch: Path) -> Iterator[Figure]:
         pages = [json.loads(line) for line in aislemap(home, "crawl", "fronts", listed, env=env).splitlines()]
         assert sum(bool(page["html"]) for page in pages) == len(sites)
 
-    with _slow_sites(2000) as sites:
-        for count in (200, 2000):
+    with _slow_sites(1000) as sites:
+        for count in (200, len(sites)):
             ours = timed(lambda: fetch(sites[:count], LOCAL))  # noqa: B023
             peers = {"Scrapy": timed(lambda: figures.run([sys.executable, "-c", STOCK_SCRAPY, listed]))}
             if shutil.which("wget"):
@@ -128,10 +128,12 @@ def _fronts(scratch: Path) -> Iterator[Figure]:
         framed = [f"{site}/framed" for site in sites]
         crawler = open_crawler(Settings(home, LOCAL))
         seconds = timed(lambda: [page.frames.popitem() for page in crawler.front_pages(framed)])
-        yield Figure("Front pages of 2,000 such sites with an iframe each, client", f"{2000 / seconds:.0f} sites/s")
+        yield Figure(
+            "Front pages of 1,000 such sites with an iframe each, client", f"{len(sites) / seconds:.0f} sites/s"
+        )
         with _server(home, LOCAL) as remote:
             seconds = timed(lambda: fetch(sites, remote))
-        yield Figure("Front pages of 2,000 such sites, gRPC", f"{2000 / seconds:.0f} sites/s")
+        yield Figure("Front pages of 1,000 such sites, gRPC", f"{len(sites) / seconds:.0f} sites/s")
 
 
 @contextmanager

@@ -87,7 +87,7 @@ def under_load(folder: Path) -> Iterator[Figure]:
     folder.mkdir()
     with served(folder / "home", folder) as server:
         load.seed(server, folder)
-        for each in load.each_service(server, calls=1000, concurrency=8, seconds=2):
+        for each in load.each_service(server, calls=1000, concurrency=8, seconds=1.5):
             figures = f"{each.per_second:,.0f} a second, p50 {each.p50_ms:.1f} ms, p99 {each.p99_ms:.1f} ms"
             yield Figure(f"`{each.call}`", f"{figures}, {each.errors} errors")
         yield from single_calls(server)

@@ -74,4 +74,4 @@ def _shortcut(extractor: Extractor, url: str) -> pb.UrlOutcome | None:
 
 
 def _outcome(store: str | None, item_ids: Sequence[str]) -> pb.UrlOutcome:
-    return pb.UrlOutcome(items={"store": store, "item_ids": item_ids}) if store else _NO_ITEM
+    return pb.UrlOutcome(items=pb.UrlItems(store=store, item_ids=item_ids)) if store else _NO_ITEM

@@ -1,7 +1,6 @@
 """The labeler in this process, whichever storage holds the items."""
 
 import hashlib
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,14 +18,11 @@ from aislemap.settings import Settings
 from aislemap.storage.locks import Locks
 from labeler_svc.checks import check_store
 from labeler_svc.draft import Draft
+from labeler_svc.read_leases import ReadLeases, wait_out
 from labeler_svc.segments import as_texts
 from labeler_svc.storage import Items, NewDraft, Storage
 
 T = TypeVar("T")
-LEASE_SECONDS = 0.01
-"""How long single look-ups use a store's items without asking for newer ones. A change ends only so long after it was
-stored, so from then on every replica answers by it."""
-_MAX_LEASES = 1000
 
 
 class Drafts:
@@ -44,7 +40,7 @@ class Drafts:
 class EmbeddedLabeler:
     def __init__(self, settings: Settings, storage: Storage) -> None:
         self._settings, self._storage = settings, storage
-        self._leases: dict[str, tuple[float, Items]] = {}
+        self._leases = ReadLeases(lambda store: self._read(store, lambda items: items))
 
     def look_up(self, store: str, item_ids: Texts) -> pl.DataFrame:
         return self.coded(store, item_ids).expanded()
@@ -54,14 +50,7 @@ class EmbeddedLabeler:
         return self._read(store, lambda items: items.coded(item_ids))
 
     def rows_of(self, store: str, item_ids: Sequence[str]) -> list[FoundRow | None]:
-        expiry, items = self._leases.get(store, (0.0, None))
-        if items is None or time.monotonic() >= expiry:
-            expiry = time.monotonic() + LEASE_SECONDS
-            items = self._read(store, lambda items: items)
-            if len(self._leases) >= _MAX_LEASES:
-                self._leases.clear()
-            self._leases[store] = expiry, items
-        return items.rows_of(item_ids)
+        return self._leases.items(store).rows_of(item_ids)
 
     def attributes_of(self, store: str, item_ids: pl.Series) -> pl.Series:
         return self._read(store, lambda items: items.attributes_of(item_ids))
@@ -88,7 +77,7 @@ class EmbeddedLabeler:
             drafts = Drafts(self._storage, partial(Draft, sensitivity=sensitivity, scratch=scratch))
             yield drafts
             self._storage.commit(drafts.by_store)
-        time.sleep(LEASE_SECONDS)
+        wait_out()
 
     def upsert(self, store: str, items: pl.DataFrame) -> Upserted:
         with self.editing() as drafts:

@@ -115,13 +115,12 @@ class Classifier:
         from taxonomy_svc.sites.training import gathered
 
         batches, read_pages, unread, size = [], [], 0, 0
-        for batch, features, skipped in self._mapper(
-            partial(_of_readable, features_of), self._labelled(pages, progress)
-        ):
+        labelled = self._labelled(pages, progress)
+        for batch, features, skipped in self._mapper(partial(_of_readable, features_of), labelled):
             batches.append(features)
             read_pages += [read.page for read in batch]
             unread += skipped
-            if (size := size + len(batches[-1].keys)) > MAX_TRAINING_FEATURES:
+            if (size := size + len(features.keys)) > MAX_TRAINING_FEATURES:
                 raise LimitError(f"the first {len(read_pages):,} pages are all that training can hold: give it fewer")
         return gathered(batches, [page.label for page in read_pages]), [page.fold for page in read_pages], unread
 

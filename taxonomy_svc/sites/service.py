@@ -113,7 +113,7 @@ class EmbeddedSites:
 
     def unknown(self, limit: int = UNKNOWN_HOSTS_SHOWN) -> list[UnknownHost]:
         noted = self._unknown.busiest()
-        today = self.look_up([each.host for each in noted])
+        today = self.look_up([each.host for each in noted]) if noted else []
         return [each for each, site in zip(noted, today, strict=True) if not (site.category or site.sensitive)][:limit]
 
     def _store(self, rows: pl.DataFrame, source: Literal["list", "page"]) -> Imported:

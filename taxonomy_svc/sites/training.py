@@ -133,7 +133,7 @@ def fit(examples: Examples, method: Method, progress: Progress = unwatched) -> M
     column[chosen] = np.arange(len(chosen))
     column = np.repeat(column, seen)
     known, cells = column >= 0, features.pages * len(group_weights)
-    unknown_squares = np.bincount(cell[~known], frequency[~known] ** 2, cells)
+    unknown_squares = np.bincount(cell[~known], frequency[~known] ** 2, cells).astype(np.float32)
     by_cell = sparse.csr_array((frequency[known], (cell[known], column[known])), shape=(cells, len(chosen)))
     trainer, pages_holding = Trainer(by_cell, unknown_squares, group_weights), seen[chosen].astype(np.float32)
     weights, squared_relevance = np.empty((2, len(chosen), len(sizes)), np.float32)

@@ -24,7 +24,7 @@ def test_another_process_sees_a_change_at_once(settings):
 
 
 def test_single_look_ups_follow_a_change_though_they_hold_a_lease(settings, monkeypatch):
-    monkeypatch.setattr("labeler_svc.embedded.LEASE_SECONDS", 0.3)
+    monkeypatch.setattr("labeler_svc.read_leases.SECONDS", 0.3)
     reader, writer = embedded_labeler(settings), embedded_labeler(settings)
     for label in (PHONE, TEA):
         with writer.editing() as edits:
