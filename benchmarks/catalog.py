@@ -36,7 +36,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     words = title_words(data)
     for count in (10_000, 1_000_000):
         yield from _feeds(items(words, count), scratch / f"feeds{count}")
-    for count in (10_000, 200_000):
+    for count in (10_000, 100_000):
         for platform, table in exports(items(words, count)).items():
             table.write_csv(path := scratch / "export.csv")
             what = f"`catalog import`, a {platform} export of {count:,} items"

@@ -1,6 +1,6 @@
 """Search, association rules, the next step and interest matching.
 
-The million titles are drawn from a Zipf vocabulary, and each query is one to four words of a title. Speed compares BM25
+The titles are drawn from a Zipf vocabulary, and each query is one to four words of a title. Speed compares BM25
 with BM25, on one thread: bm25s runs on the faster of its NumPy and Numba back ends, once compiled. The default ranking
 does more work, and has no peer. Its weights were chosen with these collections in view.
 Mining calls start from a list of lines, or for mlxtend from a one-hot table of the frequent items, and end with a list
@@ -43,9 +43,9 @@ sys.stdout.write("".join(f"{' '.join(items)}\\t{count}\\n" for items, count in s
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield from _search_quality(data, scratch)
-    for titles in (100_000, 1_000_000):
+    for titles in (50_000, 500_000):
         yield from _search_speed(scratch, titles)
-    for items in (10_000, 200_000):
+    for items in (10_000, 100_000):
         yield from _filters(data, scratch / f"filters{items}", items)
     yield from _rules(data, scratch)
     yield from _next_step(data, scratch)
@@ -64,14 +64,19 @@ def _latency(what: str, calls: Sequence[Callable[[], object]]) -> Figure:
     return Figure(what, f"median {duration(median)}, p99 {duration(slowest)}")
 
 
-def _bm25s(texts: list[str], backend: str = "numpy") -> Callable[[list[str]], np.ndarray]:
+def _bm25s(texts: list[str]) -> Callable[..., np.ndarray]:
     import bm25s
     import Stemmer
 
     tokens = partial(bm25s.tokenize, stopwords="en", stemmer=Stemmer.Stemmer("english"), show_progress=False)
-    peer = bm25s.BM25(backend=backend)
+    peer = bm25s.BM25()
     peer.index(tokens(texts), show_progress=False)
-    return lambda queries: peer.retrieve(tokens(queries), k=10, show_progress=False).documents
+
+    def retrieve(queries: list[str], backend: str = "numpy") -> np.ndarray:
+        peer.backend = backend  # both read the same index
+        return peer.retrieve(tokens(queries), k=10, show_progress=False).documents
+
+    return retrieve
 
 
 def _help_pages(data: Path) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
@@ -127,9 +132,9 @@ def _search_speed(scratch: Path, count: int) -> Iterator[Figure]:
     peer = _bm25s(titles)
     peers = {"bm25s, in memory,": time.perf_counter() - started}
     yield beside(f"`search index`, {count:,} titles", timed(lambda: aislemap(home, "search", "index", path)), peers)
-    compiled = _bm25s(titles, "numba")
+    compiled = partial(peer, backend="numba")
     compiled(queries[:10])
-    theirs = max(200 / timed(lambda: peer(queries[:200])), len(queries) / timed(lambda: compiled(queries), 3))
+    theirs = max(100 / timed(lambda: peer(queries[:100])), len(queries) / timed(lambda: compiled(queries), 3))
     lines = "".join(json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(queries))
     embedded, what = open_recommender(Settings(home, {})), f"1,000 queries on {count:,} titles"
     ours = len(queries) / timed(partial(embedded.search, queries, SearchOptions(method="bm25")), 3)
