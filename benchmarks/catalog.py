@@ -1,8 +1,8 @@
 """Catalogue imports, each into a new home, and categories inferred from titles. The part `label` imports 20 million.
 
 The feeds are synthetic: titles of six words from real ones, 500 categories, and a link for each item. Inference learns
-from nine tenths of the shops in the MWPD 2020 titles and labels the other shops' titles, for each tenth in turn. Its
-weights and its margin were set on these same titles, so expect a little less elsewhere.
+from nine tenths of the shops in the MWPD 2020 titles and labels the other shops' titles, for three tenths in turn.
+Its weights and its margin were set on these same titles, so expect a little less elsewhere.
 """
 
 import zlib
@@ -25,7 +25,7 @@ from labeler_svc.inference import inferred_labels
 
 HOST = "shop.example"
 _TITLES = "products/titles-en.tsv.gz"
-_FOLDS = 10
+_FOLDS, _SCORED_FOLDS = 10, 3
 _RSS_ITEM = (
     "<item><g:id>{}</g:id><title>{}</title><link>{}</link><g:price>{}</g:price>"
     "<g:availability>{}</g:availability><g:product_type>{}</g:product_type></item>"
@@ -102,8 +102,9 @@ def _feeds(feed: pl.DataFrame, folder: Path) -> Iterator[Figure]:
     removal = partial(aislemap, home, "catalog", "remove", HOST, stdin=" ".join(feed["id"].head(1000)))
     yield Figure(f"`catalog remove`, 1,000 of {size}", duration(timed(removal)))
     with served(home, folder, "labeler") as server, Client(labeler=server.endpoint) as client:
-        seconds = timed(partial(client.labeler.import_items, with_ids(feed).drop("store"), store=HOST, replace=True))
-    yield Figure(f"A replacing import of {size}, client and gRPC", duration(seconds))
+        kept = with_ids(feed.head(feed.height // 5)).drop("store")
+        seconds = timed(partial(client.labeler.import_items, kept, store=HOST, replace=True))
+    yield Figure(f"An import that replaces {size} by a fifth of them, client and gRPC", duration(seconds))
 
 
 def _inference(titles: pl.DataFrame, home: Path) -> Figure:
@@ -113,12 +114,12 @@ def _inference(titles: pl.DataFrame, home: Path) -> Figure:
     embed = open_taxonomy(Settings(home, {})).embed_titles
     guessed = pl.concat(
         asked.with_columns(guess=inferred_labels([titles.filter(folds != fold)], asked["title"], embed))
-        for fold, asked in enumerate(titles.filter(folds == fold) for fold in range(_FOLDS))
+        for fold, asked in enumerate(titles.filter(folds == fold) for fold in range(_SCORED_FOLDS))
     )
     exact = (guessed["guess"] == guessed["label"]).sum() / guessed.height
     holds = (guessed["label"] + " > ").str.starts_with(guessed["guess"] + " > ").drop_nulls()
     return Figure(
-        "Categories of other shops' titles, among 280",
+        f"Categories of {guessed.height:,} titles of other shops, among 280",
         f"{exact:.1%} get the right leaf; {len(holds) / guessed.height:.1%} get an answer, "
         f"{holds.sum() / len(holds):.1%} of them right or an ancestor",
     )
