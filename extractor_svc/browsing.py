@@ -13,6 +13,7 @@ from extractor_svc.unknown_hosts import UnknownHosts
 from extractor_svc.visits import Judged, Visits
 
 _DISORDER_MS = 10_000  # by which a log's lines may be out of order
+_WAIT_MS = LOAD_WINDOW_MS + _DISORDER_MS  # in which a record can still get neighbours
 _MOST_LINES = 100_000  # that wait for the next batch; as many again are their earlier neighbours
 _MOST_RECENT_EVENTS = 300_000
 _LINES_THAT_TELL_THE_TIME = 99
@@ -49,14 +50,14 @@ class Browsing:
         if self.has_ended or records.is_empty():
             return judged, np.zeros(records.height, bool)
         times = judged.traces.milliseconds
-        now = np.median(times[lines > lines.max() - _LINES_THAT_TELL_THE_TIME])
-        first_waiting, first_earlier = (_tail_start(lines, times, int(now), reach) for reach in (1, 2))
+        now = int(np.median(times[lines > lines.max() - _LINES_THAT_TELL_THE_TIME]))
+        is_last = (times > now - _WAIT_MS) & (times < now + _WAIT_MS) & (lines > lines.max() - _MOST_LINES)
+        first_waiting = lines[is_last].min(initial=lines.max())
         waits = lines >= first_waiting
-        settled = np.flatnonzero((lines >= first_earlier) & ~waits)
-        traces, lines = judged.traces.of(settled), lines.take(settled)
-        if first_earlier == records["line"].min():  # the batch is shorter than the tail
-            traces, lines = joined(*self._earlier, traces), np.concatenate([self._earlier_lines, lines])
-        near = lines >= first_waiting - _MOST_LINES
+        settled = np.flatnonzero(~waits & (times > now - 2 * _WAIT_MS))
+        traces = joined(*self._earlier, judged.traces.of(settled))
+        lines = np.concatenate([self._earlier_lines, lines.take(settled)])
+        near = (lines >= first_waiting - _MOST_LINES) & (traces.milliseconds > now - 2 * _WAIT_MS)
         self._earlier, self._earlier_lines = [traces.of(near)], lines[near]
         return judged, waits
 
@@ -67,10 +68,3 @@ class Browsing:
             recent = rows.tail(_MOST_RECENT_EVENTS)
             self._recent_events = [recent.filter(recent["time"] >= recent["time"][-1] - VISIT_MICROSECONDS)]
         return repeats(rows)[rows.height - events.height :]
-
-
-def _tail_start(lines: Numbers, times: Numbers, now: int, reach: int) -> int:
-    """The first of the last lines that lies within `reach` times the span in which a record can get neighbours."""
-    span = reach * (LOAD_WINDOW_MS + _DISORDER_MS)
-    is_near = (times > now - span) & (times < now + span) & (lines > lines.max() - reach * _MOST_LINES)
-    return int(lines[is_near].min(initial=lines.max()))

@@ -18,11 +18,11 @@ def margins(pieces: Sequence[Piece]) -> tuple[list[Piece], list[Piece]]:
     for _, of_file in groupby(plain, attrgetter("path")):
         own, covered = list(of_file), 0
         for piece, following in zip(own, [*own[1:], None], strict=True):
-            assert piece.end is not None
+            end = piece.start + piece.size
             before += _part(piece, max(piece.start - MARGIN_BYTES, piece.fit.skipped_bytes, covered), piece.start)
-            covered = piece.end + MARGIN_BYTES * piece.is_cut
+            covered = end + MARGIN_BYTES * piece.is_cut
             covered = min(covered, following.start) if following else covered
-            after += _part(piece, piece.end, covered)
+            after += _part(piece, end, covered)
     return before, after
 
 
