@@ -16,7 +16,7 @@ from aislemap_app.workflows.label.workers import Workers
 from extractor_svc.duplicates import Reduced, ReduceTask
 from extractor_svc.revisits import VISIT_MICROSECONDS
 
-TASK_ROWS = 1_500_000
+TASK_ROWS = 1_000_000
 _LEAST_ROWS = 3000  # that a part counts for, which bounds a task's size
 _EARLIEST = attrgetter("earliest")
 _NO_SPAN = 0  # of the first release's rows
