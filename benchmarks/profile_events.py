@@ -30,7 +30,7 @@ _MILLISECONDS = np.array([0, 300, 20_000, 0, 300, 20_000, 0, 20_000, 0, 20_000])
 def lay_down(home: Path, subscribers: int) -> None:
     """A new home with all but the last day. They are made once and kept, as the largest size takes minutes."""
     if not (kept := KEPT / str(subscribers)).exists():
-        shutil.rmtree(unfinished := KEPT / "unfinished", ignore_errors=True)
+        shutil.rmtree(unfinished := kept.with_suffix(".unfinished"), ignore_errors=True)
         add_days(Settings(unfinished, {}), subscribers, range(DAYS - 1, 0, -1))
         unfinished.rename(kept)
     shutil.copytree(kept, home, copy_function=_copy)

@@ -16,6 +16,7 @@ from aislemap.storage.database import open_database
 from aislemap.storage.events import EventLog
 from profile_svc.cohort import Cohort, Declared
 from profile_svc.database import SCHEMA, Counters, read_counters
+from profile_svc.enrolment import Enrolment
 from profile_svc.evidence import ProfileSettings, fading
 from profile_svc.facts import NO_FACTS, Column, Facts, day_number
 from profile_svc.fold import Fold, RunOnEngine
@@ -180,7 +181,12 @@ class Population:
             noted, _ = distinct(np.concatenate([in_live, in_declared]))
 
             def make_roster() -> Roster:
-                return (shard.roster() if shard else NOBODY).enrolled(noted)
+                roster = shard.roster() if shard else NOBODY
+                if not len(noted):
+                    return roster
+                enrolment = Enrolment(roster, self.settings.folder("scratch"))
+                enrolment.add(noted)
+                return enrolment.roster()
 
             roster = make_roster()
             present, hidden = roster.present(), roster.members_of(digests_of(suppressed["subscriber"]))

@@ -41,63 +41,25 @@ class Roster(NamedTuple):
         present[self.member] = True
         return present
 
-    def enrolled(self, digests: Column) -> "Roster":
-        """With the newcomers among these sorted digests."""
-        if not len(digests):
-            return self
-        enrolment = Enrolment(self)
-        enrolment.add(digests)
-        return enrolment.roster()
-
     def take(self, rows: Column) -> "Roster":
         return Roster(*(column.take(rows, axis=0) for column in self))
 
     def members_of(self, digests: Column) -> Column:
         """Each one's number, or -1."""
-        return _looked_up(self.prefix, self.member, prefixes(digests))
+        return looked_up(self.prefix, self.member, prefixes(digests))
 
     def found_in(self, ordered: Column) -> tuple[Column, Column]:
         """The rows of these sorted prefixes that are members', and their numbers."""
         if not len(self.prefix):
             return np.zeros(0, np.int64), self.member
         first, end = ordered.searchsorted(self.prefix[0]), ordered.searchsorted(self.prefix[-1], "right")
-        members = _looked_up(self.prefix, self.member, ordered[first:end])
+        members = looked_up(self.prefix, self.member, ordered[first:end])
         rows = np.flatnonzero(members >= 0)
         return first + rows, members[rows]
 
 
-class Enrolment:
-    """A roster that grows. Newcomers first fill the gaps. Digests are most of a roster, so they are sorted in last."""
-
-    def __init__(self, roster: Roster) -> None:
-        self._prefix, self._member = roster.prefix, roster.member
-        self._digests = [(roster.member, roster.digest)]
-        self._gaps, self._size = np.flatnonzero(~roster.present()), roster.size
-
-    def add(self, digests: Column) -> Column:
-        """Gives the numbers of these sorted digests."""
-        wanted = prefixes(digests)
-        members = _looked_up(self._prefix, self._member, wanted)
-        if len(new := np.flatnonzero(members < 0)):
-            filled, self._gaps = np.split(self._gaps, [len(new)])
-            first, self._size = self._size, self._size + len(new) - len(filled)
-            members[new] = numbers = np.concatenate([filled, np.arange(first, self._size)]).astype(np.uint32)
-            self._digests.append((numbers, digests.take(new)))
-            at = self._prefix.searchsorted(wanted[new])
-            self._prefix, self._member = np.insert(self._prefix, at, wanted[new]), np.insert(self._member, at, numbers)
-        return members.astype(np.uint32)
-
-    def roster(self) -> Roster:
-        if len(self._digests) == 1:
-            return Roster(self._prefix, self._digests[0][1], self._member)
-        row_of, ordered = np.empty(self._size, np.uint32), np.empty(len(self._member), DIGEST)
-        row_of[self._member] = np.arange(len(self._member), dtype=np.uint32)
-        for members, digests in self._digests:
-            ordered.put(row_of.take(members), digests)
-        return Roster(self._prefix, ordered, self._member)
-
-
-def _looked_up(known: Column, members: Column, wanted: Column) -> Column:
+def looked_up(known: Column, members: Column, wanted: Column) -> Column:
+    """The member that goes with each wanted prefix among the known, or -1."""
     at = positions(known, wanted)
     return np.where(at >= 0, members.take(at).astype(np.int64), -1) if len(members) else at
 

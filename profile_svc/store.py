@@ -11,8 +11,9 @@ import numpy as np
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from profile_svc.blocks import Block, LostFactsError, Shard, Spill, write_block
+from profile_svc.enrolment import Enrolment
 from profile_svc.facts import Column, Facts, sorted_order, taken
-from profile_svc.roster import NOBODY, Enrolment
+from profile_svc.roster import NOBODY
 
 Name = Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{12})?\Z")]
 
@@ -65,7 +66,7 @@ class FileStore:
         return "files"
 
     def writer(self, partition: int, before: Edition) -> PartitionWriter:
-        return _FileWriter(self, partition, before)
+        return _FileWriter(self, partition, before, self._settings.folder("scratch"))
 
     def read(self, partition: int, edition: Edition) -> Shard:
         opened = self._open
@@ -105,11 +106,10 @@ class FileStore:
 
 
 class _FileWriter:
-    def __init__(self, store: FileStore, partition: int, before: Edition) -> None:
+    def __init__(self, store: FileStore, partition: int, before: Edition, scratch: Path) -> None:
         self._store, self._partition, self._before = store, partition, before
-        self._enrolment = Enrolment(
-            store.shard(partition, Edition(before.name)).roster() if before.segments else NOBODY
-        )
+        roster = store.shard(partition, Edition(before.name)).roster() if before.segments else NOBODY
+        self._enrolment = Enrolment(roster, scratch)
 
     def write(self, segment: str, digests: Column, facts: Facts) -> None:
         facts = facts._replace(member=self._enrolment.add(digests).take(facts.member))

@@ -10,7 +10,7 @@ from aislemap.errors import BadInputError, LimitError, NotFoundError, RefusedErr
 from aislemap.ports.profile import Feature, Feedback, Folded, LiveAction
 from aislemap.settings import Settings
 from aislemap_app.wiring.profile import embedded_profile, open_profiles
-from profile_svc import buckets, fold_plans
+from profile_svc import buckets, enrolment, fold_plans
 from tests.profile.world import CASES, KITES, NOON, PHONES, PILLS, TEA, Event, commit, crowd, interests, weights
 
 MIDNIGHT = 12 * 3600
@@ -126,6 +126,7 @@ def test_a_fold_through_the_disk_in_small_chunks_gives_the_same(settings, profil
     whole = pl.concat(profiles.interests())
     monkeypatch.setattr(buckets, "HELD_EVENTS", 50)
     monkeypatch.setattr(buckets, "CHUNK_EVENTS", 3)
+    monkeypatch.setattr(enrolment, "_HELD_NEWCOMERS", 2)
     profiles.fold(rebuild=True)
     assert pl.concat(profiles.interests()).equals(whole)
     assert whole["subscriber"].n_unique() == 60

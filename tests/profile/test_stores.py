@@ -10,8 +10,9 @@ from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
 from aislemap_app.wiring.fold_work import open_fold_ports
 from profile_svc.blocks import LostFactsError
+from profile_svc.enrolment import Enrolment
 from profile_svc.facts import Facts, sorted_order
-from profile_svc.roster import NOBODY, Enrolment, digests_of, distinct, pseudonyms_of
+from profile_svc.roster import NOBODY, digests_of, distinct, pseudonyms_of
 from profile_svc.store import Edition
 from tests.infra.fixtures import hbase_environment  # noqa: F401
 
@@ -87,11 +88,11 @@ def test_an_edition_forgets_dropped_segments_and_those_who_had_no_other(reopen):
 
 
 @given(st.lists(st.tuples(st.sets(st.integers(0, 20)), st.sets(st.integers(0, 20))), max_size=6))
-def test_a_subscriber_keeps_a_number_of_their_own_while_others_come_and_go(steps):
+def test_a_subscriber_keeps_a_number_of_their_own_while_others_come_and_go(tmp_path_factory, steps):
     roster, numbers = NOBODY, {}
     for coming, going in steps:
         sorted_digests, _ = distinct(digests(*(KEY.of(str(one)) for one in coming)))
-        enrolment = Enrolment(roster)
+        enrolment = Enrolment(roster, tmp_path_factory.getbasetemp())
         members = np.concatenate([enrolment.add(some) for some in np.array_split(sorted_digests, 2)])
         roster = enrolment.roster()
         for pseudonym, member in zip(pseudonyms_of(sorted_digests), members.tolist(), strict=True):
