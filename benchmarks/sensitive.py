@@ -1,8 +1,10 @@
 """The judge of sensitive subjects: misses, false alarms and speed.
 
-The German and Spanish paths are Google's, judged by their English twins. The fresh terms and titles are model-labelled,
-by the model that also wrote the lists. The judge was trained on neither, but it has lists for all these languages, was
-taught other harmless paths of the same trees, and had a few of its errors on them fixed. Expect less elsewhere.
+The German and Spanish paths are Google's, judged by their English twins. The judge was not trained on them, but it has
+lists and lessons for both languages, was taught other harmless paths of the same trees, and its thresholds were set
+with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, and were
+never trained on. When first scored, 121 of 150 sensitive ones were withheld, and 8 of 150 others: expect that, since
+the lists were then given some of the misses.
 """
 
 from collections.abc import Iterator
@@ -25,7 +27,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     for (language,), paths in gold_paths(data).group_by("language", maintain_order=True):
         yield scored(f"Paths, {language}", paths, sensitivity.topics_of_paths(paths["path"]) != "")
     texts = fresh_texts()
-    yield scored("Fresh terms and titles in six languages", texts, sensitivity.topics_in_texts(texts["text"]) != "")
+    yield scored("Terms and titles in six languages", texts, sensitivity.topics_in_texts(texts["text"]) != "")
 
     for language in ("en", "zh"):
         titles = product_titles(data, language)
@@ -52,6 +54,8 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
             for count in (1, 10_000):
                 subjects = [Subject("text", title) for title in titles.head(count)]
                 yield Figure(f"Explain {count:,} titles, {name}", duration(timed(partial(rules.explain, subjects), 3)))
+            alarm = [Subject("text", f"Insulin Dreams, {name}")]
+            yield Figure(f"Clear an alarm, empty catalogue, {name}", duration(timed(partial(rules.clear, alarm))))
 
 
 def scored(what: str, gold: pl.DataFrame, withheld: pl.Series) -> Figure:

@@ -66,6 +66,11 @@ def fold(texts: pl.Series) -> Folded:
     return Folded(pairs.ravel().compress(kept.ravel()), sizes.cumsum() - sizes)
 
 
+def spans(starts: Positions, sizes: Positions) -> Positions:
+    """Each position of these spans, one span after another."""
+    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+
+
 def kinds_of(points: Points) -> NDArray[np.uint8]:
     """Of folded points: UNSPACED, LETTER, FOREIGN in a script that no judge knows, or less if it is no letter."""
     return _kinds.take(points)

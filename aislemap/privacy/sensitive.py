@@ -39,7 +39,7 @@ from aislemap.settings import Settings, checked, read_toml
 
 FILE_NAME = "sensitive.toml"
 UNREADABLE_TOPIC = "unreadable"
-_METHOD = b"3"  # in the fingerprint: raise it when the same files would judge a text differently
+_METHOD = b"4"  # in the fingerprint: raise it when the same files would judge a text differently
 _BATCH_BYTES = 1 << 18  # so that a batch's arrays stay in the processor's cache
 _REMEMBERED = 1 << 16
 
@@ -103,6 +103,10 @@ class Sensitivity:
             topics = pl.Series(texts.name, np.concatenate([first, *pool.map(self._in_free_text, batches[1:])]))
         return topics.replace_strict({each: self._name(each) for each in topics.unique()}, return_dtype=pl.String)
 
+    def topics_in_prose(self, phrases: pl.Series) -> list[str]:
+        """The same for a page's phrases, where a weak hint is too common to count."""
+        return list(map(self._name, self._in_free_text(phrases, by_hints=False).tolist())) if len(phrases) else []
+
     def topics_of_hosts(self, hosts: pl.Series | Lineages) -> pl.Series:
         """The same for lower-case host names."""
         return self._hosts.covering(hosts if isinstance(hosts, Lineages) else Lineages(hosts))["topic"]
@@ -140,8 +144,8 @@ class Sensitivity:
     def _covers_host(self, host: str) -> bool:
         return bool(self.topics_of_hosts(pl.Series([host_of(host)]))[0])
 
-    def _in_free_text(self, texts: pl.Series) -> Topics:
-        topics = self._reader.read(texts).in_free_text()
+    def _in_free_text(self, texts: pl.Series, by_hints: bool = True) -> Topics:
+        topics = self._reader.read(texts, by_hints).in_free_text()
         if self._cleared_texts and len(alarms := np.flatnonzero(topics)):
             topics[alarms[[key in self._cleared_keys for key in fold(texts[alarms]).texts()]]] = 0
         return topics
@@ -208,8 +212,7 @@ def _parsed(rules: str) -> Additions:
 @lru_cache(maxsize=2)
 def _reader(own: tuple[tuple[str, Topic], ...]) -> Reader:
     topics = [*shipped_rules().topics.items(), *own]
-    meaning = shipped_meaning()
-    return Reader(Vocabulary(shipped_rules(), shipped_languages(), topics, meaning.unspaced_words), meaning)
+    return Reader(Vocabulary(shipped_rules(), shipped_languages(), topics), shipped_meaning())
 
 
 @cache

@@ -1,10 +1,10 @@
-"""Judges the words that no list holds, by weights on their character n-grams.
+"""Judges texts by meaning, with a few numbers for each word piece of a multilingual vocabulary.
 
-The weights are distilled from a multilingual sentence model by `benchmarks/sensitive_training.py`.
+Some pieces name a subject outright. Beyond that, a text's score is the evidence of its most telling word, plus the
+context that all its words give: `pills` is evidence, which `sleeping` strengthens and `brake` cancels.
+`benchmarks/sensitive_training` learns the numbers.
 """
 
-import json
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,60 +13,112 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from aislemap.privacy.folding import LETTER, SPACE, Points, Positions, kinds_of
+from aislemap.privacy.folding import SPACE, UNSPACED, Folded, Positions, kinds_of, spans
+from aislemap.privacy.sensitive_pieces import Lexicon
 from aislemap.storage.filesystem import check_format
 
+Scores = NDArray[np.float32]
+
 MODEL_FILE = Path(__file__).with_suffix(".safetensors")
-MODEL_FORMAT = 1
-SLOT_BITS, TOPIC_SLOT_BITS = 21, 16
-_LONGEST_GRAM = 6
-_MIX = np.uint32(0x9E3779B1)
+MODEL_FORMAT = 2
+STEP = np.float32(1 / 8)  # of a stored weight, in log odds
+NO_EVIDENCE = np.float32(-100)
+_CONTRADICTED = -2.5  # the score below which a text is harmless, whatever a piece of it names
+_SHORTEST_NAME, _SHORTEST_UNSPACED_NAME = 5, 2  # shorter pieces turn up in too many words
 
 
-def word_starts(points: Points) -> Positions:
-    """A word starts at the space before it."""
-    return np.flatnonzero((points[:-1] == SPACE) & (kinds_of(points[1:]) == LETTER))
+class Weighing(NamedTuple):
+    """What the words of each of some texts add up to."""
+
+    evidence: Scores
+    context: Scores
+    piece_counts: Positions
+    topics: NDArray[np.int64]  # the bit that the weightiest piece points to
+    starts: Positions  # of the most telling word
+    ends: Positions
+    is_named: NDArray[np.bool_]  # a piece names the subject; it then gives the topic and the word
+
+    def scores(self) -> Scores:
+        return score(self.evidence, self.context, self.piece_counts)
+
+    def meant(self, by_hints: bool) -> NDArray[np.int64]:
+        """Each text's topic, or 0. Without `by_hints`, only a subject that is named counts."""
+        scores = self.scores()
+        return self.topics * ((self.is_named & (scores > _CONTRADICTED)) | (by_hints & (scores > 0)))
 
 
-def gram_slots(points: Points) -> Iterator[NDArray[np.uint32]]:
-    """For each length, the slot of the n-gram at each position; slot 0 where it would leave its word."""
-    following = np.concatenate([points, np.zeros(_LONGEST_GRAM, np.uint32)])
-    is_letter = kinds_of(following) == LETTER
-    digests, inside = points * _MIX, np.ones(len(points), bool)
-    for length in range(2, _LONGEST_GRAM + 1):
-        last = slice(length - 1, length - 1 + len(points))
-        digests = ((digests >> 15) ^ digests ^ following[last]) * _MIX
-        if length > 2:
-            yield (digests >> (32 - SLOT_BITS)) * inside
-        inside &= is_letter[last]
+def score(evidence: Scores, context: Scores, piece_counts: Positions) -> Scores:
+    """Above 0, a text is sensitive."""
+    return evidence + context / spread(piece_counts)
+
+
+def spread(piece_counts: Positions) -> Scores:
+    """What context is divided by: two hints say nearly twice as much as one, but a long title is no proof."""
+    return np.sqrt(piece_counts.astype(np.float32) + 3)
 
 
 class Meaning(NamedTuple):
-    weights: NDArray[np.int8]  # by slot
-    topic_weights: NDArray[np.int8]  # by a slot's first bits, a column for each shipped topic
-    threshold: int
-    unspaced_words: dict[str, list[str]]  # by topic: Chinese and the like have too few n-grams, and are listed whole
+    lexicon: Lexicon
+    evidence: NDArray[np.int8]  # by piece
+    context: NDArray[np.int8]
+    topics: NDArray[np.int8]  # a shipped topic's number
+    is_name: NDArray[np.bool_]
 
-    def find(self, points: Points) -> tuple[Positions, NDArray[np.int64]]:
-        """Where each sensitive word starts, and its topic's bit."""
-        if not len(starts := word_starts(points)):
-            return starts, starts
-        slots = list(gram_slots(points))
-        scores = np.zeros(len(points), np.int16)
-        for each in slots:
-            scores += self.weights.take(each)
-        chosen = np.flatnonzero(np.add.reduceat(scores, starts, dtype=np.int32) >= self.threshold)
-        sizes = np.diff(starts, append=len(points))[chosen]
-        offsets = sizes.cumsum() - sizes
-        within = np.repeat(starts[chosen] - offsets, sizes) + np.arange(sizes.sum())
-        votes = np.sum([self.topic_weights[each[within] >> (SLOT_BITS - TOPIC_SLOT_BITS)] for each in slots], axis=0)
-        return starts[chosen], 1 << np.add.reduceat(votes, offsets).argmax(axis=1)
+    def weigh(self, folded: Folded, harmless_starts: Positions, harmless_ends: Positions) -> Weighing:
+        """The pieces in the harmless spans say nothing."""
+        pieces, count = self.lexicon.cut(folded.points), len(folded.starts)
+        piece_counts = np.diff(pieces.starts.searchsorted(folded.starts), append=len(pieces.starts))
+        weighing = Weighing(
+            np.full(count, NO_EVIDENCE),
+            np.zeros(count, np.float32),
+            piece_counts,
+            np.zeros(count, np.int64),
+            folded.starts.copy(),
+            folded.starts.copy(),
+            np.zeros(count, bool),
+        )
+        if not len(rows := np.flatnonzero(piece_counts)):
+            return weighing
+        row_firsts = (piece_counts.cumsum() - piece_counts)[rows]
+        of_piece, context = self.evidence.take(pieces.numbers), self.context.take(pieces.numbers)
+        # A span may end on the space that starts the next piece.
+        harmless_ends = harmless_ends - (folded.points[harmless_ends - 1] == SPACE)
+        before = pieces.ends.searchsorted(harmless_starts, "right")
+        muted = spans(before, pieces.starts.searchsorted(harmless_ends) - before)
+        of_piece[muted], context[muted] = np.iinfo(np.int8).min, 0
+        weighing.context[rows] = STEP * np.add.reduceat(context, row_firsts, dtype=np.int32)
+
+        firsts = pieces.word_firsts
+        sizes = np.diff(firsts, append=len(of_piece))
+        starts, ends = pieces.starts.take(firsts), pieces.ends.take(firsts + sizes - 1)
+        of_word = STEP * np.add.reduceat(of_piece, firsts, dtype=np.float32) / np.sqrt(sizes, dtype=np.float32)
+        words = greatest(of_word, firsts.searchsorted(row_firsts))
+        weighing.evidence[rows], weighing.starts[rows], weighing.ends[rows] = of_word[words], starts[words], ends[words]
+
+        telling = pieces.numbers[greatest(of_piece.astype(np.int16) + context, row_firsts)]
+        weighing.topics[rows] = 1 << self.topics[telling].astype(np.int64)
+
+        is_name = self.is_name.take(pieces.numbers)
+        is_name[muted] = False
+        names = np.flatnonzero(is_name)
+        is_unspaced = kinds_of(folded.points[pieces.starts[names]]) == UNSPACED
+        shortest = np.where(is_unspaced, _SHORTEST_UNSPACED_NAME, _SHORTEST_NAME)
+        names = names[pieces.ends[names] - pieces.starts[names] >= shortest]
+        rows, words = folded.rows_at(pieces.starts[names]), firsts.searchsorted(names, "right") - 1
+        weighing.is_named[rows], weighing.starts[rows], weighing.ends[rows] = True, starts[words], ends[words]
+        weighing.topics[rows] = 1 << self.topics[pieces.numbers[names]].astype(np.int64)
+        return weighing
+
+
+def greatest(values: Scores | NDArray[np.int16], firsts: Positions) -> Positions:
+    """Where the greatest value of each group is. The groups start at `firsts`, and none is empty."""
+    peaks = np.repeat(np.maximum.reduceat(values, firsts), np.diff(firsts, append=len(values)))
+    places = np.flatnonzero(values == peaks)
+    return places[places.searchsorted(firsts)]
 
 
 @cache
 def shipped_meaning() -> Meaning:
     with safe_open(MODEL_FILE, framework="np") as file:
-        about = file.metadata()
-        check_format(MODEL_FILE, int(about["format"]), MODEL_FORMAT)
-        weights, topic_weights = file.get_tensor("weights"), file.get_tensor("topic_weights")
-        return Meaning(weights, topic_weights, int(about["threshold"]), json.loads(about["unspaced_words"]))
+        check_format(MODEL_FILE, int(file.metadata()["format"]), MODEL_FORMAT)
+        return Meaning(Lexicon(file.get_tensor("keys")), *map(file.get_tensor, Meaning._fields[1:]))

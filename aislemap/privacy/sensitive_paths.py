@@ -59,7 +59,7 @@ class PathJudge:
             for name, text in zip(names, fold(pl.Series(names, dtype=pl.String)).texts(), strict=True)
         }
         distinct = list({key for each in keys.values() for key in each})
-        whole = self._reader.read(pl.Series(distinct, dtype=pl.String))
+        whole = self._reader.read(pl.Series(distinct, dtype=pl.String), by_hints=False)
         bare = self._reader.vocabulary.find(fold(pl.Series(list(map(self._bare, distinct)), dtype=pl.String)))
         rows = zip(
             distinct, whole.roles.tolist(), whole.meant.tolist(), bare.by_row(len(distinct)).tolist(), strict=True

@@ -1,13 +1,12 @@
-"""Judges titles, search terms and the parts of a path's levels: by the lists, then by the meaning of other words."""
+"""Judges titles, search terms and the parts of a path's levels: by the lists, then by meaning."""
 
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from aislemap.privacy.folding import FOREIGN, LETTER, Folded, Positions, fold, kinds_of
-from aislemap.privacy.sensitive_meaning import Meaning
+from aislemap.privacy.folding import FOREIGN, Folded, fold, kinds_of
+from aislemap.privacy.sensitive_meaning import Meaning, Weighing
 from aislemap.privacy.sensitive_words import Found, Role, Topics, Vocabulary
 
 UNREADABLE = 1 << 62
@@ -23,50 +22,40 @@ class Reading(NamedTuple):
     meant: Topics  # by meaning, or UNREADABLE
     folded: Folded
     found: Found
-    meant_at: Positions
+    weighing: Weighing
 
     def in_free_text(self) -> Topics:
-        named = self.roles[:, Role.WORDS] | self.roles[:, Role.NAMES] | self.meant
-        topics: Topics = named & ~self.roles[:, Role.UNLESS]
-        return topics
+        allowed = ~self.roles[:, Role.UNLESS]
+        listed = (self.roles[:, Role.WORDS] | self.roles[:, Role.NAMES]) & allowed
+        return np.where(listed, listed, self.meant & allowed)
 
 
 class Reader(NamedTuple):
     vocabulary: Vocabulary
     meaning: Meaning
 
-    def read(self, texts: pl.Series) -> Reading:
+    def read(self, texts: pl.Series, by_hints: bool) -> Reading:
+        """Hints are for titles and searches. A false alarm elsewhere costs all of a category, or of a site."""
         folded = fold(texts)
         found = self.vocabulary.find(folded)
         roles = found.by_row(len(texts))
-        meant = roles[:, Role.MEANT].copy()
-        kinds = kinds_of(folded.points)
-        starts, topics = self.meaning.find(folded.points)
-        # The shipped lists have the last word on what they hold. Users' terms do not: they may weaken nothing.
-        shipped = (found.roles & self.vocabulary.shipped_topics).any(axis=1)
-        kept = _untouched(starts, np.flatnonzero(kinds != LETTER), found.starts[shipped], found.ends[shipped])
-        starts, topics = starts[kept], topics[kept]
-        np.bitwise_or.at(meant, folded.rows_at(starts), topics)
-        foreign = folded.rows_at(np.flatnonzero(kinds == FOREIGN))
+        # Only the shipped lists may call a phrase harmless: users' terms weaken nothing.
+        harmless = (found.roles[:, Role.HARMLESS] & self.vocabulary.shipped_topics) != 0
+        weighing = self.meaning.weigh(folded, found.starts[harmless], found.ends[harmless])
+        meant = weighing.meant(by_hints)
+        foreign = folded.rows_at(np.flatnonzero(kinds_of(folded.points) == FOREIGN))
         enough = np.maximum(_FOREIGN_LETTERS, _FOREIGN_SHARE * np.diff(folded.starts, append=len(folded.points)))
         meant[np.bincount(foreign, minlength=len(texts)) >= enough] |= UNREADABLE
-        return Reading(roles, meant, folded, found, starts)
+        return Reading(roles, meant, folded, found, weighing)
 
     def evidence(self, text: str, bit: int) -> str:
         """Why a text has this topic, in words."""
         if 1 << bit == UNREADABLE:
             return "it is in a script that aislemap cannot judge"
-        reading = self.read(pl.Series([text]))
+        reading = self.read(pl.Series([text]), by_hints=True)
         whole, found = reading.folded.text(), reading.found
-        for roles, reason in ((range(Role.HARMLESS), "is on the lists"), ([Role.MEANT], "has that meaning")):
-            for at in np.flatnonzero((found.roles[:, roles] >> bit & 1).any(axis=1)):
-                return f"{whole[found.starts[at] : found.ends[at]].strip('| ')!r} {reason}"
-        meant = (f"{whole[at:].split()[0]!r} has that meaning" for at in reading.meant_at)
-        return next(meant, "its name is on the lists")
-
-
-def _untouched(words: Positions, gaps: Positions, starts: Positions, ends: Positions) -> NDArray[np.bool_]:
-    """Marks the words that lie outside all these spans, which are in order. `gaps` are the places of non-letters."""
-    word_ends = gaps[gaps.searchsorted(words, "right")]
-    reach = np.concatenate([[0], np.maximum.accumulate(ends)])
-    return np.asarray(reach[starts.searchsorted(word_ends)] <= words + 1)
+        for at in np.flatnonzero((found.roles[:, : Role.HARMLESS] >> bit & 1).any(axis=1)):
+            return f"{whole[found.starts[at] : found.ends[at]].strip('| ')!r} is on the lists"
+        if word := whole[reading.weighing.starts[0] : reading.weighing.ends[0]].strip():
+            return f"{word!r} has that meaning"
+        return "its name is on the lists"

@@ -19,7 +19,7 @@ Topics = NDArray[np.int64]
 class Role(IntEnum):
     """What a term says of each topic. The first seven are the keys of a Topic."""
 
-    WORDS, LEVELS, NAMES, ROOTS, HARMLESS, UNLESS, BESIDE, MEANT, DEPARTMENTS, EVERYDAY, KNOWN = range(11)
+    WORDS, LEVELS, NAMES, ROOTS, HARMLESS, UNLESS, BESIDE, DEPARTMENTS, EVERYDAY = range(9)
 
 
 _Entry = tuple[str, Role, int]
@@ -46,13 +46,9 @@ class Vocabulary:
         shipped: Shipped,
         languages: Mapping[str, Mapping[str, str]],
         topics: Sequence[tuple[str, Topic]],
-        meant: Mapping[str, list[str]],
     ) -> None:
-        """`topics` start with the shipped ones. `meant` has the words that the judge of meaning lists, by topic."""
+        """`topics` start with the shipped ones."""
         entries = [*_of_rules(shipped, topics), *_of_languages(languages.values(), list(shipped.topics))]
-        entries += [
-            (word, Role.MEANT, 1 << bit) for bit, name in enumerate(shipped.topics) for word in meant.get(name, ())
-        ]
         roles: dict[str, list[int]] = {}
         for (term, role, bits), key in zip(entries, _folded(term for term, _, _ in entries), strict=True):
             for pattern, as_role in _patterns(term, key, role) if key else ():
@@ -96,7 +92,7 @@ def _folded(terms: Iterable[str]) -> list[str]:
 def _of_rules(shipped: Shipped, topics: Sequence[tuple[str, Topic]]) -> Iterator[_Entry]:
     lists = [(shipped.departments, Role.DEPARTMENTS, 1), (shipped.everyday, Role.EVERYDAY, 1)]
     for bit, (name, topic) in enumerate(topics):
-        lists += [(getattr(topic, role.name.lower()), role, 1 << bit) for role in Role if role < Role.MEANT]
+        lists += [(getattr(topic, role.name.lower()), role, 1 << bit) for role in Role if role < Role.DEPARTMENTS]
         lists.append(((name,), Role.NAMES, 1 << bit))
     return ((form, role, bits) for terms, role, bits in lists for term in listed(terms) for form in _numbers(term))
 
@@ -124,8 +120,8 @@ def _patterns(term: str, key: str, role: Role) -> Iterator[tuple[str, Role]]:
     right = "" if term.endswith("*") or kind_of(key[-1]) == UNSPACED else " "
     if role in (Role.NAMES, Role.ROOTS, Role.LEVELS):
         yield f"| {key} |", Role.NAMES if role == Role.LEVELS else role
-    # Inside a longer text a name is only KNOWN, so that the judge of meaning leaves it alone.
-    yield left + key + right, role if role not in (Role.NAMES, Role.ROOTS) else Role.KNOWN
+    if role not in (Role.NAMES, Role.ROOTS):
+        yield left + key + right, role
 
 
 def _numbers(term: str) -> set[str]:

@@ -54,7 +54,7 @@ def gloss(name: str) -> Gloss:
                     shares[stem] += 1 / len(senses)
         if has_chinese(part):
             inner = [part[at : at + length] for length in (2, 3) for at in range(len(part) - length + 1)]
-            hinted += [sense for word in (*inner, part[-1]) for sense in _chinese(word)]
+            hinted += [sense for word in (*inner, part[-1]) for sense in chinese_senses(word)]
     kinds = (found for text in english for _, found in _phrases(_TOKEN.findall(text), _kinds))
     broader = {stem for found in kinds for each in found for stem in _stems(each)}
     return Gloss(dict(shares) or {name: 1.0}, {*shares, *(stem for each in hinted for stem in _stems(each))}, broader)
@@ -79,7 +79,7 @@ def _stems(english: str) -> list[str]:
 
 
 def _translations(phrase: Phrase) -> Sequence[str]:
-    return _chinese("".join(phrase)) if has_chinese(phrase[-1]) else _tables()[0].get(phrase, ())
+    return chinese_senses("".join(phrase)) if has_chinese(phrase[-1]) else _tables()[0].get(phrase, ())
 
 
 def _kinds(phrase: Phrase) -> Sequence[str]:
@@ -99,7 +99,7 @@ def _tables() -> list[dict[Phrase, list[str]]]:
 
 
 @lru_cache(maxsize=MAX_PATHS)
-def _chinese(word: str) -> list[str]:
+def chinese_senses(word: str) -> list[str]:
     senses = (sense.strip().lower() for sense in re.split("[/;]", _CEDICT_REMARK.sub("", _cedict().get(word, ""))))
     usable = [sense for sense in senses if 0 < len(sense.split()) <= _MAX_SENSE_WORDS and not _NO_SENSE.search(sense)]
     return usable[:_MAX_SENSES]

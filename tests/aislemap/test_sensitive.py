@@ -131,6 +131,15 @@ def test_a_language_with_no_list_is_judged_by_meaning():
     assert SHIPPED.topics_of_paths(paths).to_list() == ["health", "", ""]
 
 
+@pytest.mark.parametrize(
+    ("text", "topic"),
+    [("ringing in ears", "health"), ("i owe money", "debt"), ("Coumadin", "health"), ("Kaffeekapseln", "")],
+)
+def test_what_no_list_holds_is_judged_by_meaning(text, topic):
+    (finding,) = SHIPPED.explain([Subject("text", text)])
+    assert finding.topic == topic and "on the lists" not in finding.reason
+
+
 @pytest.mark.parametrize("root", ["Santé et beauté", "Zdrowie i uroda", "Sağlık ve Güzellik", "Красота и здоровье"])
 def test_a_mixed_root_leaves_the_verdict_to_the_levels_below(root):
     assert not SHIPPED.is_sensitive(f"{root} > Parfum")

@@ -1,0 +1,90 @@
+"""The word pieces that the judge knows, each with a vector."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import wordfreq
+from huggingface_hub import hf_hub_download
+from safetensors import safe_open
+from scipy import sparse
+
+from aislemap.privacy.folding import LETTER, UNSPACED, fold, kind_of
+from aislemap.privacy.sensitive_pieces import Hashes, Keys, Lexicon, longest_from
+from taxonomy_svc.encoder import Floats, unit
+from taxonomy_svc.matching.glossary import chinese_senses
+
+TEACHER, TEACHER_REVISION = "sentence-transformers/LaBSE", "836121a0533e5664b21c7aacc5d22951f2b8b25b"
+_EDICT_ENTRY = re.compile(r"^(\S+) (?:\[(\S+)\] )?/(.*)/$", re.MULTILINE)
+_FRAGMENT = (
+    r"^##[\p{Latin}\p{Cyrillic}\p{Greek}]{1,2}$|^(?:##)?[\p{Thai}\p{Hiragana}\p{Katakana}ー]{1,2}$"  # means nothing
+)
+_SENSES, _COMMON_WORDS = 3, 100_000
+_FUNCTION_WORDS = r"\b(?:to|a|an|the|of|be|one's|sb|sth|or|and|in|for|with)\b"
+
+
+class Table(NamedTuple):
+    keys: Keys  # in order
+    vectors: Floats
+
+
+def piece_table(edict: Path) -> Table:
+    """LaBSE has no words of Han characters, so Chinese and Japanese words get the vectors of their English senses."""
+    files = [hf_hub_download(TEACHER, name, revision=TEACHER_REVISION) for name in ("vocab.txt", "model.safetensors")]
+    tokens = pl.Series(Path(files[0]).read_text(encoding="utf-8").split("\n")[:-1])
+    with safe_open(files[1], framework="np") as file:
+        vectors = file.get_tensor("embeddings.word_embeddings.weight")
+    vectors -= vectors.mean(axis=0)
+    keys = piece_keys(tokens.str.strip_prefix("##"), ~tokens.str.starts_with("##"))
+    keys[tokens.str.starts_with("[").to_numpy()] = 0
+    vectors[tokens.str.contains(_FRAGMENT).to_numpy()] = 0
+    table = _merged(keys, unit(vectors))
+
+    senses = pl.DataFrame([*_chinese(), *_japanese(edict)], ["word", "sense"], orient="row")
+    lexicon = Lexicon(table.keys)
+    pieces = lexicon.cut((folded := fold(senses["sense"].str.replace_all(_FUNCTION_WORDS, ""))).points)
+    keys = piece_keys(senses["word"])
+    distinct, of_sense = np.unique(keys, return_inverse=True)
+    rows = folded.rows_at(pieces.starts)
+    shares = (1 / np.sqrt(np.bincount(rows)[rows])).astype(np.float32)
+    glosses = sparse.csr_array((shares, (of_sense[rows], pieces.numbers)), (len(distinct), len(table.keys)))
+    return _merged(np.append(table.keys, distinct), np.vstack([table.vectors, unit(glosses @ table.vectors)]))
+
+
+def piece_keys(texts: pl.Series, start_words: pl.Series | None = None) -> Keys:
+    """The hash of each text as one piece, or 0 if it cannot be one."""
+    folded = fold(texts)
+    spelled = folded.texts()
+    kinds = np.array([kind_of(text[0]) if text and " " not in text else 0 for text in spelled])
+    starts = np.minimum(folded.starts + 2, len(folded.points) - 1)
+    ends = starts + np.array(list(map(len, spelled)))
+    starts -= (kinds == LETTER) & (True if start_words is None else start_words.to_numpy())
+    fits = (kinds == LETTER) | ((kinds == UNSPACED) & (ends - starts <= longest_from(folded.points[starts])))
+    return np.where(fits, Hashes(folded.points).of(starts, ends), np.uint64(0))
+
+
+def _merged(keys: Keys, vectors: Floats) -> Table:
+    """Pieces that fold to one spelling share the mean of their vectors."""
+    rows = np.flatnonzero(keys)
+    distinct, places = np.unique(keys[rows], return_inverse=True)
+    sums = sparse.csr_array((np.ones(len(rows), np.float32), (places, rows)), (len(distinct), len(keys)))
+    return Table(distinct, unit(sums @ vectors))
+
+
+def _chinese() -> Iterator[tuple[str, str]]:
+    for word in wordfreq.top_n_list("zh", 3 * _COMMON_WORDS):
+        if len(word) > 1 and not word.isascii():
+            yield from ((word, sense) for sense in chinese_senses(word))
+
+
+def _japanese(edict: Path) -> Iterator[tuple[str, str]]:
+    common = set(wordfreq.top_n_list("ja", _COMMON_WORDS))
+    for word, reading, senses in _EDICT_ENTRY.findall(edict.read_text(encoding="euc_jp")):
+        is_usually_kana = "(uk)" in senses and len(reading) > 2
+        for spelling in (word, reading) if is_usually_kana else (word,):
+            if len(spelling) > 1 and (spelling in common or "(med)" in senses) and not re.search("[Ａ-ｚ]", spelling):
+                plain = re.sub(r"\([^)]*\)", "", senses).split("/")
+                yield from ((spelling, sense) for sense in plain[:_SENSES] if sense.strip())
