@@ -43,7 +43,7 @@ sys.stdout.write("".join(f"{' '.join(items)}\\t{count}\\n" for items, count in s
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield from _search_quality(data, scratch)
-    for titles in (50_000, 500_000):
+    for titles in (100_000, 500_000):
         yield from _search_speed(scratch, titles)
     for items in (10_000, 100_000):
         yield from _filters(data, scratch / f"filters{items}", items)
@@ -211,7 +211,7 @@ def _next_step(data: Path, scratch: Path) -> Iterator[Figure]:
     steps = [(session[:at], session[at]) for session in tested["item"].to_list() for at in range(1, len(session))]
     lines = "".join(json.dumps(before) + "\n" for before, _ in steps)
     views = read_table(data / "clicks/wikispeedia_train.tsv.gz").drop("_row")
-    for times in (1, 10):
+    for times in (1, 4):
         home, path = scratch / f"next{times}", scratch / "views.tsv"
         copies = [views.with_columns(pl.col("session", "user") + f"-{copy}") for copy in range(times)]
         pl.concat(copies).write_csv(path, separator="\t")
