@@ -4,7 +4,7 @@ The German and Spanish paths are Google's, judged by their English twins. The ju
 lists and lessons for both languages, was taught other harmless paths of the same trees, and its thresholds were set
 with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, and were
 never trained on. When first scored, 121 of 150 sensitive ones were withheld, and 8 of 150 others: expect that, since
-the lists were then given some of the misses.
+the lists were then given some of the misses, and one threshold was set on them.
 """
 
 from collections.abc import Iterator

@@ -68,7 +68,8 @@ def fold(texts: pl.Series) -> Folded:
 
 def spans(starts: Positions, sizes: Positions) -> Positions:
     """Each position of these spans, one span after another."""
-    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    positions: Positions = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    return positions
 
 
 def kinds_of(points: Points) -> NDArray[np.uint8]:

@@ -23,6 +23,8 @@ MODEL_FILE = Path(__file__).with_suffix(".safetensors")
 MODEL_FORMAT = 2
 STEP = np.float32(1 / 8)  # of a stored weight, in log odds
 NO_EVIDENCE = np.float32(-100)
+# A word that falls into pieces as short as this, as a made-up brand does, hints at nothing.
+_ODD_PIECE_LENGTH, _ODD_EVIDENCE = 3.4, int(-2 / STEP)
 _CONTRADICTED = -2.5  # the score below which a text is harmless, whatever a piece of it names
 _SHORTEST_NAME, _SHORTEST_UNSPACED_NAME = 5, 2  # shorter pieces turn up in too many words
 
@@ -86,11 +88,14 @@ class Meaning(NamedTuple):
         before = pieces.ends.searchsorted(harmless_starts, "right")
         muted = spans(before, pieces.starts.searchsorted(harmless_ends) - before)
         of_piece[muted], context[muted] = np.iinfo(np.int8).min, 0
-        weighing.context[rows] = STEP * np.add.reduceat(context, row_firsts, dtype=np.int32)
 
         firsts = pieces.word_firsts
         sizes = np.diff(firsts, append=len(of_piece))
         starts, ends = pieces.starts.take(firsts), pieces.ends.take(firsts + sizes - 1)
+        is_odd = np.repeat((sizes > 1) & (ends - starts < _ODD_PIECE_LENGTH * sizes), sizes)
+        np.minimum(of_piece, _ODD_EVIDENCE, out=of_piece, where=is_odd)
+        np.minimum(context, 0, out=context, where=is_odd)
+        weighing.context[rows] = STEP * np.add.reduceat(context, row_firsts, dtype=np.int32)
         of_word = STEP * np.add.reduceat(of_piece, firsts, dtype=np.float32) / np.sqrt(sizes, dtype=np.float32)
         words = greatest(of_word, firsts.searchsorted(row_firsts))
         weighing.evidence[rows], weighing.starts[rows], weighing.ends[rows] = of_word[words], starts[words], ends[words]
@@ -110,7 +115,7 @@ class Meaning(NamedTuple):
         return weighing
 
 
-def greatest(values: Scores | NDArray[np.int16], firsts: Positions) -> Positions:
+def greatest(values: NDArray[np.floating] | NDArray[np.integer], firsts: Positions) -> Positions:
     """Where the greatest value of each group is. The groups start at `firsts`, and none is empty."""
     peaks = np.repeat(np.maximum.reduceat(values, firsts), np.diff(firsts, append=len(values)))
     places = np.flatnonzero(values == peaks)

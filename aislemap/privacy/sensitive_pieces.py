@@ -37,7 +37,8 @@ class Hashes:
         self._to_start = powers[::-1].copy() * np.uint64(pow(_BASE, -len(points), 1 << 64))
 
     def of(self, starts: Positions, ends: Positions) -> Keys:
-        return (self._sums.take(ends) - self._sums.take(starts)) * self._to_start.take(starts)
+        keys: Keys = (self._sums.take(ends) - self._sums.take(starts)) * self._to_start.take(starts)
+        return keys
 
 
 class Lexicon:

@@ -17,7 +17,7 @@ def sensitive_subject(text: PageText, sensitivity: Sensitivity) -> str:
     """The topic that the title names, or that a fifth of the page's phrases do; else ""."""
     parts = (f"{text.keywords}. {text.description}", text.body)
     for pieces in ([text.title[:_READ_CHARACTERS]], *(_PIECE.findall(part[:_READ_CHARACTERS]) for part in parts)):
-        named = Counter(filter(None, sensitivity.topics_in_texts(pl.Series(pieces, dtype=pl.String))))
+        named = Counter(filter(None, sensitivity.topics_in_prose(pl.Series(pieces, dtype=pl.String))))
         if named and named.total() >= _SHARE * len(pieces):
             return str(named.most_common(1)[0][0])
     return ""

@@ -113,6 +113,7 @@ def test_free_text_is_judged_by_any_mention():
         ("cat allergy tablets", "health"),
         ("ওষুধের দোকান", "unreadable"),
         ("dog vitamins", ""),
+        ("Blorptex Zynthar", ""),
         ("grille-pain inox", ""),
         ("Christian's Bakery Apron", ""),
         ("Lorem ipsum dolor sit amet", ""),
@@ -121,6 +122,11 @@ def test_free_text_is_judged_by_any_mention():
 )
 def test_titles_and_terms(text, topic):
     assert SHIPPED.topic_in(text) == topic
+
+
+def test_a_hint_counts_in_a_search_but_not_in_prose():
+    assert SHIPPED.mentions("ringing in ears")
+    assert SHIPPED.topics_in_prose(pl.Series(["ringing in ears", "krabbamein", "aspirin"])) == ["", "health", "health"]
 
 
 def test_a_language_with_no_list_is_judged_by_meaning():

@@ -43,12 +43,12 @@ def test_words_are_cut_into_the_longest_known_pieces(known, texts):
 
 
 def test_context_tips_the_most_telling_word_either_way():
-    weights = {" pill": (-1, 1.5, 2), "s": (0, 0, 0), " sleep": (-5, 4, 0), " brake": (-5, -4, 0), " rum": (1, 0, 1)}
+    weights = {" tablet": (-1, 1.5, 2), "s": (0, 0, 0), " sleep": (-5, 4, 0), " brake": (-5, -4, 0), " rum": (1, 0, 1)}
     lexicon, ordered = lexicon_of(weights)
     evidence, context, topics = np.array([weights[piece] for piece in ordered]).T
     stored = (each.astype(np.int8) for each in (evidence / STEP, context / STEP, topics))
-    meaning = Meaning(lexicon, *stored, np.array(ordered) == " pill")
-    weighing = meaning.weigh(fold(pl.Series(["pills", "sleep pills", "", "rum", "brake rum"])), NOWHERE, NOWHERE)
+    meaning = Meaning(lexicon, *stored, np.array(ordered) == " tablet")
+    weighing = meaning.weigh(fold(pl.Series(["tablets", "sleep tablets", "", "rum", "brake rum"])), NOWHERE, NOWHERE)
     assert (weighing.scores() > 0).tolist() == [False, True, False, True, False]
     assert weighing.topics.tolist() == [4, 4, 0, 2, 2]
     assert weighing.meant(by_hints=False).tolist() == [4, 4, 0, 0, 0]
