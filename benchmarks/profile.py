@@ -59,7 +59,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     yield from _scaled(scratch, {}, int(os.environ.get("SUBSCRIBERS", 10_000_000)))
     with real_hbase():
         hbase = {name: value for name, value in os.environ.items() if name.startswith("AISLEMAP_HBASE_")}
-        yield from _scaled(scratch, hbase, int(os.environ.get("HBASE_SUBSCRIBERS", 500_000)))
+        yield from _scaled(scratch, hbase, int(os.environ.get("HBASE_SUBSCRIBERS", 300_000)))
     yield from profile_baskets.run(data, scratch)
 
 
