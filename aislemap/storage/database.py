@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,6 +60,7 @@ class Database:
         self._idle: list[Any] = []
         self._thread = _ThreadState()
         self._current: set[str] = set()
+        self._committing = threading.Lock() if backend.commits_block_reads else nullcontext()
 
     def rows(self, query: str, *values: object) -> list[Any]:
         """Outside a transaction it is tried again after an outage, so write with it only inside one."""
@@ -70,6 +71,8 @@ class Database:
         if self._thread.connection:
             with self.backend.explained():
                 return fetch(self._thread.connection)
+        with self._committing:  # SQLite would sleep ever longer between tries, and miss the gaps between commits
+            pass
         connection, rows = self._connected(fetch)
         self._put_back(connection)
         return rows
@@ -99,7 +102,7 @@ class Database:
             for guard in self._thread.guards:
                 guard()
             yield
-            with self.backend.explained():
+            with self._committing, self.backend.explained():
                 connection.execute("COMMIT")
         except BaseException:
             with suppress(AislemapError), self.backend.explained():

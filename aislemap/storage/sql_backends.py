@@ -22,6 +22,7 @@ class Backend(Protocol):
     name: str  # for messages, so without a password
     begin: str
     """Starts a transaction that runs after all earlier ones have ended."""
+    commits_block_reads: bool
     regain_seconds: float
     """How long a living holder may be without its lock."""
     table_names: str
@@ -53,6 +54,7 @@ class Backend(Protocol):
 
 class Sqlite:
     begin = "BEGIN IMMEDIATE"
+    commits_block_reads = True
     regain_seconds = 0.0
     table_names = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
     after_loading: Sequence[str] = ()
@@ -119,6 +121,7 @@ class Sqlite:
 
 class Postgres:
     begin = "BEGIN; SELECT pg_advisory_xact_lock(0)"
+    commits_block_reads = False
     regain_seconds = 5 * _KEEP_LOCK_SECONDS
     table_names = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
     after_loading: Sequence[str] = (
