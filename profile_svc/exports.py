@@ -14,7 +14,7 @@ from profile_svc.deliveries import Delivery
 
 PROVIDER = "aislemap"
 _MAX_SEGMENTS, _MAX_SEGMENT_CHARACTERS = 100, 100
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES, _CHUNKS_AT_ONCE = 1 << 20, 32
 _GOOGLE_HEADERS = {"email": "Email", "phone": "Phone"}
 # Base64 IDs may start with a sign. They can run nothing, and with an apostrophe they would match no one.
 _TOKEN = r"^[+-][\w+/=.:-]*$"
@@ -46,13 +46,15 @@ class ExportFile(NamedTuple):
             file.seek(0)
             yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
             return
-        if self.file_format == "csv":
-            yield rows.clear().write_csv().encode()
-            rows = _as_cells(rows)
         data = self._openrtb_data()
         row_bytes = rows.estimated_size() // (rows.height or 1) + len(msgspec.json.encode(data))
-        for batch in rows.iter_slices(_CHUNK_BYTES // int(row_bytes) + 1):
-            yield batch.write_csv(include_header=False).encode() if self.file_format == "csv" else _openrtb(batch, data)
+        chunk_rows = _CHUNK_BYTES // int(row_bytes) + 1
+        if self.file_format == "openrtb":
+            yield from (_openrtb(batch, data) for batch in rows.iter_slices(chunk_rows))
+            return
+        yield rows.clear().write_csv().encode()
+        for cells in map(_as_cells, rows.iter_slices(_CHUNKS_AT_ONCE * chunk_rows)):
+            yield from (batch.write_csv(include_header=False).encode() for batch in cells.iter_slices(chunk_rows))
 
     def _rows(self, delivery: Delivery, summary: ExportSummary) -> pl.DataFrame:
         parts = {"remove": delivery.removals, "add": delivery.additions}
