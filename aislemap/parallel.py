@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 Result = TypeVar("Result")
-_WORKERS = min(os.cpu_count() or 1, 4)
+_WORKERS = min(os.cpu_count() or 1, 4)  # each holds a piece of the work, so memory would else grow with the cores
 _inherited: list[Callable[[Any], Any]] = []  # in a forked worker, its work
 
 
@@ -22,6 +22,14 @@ class Mapper(Protocol):
 def overlapped(work: Callable[[T], Result], values: Iterable[T]) -> Iterator[Result]:
     """On threads, for work that mostly leaves the GIL free."""
     return _in_order(ThreadPoolExecutor(_WORKERS), work, values)
+
+
+def side_by_side(work: Callable[[T], Result], values: Iterable[T]) -> list[Result]:
+    """The same for a few pieces of unequal size, none of which should wait for an earlier one."""
+    if len(values := list(values)) == 1:
+        return [work(values[0])]
+    with ThreadPoolExecutor(_WORKERS) as pool:
+        return list(pool.map(work, values))
 
 
 def forked(work: Callable[[T], Result], values: Iterable[T]) -> Iterator[Result]:

@@ -1,8 +1,8 @@
 """The services over gRPC on loopback, beside the same work embedded: one `aislemap serve` process, which shares the
 machine's cores with its caller. Labelling is the whole command on 10 million records, the best of two runs taken in
 turn. The rows of calls a second are `make load-test`'s, from ghz with 8 callers; a batch has 100 records, and a stream
-two batches. The empty handler is grpcio's threaded server, which was faster here than its asyncio server, with or
-without uvloop; it checks no caller and counts nothing. Those rows are the best of three runs taken in turn.
+two batches. The empty handler is grpcio's threaded server, as its asyncio server is no faster;
+it checks no caller and counts nothing. Those rows are the best of three runs taken in turn.
 """
 
 import json

@@ -71,7 +71,7 @@ def _site(url: str) -> str:
 
 
 def _shop_name(given: str, site: str, rules: Mapping[str, StoreRule]) -> str:
-    from aislemap.ports.labeler import STORE_NAME
+    from aislemap.ports.stores import STORE_NAME
 
     known = (store for store, rule in rules.items() if covering_domain(site, rule.domains))
     name = given or next(known, re.sub(r"[^a-z0-9]+", "-", site.encode("idna").decode()).strip("-")[:64])

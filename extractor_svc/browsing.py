@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from aislemap.ordering import Numbers
+from aislemap.ordering import Integers
 from extractor_svc.page_loads import LOAD_WINDOW_MS, Mask, Traces, joined
 from extractor_svc.reading.batch import RECORD_SCHEMA
 from extractor_svc.revisits import VISIT_MICROSECONDS, repeats, visit_columns
@@ -34,7 +34,7 @@ class Browsing:
         self._visits, self._visit_columns = visits, visit_columns(store_of_domain)
         self._before, self._after = ([visits.judge(rows).traces for rows in side] for side in (before, after))
         self._earlier: list[Traces] = []  # of the settled records just before those that wait
-        self._earlier_lines: Numbers = np.zeros(0, np.int64)
+        self._earlier_lines: Integers = np.zeros(0, np.int64)
         self._recent_events: list[pl.DataFrame] = []
 
     def followed_to_the_end(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from extractor_svc.repeats import Numbering
+from extractor_svc.distinct import Numbering
 
 # The list also matches these in the agents of people's apps and browsers, and of a CDN that passes their requests on.
 _NOT_CRAWLERS = {"^curl", "okhttp", "HttpUrlConnection", "Sonic", "Sogou", "Viber", "Amazon CloudFront"}

@@ -9,7 +9,7 @@ from aislemap.ports.labeler import Labeler
 from aislemap.ports.stores import Store
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.privacy.withholding import VERDICT
-from extractor_svc.repeats import once_each
+from extractor_svc.distinct import once_each
 
 _MAX_WAITING_BYTES = 256
 _FILE = r"\.(?:css|js|map|json|oembed|xml|txt|pdf|jpe?g|png|gif|webp|avif|svg|ico|woff2?|ttf|mp4|webm)$"

@@ -8,7 +8,7 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.ports.stores import Rule, Store
-from extractor_svc.repeats import once_each
+from extractor_svc.distinct import once_each
 
 MAX_ITEMS_PER_URL = 1000
 _PLAIN_GROUP = re.compile(r"(?<!\\)\((?!\?)")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aislemap.ordering import Numbers, order_by, run_starts
+from aislemap.ordering import Integers, order_by, run_starts
 
 LOAD_WINDOW_MS = 5_000
 _FRONT_WINDOW_MS = 1_000
@@ -17,14 +17,14 @@ Mask = NDArray[np.bool_]
 class Traces(NamedTuple):
     """What it takes of each record, in the order of the log."""
 
-    who: Numbers
-    milliseconds: Numbers
-    site: Numbers
+    who: Integers
+    milliseconds: Integers
+    site: Integers
     fires_itself: Mask
     third_party: Mask
     front: Mask
 
-    def of(self, rows: Numbers) -> "Traces":
+    def of(self, rows: Integers) -> "Traces":
         return Traces(*(column[rows] for column in self))
 
     def near(self, others: "Traces") -> "Traces":
@@ -52,7 +52,7 @@ def are_embedded(own: Traces, before: Sequence[Traces], after: Sequence[Traces])
     return embedded[sum(len(each.who) for each in before) :][: len(own.who)]
 
 
-def _follow_others(traces: Traces, clock: Numbers) -> Mask:
+def _follow_others(traces: Traces, clock: Integers) -> Mask:
     """Pages seldom load from a shop's front door, and apps chatter all day, so that takes the strongest signs."""
     is_strict = traces.front & ~traces.third_party
     window = np.where(is_strict, _FRONT_WINDOW_MS, LOAD_WINDOW_MS)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from aislemap.ordering import Numbers, order_by, run_starts
+from aislemap.ordering import Integers, order_by, run_starts
 from extractor_svc.page_loads import LOAD_WINDOW_MS, Mask
 
 VISIT_GAP = timedelta(minutes=30)
@@ -46,7 +46,7 @@ def repeats(rows: pl.DataFrame) -> Mask:
     return np.asarray(marks & ~shown)
 
 
-def _are_steady(visit: Numbers, seconds: Numbers) -> Mask:
+def _are_steady(visit: Integers, seconds: Integers) -> Mask:
     """For each visit, by the seconds before each of its rows."""
     is_beat = seconds * 1000 > LOAD_WINDOW_MS
     beats, total, squares = (np.bincount(visit, is_beat * seconds**power) for power in range(3))

@@ -1,7 +1,6 @@
 """Tells a visit to a site from the requests that a page or an app fires by itself."""
 
 import hashlib
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from aislemap.formats.hosts import hosts_of
-from aislemap.ordering import Numbers
+from aislemap.ordering import Integers
 from aislemap.ports.sites import NONE, SiteLabels
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.sites.directory import Directory
 from aislemap.sites.names import host_names
+from extractor_svc.distinct import Decisions
 from extractor_svc.page_loads import Mask, Traces, are_embedded
-from extractor_svc.repeats import Numbering
 
 FATE = pl.Enum(["visit", "sensitive", "background", "unknown"])
 VISIT, SENSITIVE, BACKGROUND, UNKNOWN = range(4)
@@ -29,10 +28,10 @@ _DESCRIPTION = ("host", "domain", "category", "label_id", "label", "taxonomy_ver
 
 
 class Judged(NamedTuple):
-    fates: Numbers  # of each record, as positions in FATE
+    fates: Integers  # of each record, as positions in FATE
     traces: Traces
     hosts: pl.DataFrame  # `host`, `domain`, and the category with its label
-    places: Numbers  # of each record's host among those
+    places: Integers  # of each record's host among those
 
     def masks(self) -> list[Mask]:
         """For each fate."""
@@ -49,14 +48,14 @@ class Visits:
     def __init__(self, sites: SiteLabels, sensitivity: Sensitivity) -> None:
         own, starter_labels = sites.site_labels(), sites.starter_labels()
         self._directory = Directory(own, starter_labels, sensitivity)
-        self._lock, self._numbering = threading.Lock(), Numbering()
-        self._hosts = self._resolved(pl.Series([""])).clear()  # by their numbers
+        self._hosts = Decisions(self._resolved, _REMEMBERED_HOSTS)
         self.fingerprint = hashlib.sha256(own.select("domain", "category").write_csv().encode()).hexdigest()[:16]
 
     def judge(self, records: pl.DataFrame, before: Sequence[Traces] = (), after: Sequence[Traces] = ()) -> Judged:
         """For rows of `subscriber`, `start`, `url` and maybe `bytes`, which lie between those others in their log."""
         authorities, is_asset = _split(records["url"])
-        hosts, places = self._look_up(authorities)
+        hosts, numbers = self._hosts.of(authorities)
+        places = numbers.astype(np.intp)
         site, never, third_party, front, fates = (
             hosts[name].to_numpy().take(places) for name in ("site", "never", "third_party", "front", "fate")
         )
@@ -69,16 +68,6 @@ class Visits:
             background |= (records["bytes"] < MIN_VISIT_BYTES).fill_null(False).to_numpy()
         np.putmask(fates, background & (fates != SENSITIVE), BACKGROUND)
         return Judged(fates, traces, hosts, places)
-
-    def _look_up(self, authorities: pl.Series) -> tuple[pl.DataFrame, Numbers]:
-        with self._lock:
-            # The two differ if an error cut the last look-up short.
-            if self._numbering.count != self._hosts.height or self._hosts.height > _REMEMBERED_HOSTS:
-                self._numbering, self._hosts = Numbering(), self._hosts.clear()
-            numbers, new = self._numbering.of(authorities)
-            if len(new):
-                self._hosts = pl.concat([self._hosts, self._resolved(authorities.gather(new))], rechunk=True)
-            return self._hosts, numbers.astype(np.intp)
 
     def _resolved(self, authorities: pl.Series) -> pl.DataFrame:
         hosts = hosts_of(pl.Series(authorities.to_list(), dtype=pl.String)).fill_null("")  # a copy outlasts the batch

@@ -5,7 +5,8 @@ import re
 import polars as pl
 
 from aislemap.errors import BadInputError
-from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA, STORE_NAME
+from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA
+from aislemap.ports.stores import STORE_NAME
 
 is_store = re.compile(STORE_NAME).fullmatch
 

@@ -9,17 +9,18 @@ import numpy as np
 import polars as pl
 
 from aislemap.batching import grouped
+from aislemap.ordering import stable_order
+from aislemap.parallel import side_by_side
 from aislemap.storage.events import Area, Part
 from profile_svc.actions import Actions
 from profile_svc.blocks import Overflow
 from profile_svc.buckets import CHUNK_EVENTS, HELD_EVENTS, Buckets
 from profile_svc.crowd_cache import CrowdCache
-from profile_svc.facts import DAYS, day_of, sorted_order, taken
+from profile_svc.facts import DAYS, day_of, taken
 from profile_svc.notes import FEEDBACK
 from profile_svc.population import Moment, Population
 from profile_svc.roster import digests_of, prefixes
 from profile_svc.rules import Term
-from profile_svc.threads import side_by_side
 from profile_svc.tree import Tree
 from profile_svc.visits import Numbers, as_numbers, facts_of, label_code
 
@@ -62,7 +63,7 @@ class ActionCounts:
         actions = self._population.notes.evidence(moment.counters).filter(wanted)
         prefix, label = prefixes(digests_of(actions["subscriber"])), actions["label"].clip(0, moment.tree.size)
         columns = prefix, label.to_numpy(), actions["day"].to_numpy(), np.ones(len(prefix), np.uint32)
-        return Actions(*taken(columns, sorted_order(prefix)))
+        return Actions(*taken(columns, stable_order(prefix)))
 
 
 def _by_days(parts: list[Part]) -> Iterator[list[Part]]:

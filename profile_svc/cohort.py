@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from aislemap.ordering import run_starts
 from profile_svc import evidence
 from profile_svc.actions import Actions
-from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask, changes, taken
+from profile_svc.facts import DAYS, MAX_LABELS, Column, Facts, Mask, taken
 from profile_svc.roster import DIGEST, Roster, pseudonyms_of
 from profile_svc.tree import Tree
 
@@ -176,10 +177,10 @@ class Cohort:
             found.append(_pairs(member, tree.rank.take(label)))
         # In the order of IDs, the labels under any one category stand together.
         member, rank = np.divmod(np.sort(np.concatenate(found)), MAX_LABELS)
-        is_first, counts = changes(member), np.zeros(tree.size + 1, np.int64)
+        is_first, counts = run_starts(member), np.zeros(tree.size + 1, np.int64)
         for ancestors in tree.levels()[:, tree.rank.argsort()]:
             nodes = ancestors.take(rank)
-            counts += np.bincount(nodes.compress(is_first | changes(nodes)), minlength=tree.size + 1)
+            counts += np.bincount(nodes.compress(is_first | run_starts(nodes)), minlength=tree.size + 1)
         reach: Column = counts[:-1] * tree.shown
         return reach
 

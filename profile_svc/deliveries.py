@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from aislemap.parallel import side_by_side
 from aislemap.ports.exports import ID_COLUMNS, ExportOptions, Platform
 from aislemap.ports.profile import MIN_EXPORTED
 from aislemap.privacy.identifiers import canonical_ids
@@ -12,7 +13,6 @@ from aislemap.privacy.pseudonyms import Pseudonyms
 from profile_svc import partner_ids
 from profile_svc.crowds import among
 from profile_svc.export_records import SENT_SCHEMA, Held
-from profile_svc.threads import side_by_side
 
 _ENTRY_DIGITS = 20
 _ROWS_AT_ONCE = 50_000

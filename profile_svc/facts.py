@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from aislemap.ordering import is_sorted, run_starts, stable_order
+
 Column = NDArray[Any]
 Mask = NDArray[np.bool_]
 
@@ -51,9 +53,9 @@ class Facts(NamedTuple):
         keys = self.keys()
         facts = self
         if not is_sorted(keys):
-            order = sorted_order(keys)
+            order = stable_order(keys)
             facts, keys = Facts(*taken(self, order)), keys.take(order)
-        is_first = changes(keys)
+        is_first = run_starts(keys)
         if is_first.all():
             return facts
         firsts, group = np.flatnonzero(is_first), np.cumsum(is_first) - 1
@@ -66,33 +68,6 @@ NO_FACTS = Facts.of(*[()] * len(TYPES))
 
 def taken(columns: Iterable[Column], rows: Column) -> Iterator[Column]:
     return (column.take(rows, mode="wrap") for column in columns)  # the mode that spends least on checks
-
-
-def changes(values: Column) -> Mask:
-    """Where a value is not the one before it."""
-    changed = np.ones(len(values), bool)
-    changed[1:] = values[1:] != values[:-1]
-    return changed
-
-
-def sorted_order(keys: Column) -> Column:
-    """The `argsort` of unsigned numbers. It is several times faster to sort them with the row numbers packed in."""
-    row_bits = len(keys).bit_length()
-    dropped_bits = max(int(keys.max(initial=0)).bit_length() + row_bits - 64, 0)
-    packed = keys.astype(np.uint64)
-    packed >>= dropped_bits
-    packed <<= row_bits
-    packed |= np.arange(len(keys), dtype=np.uint64)
-    packed.sort()
-    packed &= (1 << row_bits) - 1
-    order: Column = packed.view(np.int64)
-    if dropped_bits and not is_sorted(ordered := keys.take(order)):
-        return order[ordered.argsort(kind="stable")]
-    return order
-
-
-def is_sorted(values: Column) -> bool:
-    return bool((values[1:] >= values[:-1]).all())
 
 
 def day_number(day: date) -> int:

@@ -17,6 +17,7 @@ import polars as pl
 
 from aislemap.batching import grouped
 from aislemap.errors import BadInputError, StateError
+from aislemap.parallel import side_by_side
 from aislemap.ports.profile import Folded
 from aislemap.progress import Progress
 from aislemap.storage.events import EventLog, Part
@@ -24,7 +25,6 @@ from profile_svc.buckets import CHUNK_EVENTS, Buckets
 from profile_svc.facts import MICROSECONDS_A_DAY, Column, Facts, Partitions, day_of
 from profile_svc.fold_plans import Segment
 from profile_svc.store import Edition, FactStore, PartitionWriter
-from profile_svc.threads import side_by_side
 from profile_svc.tree import Labels
 from profile_svc.visits import VISIT_GAP_MICROSECONDS, Numbers, as_numbers, facts_of, label_code
 

@@ -13,8 +13,9 @@ import msgspec
 import polars as pl
 
 from aislemap.formats.hosts import host_of
-from aislemap.ports.labeler import ITEM_ID, STORE_NAME
+from aislemap.ports.labeler import ITEM_ID
 from aislemap.ports.profile import KEYWORD, SESSION_PREFIX, Collected, LiveAction
+from aislemap.ports.stores import STORE_NAME
 from aislemap.privacy.identifiers import MAX_ID_CHARACTERS
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.sensitive import Sensitivity

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
+from aislemap.parallel import side_by_side
 from aislemap.privacy.audit import AuditLog
 from aislemap.privacy.identifiers import canonical_ids, checked_id
 from aislemap.privacy.pseudonyms import Pseudonyms
@@ -24,7 +25,6 @@ from profile_svc.fold_plans import Manifest
 from profile_svc.fold_tasks import FoldPorts
 from profile_svc.notes import Notes
 from profile_svc.roster import DIGEST, NOBODY, Roster, digests_of, distinct
-from profile_svc.threads import side_by_side
 from profile_svc.tree import Tree
 from profile_svc.visits import as_numbers, facts_of, label_code
 

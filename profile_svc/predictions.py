@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aislemap.parallel import side_by_side
 from aislemap.ports.profile import MIN_SHOWN, Prediction
 from profile_svc import evidence
 from profile_svc.cohort import Cohort
 from profile_svc.facts import DAYS, Column
 from profile_svc.population import Moment, Population
-from profile_svc.threads import side_by_side
 
 HABIT_LASTS = 4
 """Habits fade this many times more slowly than interests."""

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from aislemap.ordering import run_starts, stable_order
 from aislemap.privacy.pseudonyms import hex_column
 from aislemap.sorted_search import positions
-from profile_svc.facts import Column, Mask, changes, sorted_order
+from profile_svc.facts import Column, Mask
 
 DIGEST = np.dtype("V32")
 """A pseudonym as bytes."""
@@ -87,8 +88,8 @@ def prefixes(digests: Column) -> Column:
 def distinct(digests: Column) -> tuple[Column, Column]:
     """The digests in order, each once, and where in them each of those given stands."""
     keys = prefixes(digests)
-    order = sorted_order(keys)
-    is_first = changes(keys.take(order))
+    order = stable_order(keys)
+    is_first = run_starts(keys.take(order))
     at = np.empty(len(keys), np.uint32)
     at[order] = np.cumsum(is_first, dtype=np.uint32) - 1
     return digests.take(order.compress(is_first)), at

@@ -11,13 +11,13 @@ import polars as pl
 from msgspec.structs import replace
 
 from aislemap.errors import BadInputError, LimitError
+from aislemap.parallel import side_by_side
 from aislemap.ports.profile import MAX_RULE_DAYS, MIN_SHOWN, RULE_KINDS, Audience, Rule
 from profile_svc.actions import Actions
 from profile_svc.cohort import Cohort
 from profile_svc.facts import Column, Mask
 from profile_svc.population import Moment
 from profile_svc.roster import digests_of, prefixes
-from profile_svc.threads import side_by_side
 
 MAX_DEPTH = 32
 MAX_TERMS = 1000

@@ -8,11 +8,12 @@ from typing import Annotated, Protocol
 import msgspec
 import numpy as np
 
+from aislemap.ordering import stable_order
 from aislemap.settings import Settings
 from aislemap.storage import filesystem
 from profile_svc.blocks import Block, LostFactsError, Shard, Spill, write_block
 from profile_svc.enrolment import Enrolment
-from profile_svc.facts import Column, Facts, sorted_order, taken
+from profile_svc.facts import Column, Facts, taken
 from profile_svc.roster import NOBODY
 
 Name = Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{12})?\Z")]
@@ -113,7 +114,7 @@ class _FileWriter:
 
     def write(self, segment: str, digests: Column, facts: Facts) -> None:
         facts = facts._replace(member=self._enrolment.add(digests).take(facts.member))
-        self._store.put(self._partition, segment, Facts(*taken(facts, sorted_order(facts.member)))._asdict())
+        self._store.put(self._partition, segment, Facts(*taken(facts, stable_order(facts.member)))._asdict())
 
     def finish(self, edition: Edition) -> None:
         roster = self._enrolment.roster()

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
+from aislemap.parallel import side_by_side
 from aislemap.ports.profile import MIN_SHOWN, TREND_SCHEMA, Overview, age_in_days, in_tens
 from aislemap.storage.events import Area
 from profile_svc import crowds
@@ -16,7 +17,6 @@ from profile_svc.cohort import Cohort
 from profile_svc.crowd_cache import CrowdCache
 from profile_svc.facts import MICROSECONDS_A_DAY, Column, day_number, day_of
 from profile_svc.population import Moment, Population
-from profile_svc.threads import side_by_side
 from profile_svc.whole_days import WholeDays
 
 MAX_TREND_DAYS = 3660

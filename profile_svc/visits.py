@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from aislemap.ordering import run_starts, stable_order
 from profile_svc import evidence
-from profile_svc.facts import DAYS, MAX_LABELS, MICROSECONDS_A_DAY, Column, Facts, Mask, changes, sorted_order, taken
+from profile_svc.facts import DAYS, MAX_LABELS, MICROSECONDS_A_DAY, Column, Facts, Mask, taken
 from profile_svc.roster import DIGEST, digests_of, distinct
 
 VISIT_GAP_MICROSECONDS = 30 * 60 * 1_000_000
@@ -77,23 +78,23 @@ def facts_of(events: Numbers, days: Column) -> tuple[Column, Facts]:
     order = _by_interest_and_item(member.astype(np.uint64) * MAX_LABELS + events.label, events)
     member, item, time, kind, dwell, label = taken((member, *events[1:]), order)
     day = time // MICROSECONDS_A_DAY
-    counts = _counted(changes(member) | changes(label) | changes(item), time, day, kind)
+    counts = _counted(run_starts(member) | run_starts(label) | run_starts(item), time, day, kind)
     rows = np.flatnonzero(counts & np.isin(day, days[(days >= 0) & (days < DAYS)]))
     member, label, day, kind, dwell = taken((member, label, day, kind, dwell), rows)
     is_view = (kind != _CART) & (kind != _PURCHASE)
     dwell *= is_view
     score = np.array(list(_SCORES.values())).take(kind) * evidence.dwell_factor(dwell)
     facts = Facts.of(member, label, day, is_view, dwell, score).summed()
-    first = changes(facts.member)
+    first = run_starts(facts.member)
     return digests.take(facts.member.compress(first)), facts._replace(member=np.cumsum(first, dtype=np.uint32) - 1)
 
 
 def _by_interest_and_item(interest: Column, events: Numbers) -> Column:
     """The order by subscriber and label, in which the events on one item stand together, by time."""
     rough = interest << 8 | events.item >> 56
-    order = sorted_order(rough)
+    order = stable_order(rough)
     # Logs come nearly in order of time, so this quick sort leaves few rows to the slow sort by several keys.
-    is_first = changes(rough.take(order))
+    is_first = run_starts(rough.take(order))
     tied = np.flatnonzero(~is_first)
     earlier, later = order.take(tied - 1), order.take(tied)
     item, step = events.item, events.time * len(_SCORES) + events.kind
@@ -110,7 +111,7 @@ def _by_interest_and_item(interest: Column, events: Numbers) -> Column:
 
 def _counted(new_item: Mask, time: Column, day: Column, kind: Column) -> Mask:
     opens_visit = new_item | (np.diff(time, prepend=0) > VISIT_GAP_MICROSECONDS)
-    visit = np.cumsum(opens_visit | changes(day))
+    visit = np.cumsum(opens_visit | run_starts(day))
     has_view = np.zeros(len(time) + 1, bool)
     has_view[visit[kind == _VIEW]] = True
     # An app shows an item without any page, so calls alone stand for one view.
@@ -118,5 +119,5 @@ def _counted(new_item: Mask, time: Column, day: Column, kind: Column) -> Mask:
     item = np.cumsum(new_item)
     for deliberate in (_VIEW, _CART, _PURCHASE):
         rows = np.flatnonzero(kind == deliberate)
-        counts[rows] = changes(item[rows]) | (np.diff(time[rows], prepend=0) > evidence.REPEAT_MICROSECONDS)
+        counts[rows] = run_starts(item[rows]) | (np.diff(time[rows], prepend=0) > evidence.REPEAT_MICROSECONDS)
     return counts

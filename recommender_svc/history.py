@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from aislemap.formats.categories import LEVEL_SEPARATOR
+from aislemap.ordering import stable_order
 from aislemap.ports.profile import ACTION_SCHEMA
 from aislemap.ports.recommender import Level
 from recommender_svc.nextstep.views import Views
 from recommender_svc.offers import key_of
-from recommender_svc.ragged import stable_order
 
 SESSION_GAP = timedelta(minutes=30)
 SAME_VIEW = timedelta(seconds=30)

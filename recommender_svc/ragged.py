@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from aislemap.ordering import run_starts, stable_order
+
 Array = NDArray[Any]
 
 
@@ -53,30 +55,11 @@ def take_rows(starts: Array, rows: Array, most: int = 0) -> tuple[Array, Array]:
     return spans(first, np.minimum(lengths, most) if most else lengths)
 
 
-def run_heads(values: Array) -> Array:
-    """True at the first of each run of equal values."""
-    heads = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=heads[1:])
-    return heads
-
-
 def run_ranks(values: Array) -> Array:
     """Each value's place within its run."""
     places = np.arange(len(values))
-    ranks: Array = places - np.maximum.accumulate(places * run_heads(values))
+    ranks: Array = places - np.maximum.accumulate(places * run_starts(values))
     return ranks
-
-
-def stable_order(keys: Array) -> Array:
-    """A stable argsort of keys from 0 up. Sorting keys with their places packed in is several times as fast."""
-    bits = len(keys).bit_length()
-    if not len(keys) or int(keys.max()).bit_length() + bits > 63:
-        return keys.argsort(kind="stable")
-    packed = keys.astype(np.int64) << bits
-    packed |= np.arange(len(keys))
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
@@ -87,7 +70,7 @@ def distinct(keys: Array) -> tuple[Array, Array]:
         return np.flatnonzero(present), (present.cumsum() - 1)[keys]
     order = stable_order(keys)
     ordered = keys[order]
-    heads = run_heads(ordered)
+    heads = run_starts(ordered)
     places = np.empty(len(keys), np.int64)
     places[order] = heads.cumsum() - 1
     return ordered[heads], places
@@ -95,7 +78,7 @@ def distinct(keys: Array) -> tuple[Array, Array]:
 
 def sorted_set(keys: Array) -> Array:
     ordered = np.sort(keys)
-    kept: Array = ordered[run_heads(ordered)]
+    kept: Array = ordered[run_starts(ordered)]
     return kept
 
 

@@ -111,7 +111,7 @@ def _names_groups(upper: Sequence[str], lower: Sequence[str], row: Sequence[str]
     groups, names = ([cell.strip() for cell in cells] for cells in (upper, lower))
     merged = sum(right in ("", left) for left, right in pairwise(groups[: len(names)]))
     are_names = all(names[1:]) and len(set(names)) == len(names) and not any(map(_LIKE_DATA.search, names))
-    return are_names and merged > 0 and (3 * merged >= len(names) or any(map(_LIKE_DATA.search, row[1:])))
+    return are_names and merged > 0 and (3 * merged >= max(len(names), 4) or any(map(_LIKE_DATA.search, row[1:])))
 
 
 def _listed(headers: Sequence[str]) -> str:

@@ -9,7 +9,6 @@ import polars as pl
 
 from aislemap.ports.taxonomy import PathLabel
 
-STORE_NAME = r"[a-z0-9][a-z0-9._-]{0,63}"
 ITEM_ID = r"[!-~]{1,64}"
 
 LABEL_SCHEMA = pl.Schema(

@@ -33,7 +33,8 @@ def _is_plainly_elsewhere(
     if data[name_end] == urls.COLON and between(data, name_end, 48, 57) & 2:
         port_end += 1 + first_bit(~between(data, name_end + 1, 48, 57))
     is_whole = port_end >= last or data[port_end] == urls.SLASH or data[port_end] == plan[m.FIELD_END]
-    return is_whole and name_end > host and data[name_end - 1] != urls.DOT and not may_be_known(data, name_end, endings)
+    is_name = name_end > host + 1  # a dash stands for none, and a later column may hold the host
+    return is_whole and is_name and data[name_end - 1] != urls.DOT and not may_be_known(data, name_end, endings)
 
 
 @inlined

@@ -4,7 +4,6 @@ import io
 import mmap
 from array import array
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import IO, NamedTuple
 
 from extractor_svc.hosts import HostTable
@@ -41,12 +40,6 @@ Signal = list[OddLine] | Header | Full | int
 def untouched(size: int) -> mmap.mmap:
     """Zeros that cost nothing until they are written."""
     return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-
-
-def use_huge_pages(memory: mmap.mmap) -> None:
-    """Faulting in small pages takes a third of a large scan; for a small one, huge pages cost more."""
-    with suppress(AttributeError, OSError):  # only Linux has them
-        memory.madvise(mmap.MADV_HUGEPAGE)
 
 
 class Feed:

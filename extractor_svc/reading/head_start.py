@@ -18,7 +18,7 @@ from aislemap.errors import BadInputError
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
-from extractor_svc.reading.feed import Feed, Full, Header, untouched, use_huge_pages
+from extractor_svc.reading.feed import Feed, Full, Header, untouched
 from extractor_svc.reading.files import SAMPLE_BYTES, read_head
 from extractor_svc.reading.fitting import possible_fits
 from extractor_svc.reading.pieces import Piece
@@ -58,7 +58,6 @@ class _Skimmer(Feed):
         super().__init__(hosts, m.KEEP_WHOLE_LINES)
         self._room, self._held = room, 0
         self._kept = untouched(room + m.MAX_LINE_BYTES + self._state[m.READ_SIZE] + m.PADDING)
-        use_huge_pages(self._kept)
 
     @property
     def is_full(self) -> bool:

@@ -14,12 +14,12 @@ import polars as pl
 from aislemap.errors import BadInputError
 from aislemap.formats.times import in_zone
 from aislemap.storage import filesystem
+from extractor_svc.distinct import Decisions
 from extractor_svc.kernel import memory as m
 from extractor_svc.layouts import Layout
 from extractor_svc.reading import names
 from extractor_svc.reading.pieces import Fit
 from extractor_svc.reading.plans import VALUE_SEPARATOR, Format, Key
-from extractor_svc.repeats import Numbering
 
 _BATCH_ROWS = 1 << 18
 _MOST_DOMAINS_SEARCHED = 2000
@@ -83,17 +83,13 @@ class _Search:
     def __init__(self, domains: Sequence[str], urls: list[str], hosts: list[str]) -> None:
         self._in_authority = f"(?i-u:^(?:[\\w%: ]*//)?[ -.0-~]*(?:{'|'.join(map(re.escape, domains))}))"
         self._urls, self._hosts = urls, hosts
-        self._numbering, self._verdicts = Numbering(), np.zeros(0, bool)
+        self._searched = Decisions(lambda hosts: pl.DataFrame({"found": self._in(hosts)}), _REMEMBERED_HOSTS)
 
     def may_matter(self, batch: pl.DataFrame) -> np.ndarray:
         found = np.zeros(batch.height, bool)
         for hosts in (batch[name].cast(pl.String) for name in self._hosts):
-            if self._numbering.count > _REMEMBERED_HOSTS:
-                self._numbering, self._verdicts = Numbering(), self._verdicts[:0]
-            numbers, new = self._numbering.of(hosts)
-            if len(new):
-                self._verdicts = np.concatenate([self._verdicts, self._in(hosts.gather(new))])
-            found |= self._verdicts.take(numbers)
+            searched, rows = self._searched.of(hosts)
+            found |= searched["found"].to_numpy().take(rows)
         for urls in (batch[name].cast(pl.String) for name in self._urls):
             if (is_no_path := ~urls.str.starts_with("/") | urls.str.starts_with("//")).any():
                 found[is_no_path.fill_null(False).to_numpy()] |= self._in(urls.filter(is_no_path))

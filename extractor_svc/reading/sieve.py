@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import IO
 
 import nanoarrow
@@ -10,7 +11,7 @@ import polars as pl
 
 from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
-from extractor_svc.reading.feed import Feed, Signal, untouched, use_huge_pages
+from extractor_svc.reading.feed import Feed, Signal, untouched
 from extractor_svc.reading.plans import Format
 
 BATCH_ROWS = 5 << 16  # each batch has the stores' patterns compiled again, so few and large ones are fastest
@@ -47,7 +48,7 @@ class Sieve(Feed):
     def sift(self, stream: IO[bytes], size: int | None = None) -> Iterator[Signal]:
         for signal in super().sift(stream, size):
             while self._mappings and (self.rows > _ROWS_FOR_HUGE_PAGES or (size or 0) > _BYTES_FOR_HUGE_PAGES):
-                use_huge_pages(self._mappings.pop())
+                _use_huge_pages(self._mappings.pop())
             yield signal
 
     def take(self, lasting: bool = False) -> pl.DataFrame:
@@ -83,3 +84,9 @@ class Sieve(Feed):
     def _untouched(self, kind: type[np.generic], rows: int, columns: int) -> np.ndarray:
         self._mappings.append(untouched(rows * columns * np.dtype(kind).itemsize))
         return np.frombuffer(self._mappings[-1], kind).reshape(rows, columns)
+
+
+def _use_huge_pages(memory: mmap.mmap) -> None:
+    """Faulting in small pages takes a third of a large scan; for a small one, huge pages cost more."""
+    with suppress(AttributeError, OSError):  # only Linux has them
+        memory.madvise(mmap.MADV_HUGEPAGE)

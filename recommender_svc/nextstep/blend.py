@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aislemap.ordering import run_starts
 from recommender_svc.nextstep.evidence import FEATURES, KINDS, Candidates
-from recommender_svc.ragged import Array, run_heads
+from recommender_svc.ragged import Array
 
 MIN_STEPS = 200
 _HIDDEN = 24
@@ -52,7 +53,7 @@ class Blend(NamedTuple):
 
 def softmax(logits: Array, cases: Array) -> Array:
     """The chance of each candidate among those of its case."""
-    heads = np.flatnonzero(run_heads(cases))
+    heads = np.flatnonzero(run_starts(cases))
     lengths = np.diff(heads, append=len(cases))
     chances: Array = np.exp(logits - np.maximum.reduceat(logits, heads).repeat(lengths))
     chances /= np.add.reduceat(chances, heads).repeat(lengths)
@@ -102,7 +103,7 @@ def _lessons(candidates: Candidates, truth: Array, random: "np.random.Generator"
     kept = np.flatnonzero(answerable[candidates.cases] & (right | (random.random(len(right)) < kept_share)))
     offsets = np.where(right, 0, -np.log(kept_share))
     batches = (answerable.cumsum() - 1)[candidates.cases[kept]] // _BATCH_CASES
-    for rows in np.split(kept, np.flatnonzero(run_heads(batches))[1:]):
+    for rows in np.split(kept, np.flatnonzero(run_starts(batches))[1:]):
         yield _Lesson(given.take(rows, 1), candidates.cases[rows], np.flatnonzero(right[rows]), offsets[rows])
 
 

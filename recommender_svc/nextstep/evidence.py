@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aislemap.ordering import run_starts
 from recommender_svc.nextstep.transitions import ROW_LENGTH, pair, table_of
 from recommender_svc.nextstep.views import CONTEXT, Cases
-from recommender_svc.ragged import Array, best_of_rows, distinct, find, run_heads, sorted_set, spans, take_rows
+from recommender_svc.ragged import Array, best_of_rows, distinct, find, sorted_set, spans, take_rows
 
 SIMILAR_SUBSCRIBERS = 20
 SIMILAR_SESSIONS = 40
@@ -189,7 +190,7 @@ class Evidence:
         ordered = np.sort(recent, axis=1)
         of_the_case = {
             "length": (recent >= 0).sum(axis=1),
-            "repeated": (~run_heads(ordered.ravel()).reshape(ordered.shape) & (ordered >= 0))[:, 1:].sum(axis=1),
+            "repeated": (~run_starts(ordered.ravel()).reshape(ordered.shape) & (ordered >= 0))[:, 1:].sum(axis=1),
             "went_back": (recent[:, 1:] == recent[:, :1]).any(axis=1),
             "last_known": self._tables["follows"].total(known[:, 0]),
             "two_known": self._tables["follows_two"].total(pair(known[:, 1], known[:, 0], self._size)),

@@ -5,19 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aislemap.ordering import run_starts, stable_order
 from recommender_svc.nextstep.views import Views, session_starts
-from recommender_svc.ragged import (
-    Array,
-    best_of_rows,
-    distinct,
-    find,
-    row_starts,
-    run_heads,
-    run_ranks,
-    sorted_set,
-    stable_order,
-    take_rows,
-)
+from recommender_svc.ragged import Array, best_of_rows, distinct, find, row_starts, run_ranks, sorted_set, take_rows
 
 ROW_LENGTH = 200
 WINDOW = 5
@@ -103,7 +93,7 @@ def count_transitions(views: Views, crowd: int) -> dict[str, Array]:
 def _seen_before(keys: Array) -> Array:
     order = stable_order(keys)
     seen = np.empty(len(keys), bool)
-    seen[order] = ~run_heads(keys[order])
+    seen[order] = ~run_starts(keys[order])
     return seen
 
 
@@ -121,7 +111,7 @@ def _table(keys: Array, items: Array, weights: Array, size: int, users: Array, c
 
 def _ranked(keys: Array, rows: Array, items: Array, shares: Array, totals: Array) -> Table:
     best = best_of_rows(rows, shares, ROW_LENGTH)
-    heads = np.flatnonzero(run_heads(rows[best]))
+    heads = np.flatnonzero(run_starts(rows[best]))
     used = rows[best][heads]
     items, shares = items[best].astype(np.int32), shares[best].astype(np.float32)
     return Table(keys[used], np.append(heads, len(best)), items, shares, totals[used].astype(np.float32))

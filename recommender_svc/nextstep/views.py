@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aislemap.ordering import run_starts
 from recommender_svc.model_files import Texts
-from recommender_svc.ragged import Array, distinct, row_starts, run_heads, run_ranks, spans
+from recommender_svc.ragged import Array, distinct, row_starts, run_ranks, spans
 
 CONTEXT = 20  # the latest views of a session that bear on the next
 _TEXTS = ("names", "titles", "pseudonyms")
@@ -47,7 +48,7 @@ class Views(NamedTuple):
         used = np.bincount(named, minlength=len(self.names)).tolist()
         pseudonyms = [self.pseudonyms[user] for user in known[known < len(self.pseudonyms)].tolist()]
         names, titles = list(compress(self.names, used)), list(compress(self.titles, used))
-        return Views(names, titles, pseudonyms, items, run_heads(sessions).cumsum() - 1, users, weights, stored_at)
+        return Views(names, titles, pseudonyms, items, run_starts(sessions).cumsum() - 1, users, weights, stored_at)
 
     def packed(self) -> dict[str, Array]:
         kinds = (np.int32, np.int32, np.int32, np.float32, np.uint32)

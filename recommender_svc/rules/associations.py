@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from aislemap.errors import BadInputError, LimitError
+from aislemap.ordering import run_starts, stable_order
 from aislemap.ports.recommender import Itemset, Rule, RuleOptions
-from recommender_svc.ragged import Array, run_heads, sorted_set, stable_order
+from recommender_svc.ragged import Array, sorted_set
 from recommender_svc.rules.baskets import Baskets
 from recommender_svc.rules.mining import Frequent, TooManyItemsetsError, mine, shared_by
 
@@ -103,7 +104,7 @@ class _SubsetCounts:
             order = sums.argsort()
             self._sums = sums[order]
             # Only frequent sets are ever asked for, so if their sums differ the answers are exact.
-            if run_heads(self._sums).all():
+            if run_starts(self._sums).all():
                 break
         self._counts = np.concatenate([level.counts for level in levels])[order]
 

@@ -11,17 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from aislemap.errors import LimitError
-from recommender_svc.ragged import (
-    Array,
-    chunks,
-    distinct,
-    offsets,
-    run_heads,
-    run_ranks,
-    spans,
-    stable_order,
-    take_rows,
-)
+from aislemap.ordering import run_starts, stable_order
+from recommender_svc.ragged import Array, chunks, distinct, offsets, run_ranks, spans, take_rows
 from recommender_svc.rules.baskets import Baskets
 
 MAX_ITEMSETS = 10_000_000
@@ -220,7 +211,7 @@ def shared_by(baskets: Baskets, levels: list[Frequent]) -> list[Frequent]:
                 holds = holders.take(holders.searchsorted(wanted), mode="clip") == wanted
                 which, held_in = which[holds], held_in[holds]
             owners = np.sort(which << 32 | baskets.owners[held_in])
-            owner_counts = np.bincount(owners[run_heads(owners)] >> 32, minlength=last - first)
+            owner_counts = np.bincount(owners[run_starts(owners)] >> 32, minlength=last - first)
             kept[doubtful[first:last]] = owner_counts >= baskets.crowd
         if kept.any():
             shared.append(Frequent(sets[kept], counts[kept]))

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aislemap.formats import text
+from aislemap.ordering import run_starts, stable_order
 from recommender_svc.model_files import Model, Texts
 from recommender_svc.offers import Offers
-from recommender_svc.ragged import Array, Numbering, offsets, row_starts, run_heads, stable_order, take_rows
+from recommender_svc.ragged import Array, Numbering, offsets, row_starts, take_rows
 
 K1, B = 1.5, 0.75
 TITLE_WEIGHT = 2
@@ -89,7 +90,7 @@ class IndexBuilder:
         in_order = keys[np.argsort(keys >> 32, kind="stable")] >> 1 & 0x7FFFFFFF
         self._sequences.append((in_order.astype(np.int32), np.bincount(keys >> 32, minlength=len(documents.ids))))
         keys.sort()
-        heads = np.flatnonzero(run_heads(keys >> 1))
+        heads = np.flatnonzero(run_starts(keys >> 1))
         counts, title_counts = np.diff(heads, append=len(keys)), np.add.reduceat(keys & 1, heads)
         numbers, terms = (keys[heads] >> 32) + len(self._ids), keys[heads] >> 1 & 0x7FFFFFFF
         counts, title_counts = (np.minimum(column, _MAX_COUNT).astype(np.uint16) for column in (counts, title_counts))

@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given
+from hypothesis import settings as examples
 from hypothesis import strategies as st
 
+from aislemap_app.wiring import head_start as wiring
 from extractor_svc.layouts import load_layout
 from extractor_svc.reading import head_start
 from extractor_svc.reading.inspection import Inspector
@@ -40,7 +43,7 @@ def read(path, cuts=(), **options):
     return records.rows(), reports
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@examples(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.sampled_from([SHOP, REORDERED, HEADER, OTHER_HEADER, "", "# note", "cut\tshort", "\0\0" + SHOP])),
     st.sets(st.integers(100, 3000), max_size=3),
@@ -74,3 +77,13 @@ def test_it_starts_before_the_slow_libraries_load():
     modules = "aislemap_app.frontends.cli.label, aislemap.ports.extractor, aislemap_app.wiring.head_start"
     code = f"import sys, {modules}; print(*{{'polars', 'numpy'}} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_log_that_is_named_twice_is_skimmed_once(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(wiring, "STRETCH_BYTES", 500)
+    monkeypatch.setattr(wiring, "usable_cores", lambda: 2)
+    monkeypatch.setattr(wiring, "HeadStart", started := mock.Mock())
+    (logs := tmp_path / "logs").mkdir()
+    path = saved(logs, FRONT)
+    with wiring.head_start(settings, [str(logs), f"{logs}/../logs/{path.name}"], ZEEK):
+        assert started.call_args.args[0] == [path.resolve()]

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -121,6 +121,7 @@ PIECES_OF_URLS = [
 ]
 near_urls = st.lists(st.sampled_from(PIECES_OF_URLS), max_size=4).map("".join)
 SPELLINGS = [
+    (form_of(m.DELIMITED, PARTS | {"server_name": 1}, separator=ord("|"), fields=5), "u|jd.com|{}|{}|9"),
     (FORM, "u|x|{}|{}|9"),
     (form_of(m.DELIMITED, {"url": 3, "subscriber": 0, "start": 4}, separator=ord("|"), fields=5), "u|x|{}|{}|9"),
     (form_of(m.SPACED, PARTS, separator=32, fields=5), "u x  {}  {} 9"),
@@ -131,6 +132,7 @@ SPELLINGS = [
 
 
 @settings(max_examples=300)
+@example([("-", "/a"), ("-", "")], SPELLINGS[0])
 @given(st.lists(st.tuples(near_urls, near_urls), max_size=30), st.sampled_from(SPELLINGS))
 def test_the_short_cut_passes_over_no_known_host(requests, spelling):
     form, line = spelling

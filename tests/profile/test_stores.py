@@ -11,7 +11,7 @@ from aislemap.settings import Settings
 from aislemap_app.wiring.fold_work import open_fold_ports
 from profile_svc.blocks import LostFactsError
 from profile_svc.enrolment import Enrolment
-from profile_svc.facts import Facts, sorted_order
+from profile_svc.facts import Facts
 from profile_svc.roster import NOBODY, digests_of, distinct, pseudonyms_of
 from profile_svc.store import Edition
 from tests.infra.fixtures import hbase_environment  # noqa: F401
@@ -102,9 +102,3 @@ def test_a_subscriber_keeps_a_number_of_their_own_while_others_come_and_go(tmp_p
         assert list(zip(pseudonyms_of(roster.digest), roster.member.tolist(), strict=True)) == sorted(numbers.items())
         assert len(set(numbers.values())) == len(numbers)
         assert roster.size <= 21
-
-
-@given(st.lists(st.integers(0, 20) | st.integers(2**64 - 20, 2**64 - 1)))
-def test_sorted_order_is_a_stable_argsort(numbers):
-    keys = np.array(numbers, np.uint64)
-    assert sorted_order(keys).tolist() == keys.argsort(kind="stable").tolist()

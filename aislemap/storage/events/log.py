@@ -8,7 +8,7 @@ import polars as pl
 from msgspec.structs import replace
 from polars.io.plugins import register_io_source
 
-from aislemap.errors import DiskFullError
+from aislemap.errors import AislemapError, DiskFullError
 from aislemap.privacy.instants import microseconds
 from aislemap.privacy.ledger_copy import open_ledger
 from aislemap.progress import Progress, unwatched
@@ -92,21 +92,20 @@ class EventLog:
     @contextmanager
     def writer(self, purpose: str = "a change to the events") -> Iterator[None]:
         """Held from a writer's first read of the log to its last commit, so that one writes at a time."""
-        with self._locks.held(WRITER_LOCK, purpose):
-            self.listed.finish_abandoned_moves()
-            self.listed.claim_root()
-            try:
+        try:
+            with self._alone(purpose):
                 yield
-                self._drop_newly_erased()
-            except DiskFullError:
-                self.clear_staging()
-                raise
+        except BaseException:
+            with suppress(AislemapError):  # the writer's own error says more
+                self.hide_erased()
+            raise
+        self.hide_erased()
 
     def hide_erased(self) -> None:
-        """Takes them out of `events/`, which others read in place. A writer that is at work does so as it ends."""
-        if not self._locks.is_held(WRITER_LOCK):
-            with self.writer("an erasure"):
-                pass
+        """Takes them out of `events/`, which others read in place. A writer that is at work does so once it ends."""
+        while self.ledger.erased_since(self.state.number("hidden ledger")) and not self._locks.is_held(WRITER_LOCK):
+            with self._alone("an erasure"):
+                self._drop_newly_erased()
 
     def edit(self) -> Edit:
         return Edit(self.listed)
@@ -185,13 +184,24 @@ class EventLog:
             self.listed.sweep()
             return {area: -edit.growth(area) for area in AREAS}
 
+    @contextmanager
+    def _alone(self, purpose: str) -> Iterator[None]:
+        with self._locks.held(WRITER_LOCK, purpose):
+            self.listed.finish_abandoned_moves()
+            self.listed.claim_root()
+            try:
+                yield
+            except DiskFullError:
+                self.clear_staging()
+                raise
+
     def _drop_newly_erased(self) -> None:
         version = self.ledger.version()
         if not (erased := self.ledger.erased_since(self.state.number("hidden ledger"))):
             return
         edit, is_erased = self.edit(), pl.col("subscriber").is_in(erased)
         days = set(self.state["erased from"].split())
-        for parts, rows in self.listed.read(self.parts()):
+        for parts, rows in self.listed.read(edit.parts()):  # waiting rows and duplicates may yet become events
             if theirs := rows.filter(is_erased).select(pl.col("start").dt.date().unique()).collect()["start"].to_list():
                 edit.rewrite(parts, lambda rows: rows.remove(is_erased))
                 days.update(map(str, theirs))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from aislemap.errors import BadInputError
 from aislemap.ports.event_import import EventImport
-from aislemap.ports.labeler import STORE_NAME
+from aislemap.ports.stores import STORE_NAME
 from aislemap.privacy.consent_check import read_consent, withdraw
 from aislemap.privacy.ledger_copy import open_ledger
 from aislemap.privacy.pseudonyms import load_pseudonyms

@@ -19,7 +19,8 @@ _MOST_THREADS = 4  # which fill their memory before the libraries are loaded
 
 @contextmanager
 def head_start(settings: Settings, paths: Sequence[str], layout: Layout) -> Iterator[HeadStart | None]:
-    files = [file for path in paths if "://" not in path for file in _large_files(filesystem.location(path))]
+    local = [filesystem.location(path) for path in paths if "://" not in path]
+    files = sorted({file.resolve() for path in local for file in _large_files(path)})
     if not files or usable_cores() == 1:
         yield None
         return
@@ -36,4 +37,4 @@ def _large_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path] if path.is_file() and path.stat().st_size > STRETCH_BYTES else []
     found = islice(filesystem.files_under(path), _MOST_LISTED)
-    return sorted(path / name for name, status in found if status.st_size > STRETCH_BYTES)
+    return [path / name for name, status in found if status.st_size > STRETCH_BYTES]

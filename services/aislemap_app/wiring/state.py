@@ -126,6 +126,7 @@ def _take_over(source: Settings, target: Settings, replace: bool, own_files: lis
             raise StateError("this installation holds data already: pass --replace to overwrite it")
         with Locks(bare).held(WRITER_LOCK, "a restore"), keeping_suppressions(bare):
             copied = _copy(source, stores, bare)
+        EventLog(bare).hide_erased()
     copy_files(source.home, target.home, [name for name in own_files if not (target.home / name).exists()])
     return copied
 

@@ -9,8 +9,6 @@ import click
 
 from aislemap.errors import AislemapError
 
-_LARGEST_KEPT_BYTES = 31 << 20
-
 # Each is `command` in the module of the same name.
 COMMANDS = {
     "demo": "Run the whole pipeline on the bundled sample.",
@@ -82,19 +80,15 @@ def aislemap() -> None:
     """
 
 
-def _keep_freed_memory() -> None:
-    """Each batch needs the memory that the last one freed, and fresh pages cost a fifth of a run."""
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:10000")
-    bytes(_LARGEST_KEPT_BYTES)  # glibc keeps blocks up to the size of the largest that was freed
-
-
 def main() -> None:
     # Importing the data libraries makes many lasting objects, which the collector would walk again and again.
     gc.set_threshold(200_000)
     if sys.argv[1:2] in (["label"], ["extract"], ["rules"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the run needs
     if sys.argv[1:2] == ["label"]:
-        _keep_freed_memory()
+        from aislemap_app.frontends.cli.allocators import keep_freed_memory
+
+        keep_freed_memory()
     try:
         aislemap(prog_name="aislemap")
     finally:

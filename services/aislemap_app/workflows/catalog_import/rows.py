@@ -15,8 +15,8 @@ from aislemap.formats.links import PRODUCTS
 from aislemap.formats.offers import STOCK_COLUMNS, is_in_stock
 from aislemap.formats.spreadsheets import from_text_cells
 from aislemap.formats.tables import ROUNDED_ID, ROW
-from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA, STORE_NAME
-from aislemap.ports.stores import Store, StoreRules
+from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA
+from aislemap.ports.stores import STORE_NAME, Store, StoreRules
 
 TITLES = ("title", "name", "product_name", "product_title", "item_name")
 LINKS = ("link", "url", "product_url", "product_link", "permalink", "item_url")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extractor_svc import repeats
+from extractor_svc import distinct
 from extractor_svc.outcomes import Outcome
 from extractor_svc.stages.batch import Batch
 
@@ -15,11 +15,19 @@ texts = st.lists(st.text("ab", max_size=3), max_size=60)
 
 @given(st.lists(texts, max_size=5))
 def test_texts_are_numbered_as_they_first_come(batches):
-    numbering, known = repeats.Numbering(), {}
+    numbering, known = distinct.Numbering(), {}
     for batch in batches:
         new = [row for row, text in enumerate(batch) if text not in known and text not in batch[:row]]
         numbers, firsts = numbering.of(pl.Series(batch, dtype=pl.String))
         assert (numbers.tolist(), firsts.tolist()) == ([known.setdefault(text, len(known)) for text in batch], new)
+
+
+@given(st.lists(texts, max_size=5), st.integers(1, 20))
+def test_decisions_stay_right_as_they_are_forgotten(batches, most):
+    decisions = distinct.Decisions(lambda some: some.str.to_uppercase().to_frame("upper"), most)
+    for batch in batches:
+        decided, rows = decisions.of(pl.Series(batch, dtype=pl.String))
+        assert decided["upper"].gather(rows).to_list() == [text.upper() for text in batch]
 
 
 @given(texts)
@@ -30,8 +38,8 @@ def test_once_each_finds_what_each_text_alone_gives(given_texts):
 
     column = pl.Series(given_texts, dtype=pl.String)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(repeats, "_LEAST_TO_NUMBER", 1)
-        found = repeats.once_each(column, letters)
+        patch.setattr(distinct, "_LEAST_TO_NUMBER", 1)
+        found = distinct.once_each(column, letters)
     assert found.sort("row", maintain_order=True).equals(letters(column).sort("row", maintain_order=True))
 
 

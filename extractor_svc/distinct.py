@@ -1,6 +1,7 @@
 """Decides each distinct text once."""
 
 import os
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -32,6 +33,26 @@ class Numbering:
         sizes = np.array([len(hashes), len(self._table), before], np.int64)
         self.count = KERNEL.bound("number_hashes", sizes, hashes, self._table, self._known, numbers, firsts)()
         return numbers, firsts[: self.count - before]
+
+
+class Decisions:
+    """Remembers what `decide` gave for each text, a row each, until it holds `most`. Threads may share it."""
+
+    def __init__(self, decide: Callable[[pl.Series], pl.DataFrame], most: int) -> None:
+        self._decide, self._most = decide, most
+        self._lock, self._numbering, self._decided = threading.Lock(), Numbering(), pl.DataFrame()
+
+    def of(self, texts: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
+        """The decisions, and each text's row among them."""
+        with self._lock:
+            # The two differ if an error cut the last call short.
+            if not self._numbering.count == self._decided.height < self._most:
+                self._numbering, self._decided = Numbering(), self._decided.clear()
+            numbers, firsts = self._numbering.of(texts)
+            if len(firsts) or not self._decided.width:
+                new = self._decide(texts.gather(firsts))
+                self._decided = pl.concat([self._decided, new], rechunk=True) if self._decided.width else new.rechunk()
+            return self._decided, numbers
 
 
 def once_each(texts: pl.Series, find: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
