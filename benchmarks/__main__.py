@@ -4,6 +4,8 @@ import argparse
 import importlib
 import re
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
 
@@ -25,12 +27,21 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of evaluation data")
     parser.add_argument("--page", type=Path)
     arguments = parser.parse_args()
+    failed = []
     for part in arguments.parts:
-        text = section(part, arguments.data.resolve())
+        print(f"{time.strftime('%H:%M:%S')} {part}", flush=True)
+        try:
+            text = section(part, arguments.data.resolve())
+        except Exception:  # the other parts take an hour, and are worth having
+            traceback.print_exc()
+            failed.append(part)
+            continue
         if arguments.page:
             page = arguments.page.read_text(encoding="utf-8")
             old = re.search(rf"^## {part}\n.*?(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
             arguments.page.write_text(page.replace(old[0], text) if old else page + text, encoding="utf-8")
+    if failed:
+        raise SystemExit(f"these parts failed: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """The whole `aislemap label` command on 10 million records, with default settings, all twelve stores, a consent table
 with a time for each of 200,000 subscribers, and duplicates dropped, beside the same job in other engines
-(`benchmarks/label_peers.py`). Each time is the best of two runs, taken in turn, with the input in the page cache; a
-peer over three times as slow as the best runs once. The first row's events are compared with the workload's truth, and
-the other rows' counts with ClickHouse's. 6% of the records go to a store and the catalogue has a million items, unless
-a row says otherwise. Memory is the peak resident size, with mapped files.
+(`benchmarks/label_peers.py`). Each time is the best of two runs (five in the first row), taken in turn, with the input
+in the page cache; a peer over three times as slow as the best runs once. The first row's events are compared with the
+workload's truth, and the other rows' counts with ClickHouse's. 6% of the records go to a store and the catalogue has a
+million items, unless a row says otherwise. Memory is the peak resident size, with mapped files.
 """
 
 import json
@@ -23,7 +23,6 @@ from benchmarks.figures import AISLEMAP, Figure, aislemap, beside, duration, tim
 
 PEERS = str(Path(__file__).with_name("label_peers.py"))
 CLICKHOUSE = ("ClickHouse",)
-RUNS = 2
 
 
 class Bench:
@@ -43,6 +42,7 @@ class Bench:
         peers: Sequence[str] = CLICKHOUSE,
         layout: object = None,
         same_events: bool = True,
+        runs: int = 2,
         **job: object,
     ) -> Figure:
         out = self.scratch / "peer.parquet"
@@ -53,7 +53,7 @@ class Bench:
         commands = {name: [sys.executable, PEERS, name, json.dumps(job, default=str)] for name in reversed(peers)}
         os.sync()
         seconds, memory = dict.fromkeys(["aislemap", *peers], float("inf")), 0
-        for _ in range(RUNS):
+        for _ in range(runs):
             shutil.rmtree(self.home, ignore_errors=True)
             shutil.copytree(self.base, self.home)
             for name, command in {**commands, "aislemap": call}.items():
@@ -109,7 +109,7 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     bench = Bench(scratch)
     dpi, imported = bench.work / "dpi", bench.import_catalog()
     subprocess.run(["cat", *dpi.iterdir()], stdout=subprocess.DEVNULL, check=True)
-    yield bench.compare("**38 fields in four files, 4.3 GB**", dpi, (*CLICKHOUSE, "Polars", "DuckDB"))
+    yield bench.compare("**38 fields in four files, 4.3 GB**", dpi, (*CLICKHOUSE, "Polars", "DuckDB"), runs=5)
     bench.check_truth()
     yield Figure("`events export`, 233,000 events", duration(timed(lambda: aislemap(bench.home, "events", "export"))))
     dry_run = ["label", dpi, "--layout", bench.work / "layout.toml", "--dry-run"]
