@@ -68,7 +68,7 @@ def _scaled(scratch: Path, hbase: dict[str, str], largest: int) -> Iterator[Figu
     for subscribers in (largest // 10, largest):
         tables = {"AISLEMAP_HBASE_TABLE_PREFIX": f"size{subscribers}"} if hbase else {}
         size = f"{subscribers:,} subscribers and {subscribers * EVENTS_EACH:,} events{' on HBase' * bool(hbase)}"
-        settings = Settings(scratch / size, hbase | tables)
+        settings = Settings(scratch / str(subscribers), hbase | tables)
         for what, cost in _commands(settings, subscribers):
             figure = beside(f"{size}: {what}, CLI", cost.seconds, cost.peers)
             growth = f", {cost.seconds / tenth[what]:.1f} times a tenth" if what in tenth else ""

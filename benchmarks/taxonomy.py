@@ -9,6 +9,7 @@ AISLEMAP_TAXONOMY_CACHE set, all but the cold merge reuse that file's vectors.
 
 import os
 import random
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -74,7 +75,8 @@ def audit_key(mapping: Mapping) -> str:
 
 
 def _merging(data: Path, home: Path) -> Iterator[Figure]:
-    files = [data / "taxonomy" / file for file in (*STORES.values(), MARKETPLACES)]
+    named = {**STORES, "mk": MARKETPLACES}  # a file's name is its store's, by which the audited sample was drawn
+    files = [shutil.copy(data / "taxonomy" / file, home.with_name(f"{store}.txt")) for store, file in named.items()]
     seconds = timed(lambda: aislemap(home, "taxonomy", "import", *files))
     mappings = open_taxonomy(Settings(home)).mappings()
     yield Figure(

@@ -1,5 +1,6 @@
 """Who owns the other end of a loopback connection. Linux tells, through sock_diag(7)."""
 
+import ctypes
 import os
 import socket
 import struct
@@ -14,6 +15,8 @@ _ESTABLISHED = 1
 _NO_COOKIE = b"\xff" * 8
 _REQUEST = struct.Struct("=IHH8x BB2xI 2s2s16s16s4x8s")  # nlmsghdr, inet_diag_req_v2 and its inet_diag_sockid
 _ANSWER = struct.Struct("=4xH10x xB2x48x12xII")  # the message's type; the socket's state, user and inode
+# Linux answers at once. These calls keep the GIL, as handing it over twice would cost a small call more than they do.
+_LIBC = ctypes.PyDLL(None, use_errno=True)
 _idle_sockets: list[socket.socket] = []
 
 
@@ -32,10 +35,12 @@ def owner(client: Address, server: Address) -> int | None:
         kernel = _idle_sockets.pop()
     except IndexError:
         kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
-    kernel.send(question)
-    answer = kernel.recv(4096)
+    answer = ctypes.create_string_buffer(_ANSWER.size)  # the rest of it is dropped
+    for call, buffer in ((_LIBC.write, question), (_LIBC.read, answer)):
+        if call(kernel.fileno(), buffer, ctypes.c_size_t(len(buffer))) < 0:
+            raise OSError(ctypes.get_errno(), "cannot ask who owns a connection")
     _idle_sockets.append(kernel)
-    kind, state, user, inode = _ANSWER.unpack_from(answer.ljust(_ANSWER.size, b"\0"))
+    kind, state, user, inode = _ANSWER.unpack_from(answer)
     return int(user) if kind == _SOCK_DIAG_BY_FAMILY and state == _ESTABLISHED and inode else None
 
 

@@ -1,8 +1,10 @@
 """Google Analytics 4's BigQuery export: nested as BigQuery writes it, or flattened by a query."""
 
 import re
+from itertools import chain
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
@@ -33,7 +35,7 @@ class _Item(msgspec.Struct):
 
 
 _ITEMS = msgspec.json.Decoder(list[_Item])
-_ITEM = pl.Struct({"item_id": pl.String, "title": pl.String, "category": pl.String})
+_ITEM_SCHEMA = pl.Schema({"item_id": pl.String, "title": pl.String, "category": pl.String})
 
 
 def actions(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
@@ -60,25 +62,23 @@ def actions(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
     )
     if "items" in rows.columns:
         lists = rows["items"].set(kinds.is_null() | (kinds == PAGE), None)
-        items = pl.Series(
-            [_items(text, origin, line) for text, line in zip(lists, rows[ROW], strict=True)], dtype=pl.List(_ITEM)
-        )
-        events = events.with_columns(items=items).explode("items").unnest("items")
+        # A series of lists of structs is built a row at a time, at ten times the cost.
+        found = [_items(text, origin, line) for text, line in zip(lists, rows[ROW], strict=True)]
+        items = pl.DataFrame(list(chain.from_iterable(found)), _ITEM_SCHEMA, orient="row")
+        events = events[np.repeat(np.arange(len(found)), list(map(len, found)))].hstack(items)
     else:
         flat = {"item_id": "item_id", "title": "item_name", "category": "item_category"}
         events = events.with_columns(cells(rows, name, f"items.{name}").alias(ours) for ours, name in flat.items())
     return as_actions(events.with_columns(pl.col("item_id", "title", "order_id").replace(_NOT_SET, None)))
 
 
-def _items(text: str | None, origin: str, line: int) -> list[dict[str, str | None]] | None:
+def _items(text: str | None, origin: str, line: int) -> list[tuple[str | None, ...]]:
+    """At least one row of _ITEM_SCHEMA."""
     try:
         items = _ITEMS.decode(text or "[]")
     except msgspec.DecodeError as error:
         raise BadInputError(f"{origin}, line {line}: `items` is not GA4's list of items: {error}") from error
-    return [
-        {"item_id": str(item.item_id or _NOT_SET), "title": item.item_name, "category": _category(item)}
-        for item in items
-    ] or None
+    return [(str(item.item_id or _NOT_SET), item.item_name, _category(item)) for item in items] or [(None, None, None)]
 
 
 def _category(item: _Item) -> str:

@@ -3,7 +3,10 @@ import json
 import polars as pl
 import pytest
 
+from aislemap.ports.labeler import ImportOptions
+from aislemap_app.wiring import catalog
 from aislemap_app.wiring.labeler import open_labeler
+from aislemap_app.workflows.catalog_import import run, spool
 from tests.app.logs import PHONE, import_items, write
 
 
@@ -46,3 +49,17 @@ def test_a_bad_row_is_named_and_nothing_is_imported(cli, settings, tmp_path, row
     path = write(tmp_path, ["store,item_id,category", "jd,100001,a", row])
     assert message in cli("catalog", "import", path, status=2).stderr
     assert open_labeler(settings).stores() == []
+
+
+def test_many_shops_in_one_file_are_linked_a_few_at_a_time(settings, monkeypatch):
+    monkeypatch.setattr(run, "_LINKED_AT_ONCE", 4)
+    monkeypatch.setattr(spool, "_PART_BYTES", 0)
+    shops = [f"shop{number}.example" for number in range(5)]
+    batches = [
+        pl.DataFrame({"store": some, "item_id": item, "url": f"/products/{item}", "category": "Clothes > Shirts"})
+        for item, some in (("a", shops), ("b", shops[3:]), ("c", shops[:1]))
+    ]
+    catalog.import_items(settings, batches, ImportOptions())
+    keys = [f"/products/{item}" for item in "abc"]
+    found = ["".join(open_labeler(settings).look_up_links(shop, keys)["item_id"].drop_nulls()) for shop in shops]
+    assert found == ["ac", "a", "a", "ab", "ab"]

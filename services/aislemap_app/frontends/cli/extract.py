@@ -1,12 +1,17 @@
 """`aislemap extract`."""
 
+import os
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
 from aislemap.settings import Settings
-from aislemap_app.frontends.cli.output import print_table
+from aislemap_app.frontends.cli.output import print_text_tables
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _BATCH_BYTES = 8 << 20
 
@@ -18,16 +23,20 @@ def command(urls: tuple[str, ...]) -> None:
 
     The store is empty where a URL names no item.
     """
-    print_table(("url", "store", "item_ids"), _rows(urls))
+    print_text_tables(("url", "store", "item_ids"), _found(urls))
 
 
-def _rows(given: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
+def _found(given: tuple[str, ...]) -> "Iterator[pl.DataFrame]":
+    import polars as pl
+
     from aislemap_app.wiring.extractor import open_extractor
 
     extractor = open_extractor(Settings())
-    for urls in [list(given)] if given else _input_batches():
-        found = extractor.extract(urls)
-        yield from zip(urls, found["store"].to_list(), found["item_ids"].list.join(",").to_list(), strict=True)
+    # An argument's bytes may not be UTF-8.
+    for urls in [[os.fsencode(url).decode(errors="replace") for url in given]] if given else _input_batches():
+        yield extractor.extract(urls).with_columns(
+            pl.col("item_ids").list.join(","), url=pl.Series(urls, dtype=pl.String)
+        )
 
 
 def _input_batches() -> Iterator[list[str]]:

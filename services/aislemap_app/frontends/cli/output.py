@@ -30,6 +30,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     output.flush()
 
 
+def print_text_tables(header: Sequence[str], batches: "Iterable[pl.DataFrame]") -> None:
+    """The same for many rows of text."""
+    import polars as pl
+
+    print_table(header, ())
+    for batch in batches:
+        cells = batch.select(pl.col(header).str.replace_all(_BREAKS.pattern, " "))
+        sys.stdout.buffer.write(cells.write_csv(include_header=False, separator="\t", quote_style="never").encode())
+        sys.stdout.buffer.flush()
+
+
 def print_csv(columns: Sequence[str], batches: "Iterable[pl.DataFrame]") -> None:
     """CSV with a header, in which no cell is a formula. Times are ISO 8601 in UTC."""
     from aislemap.formats.spreadsheets import as_text_cells

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
+from aislemap.batching import grouped
 from aislemap.errors import BadInputError
 from aislemap.formats.feeds.category_cells import CategoryCells
 from aislemap.formats.feeds.cells import OTHER_LINKS
@@ -33,6 +34,7 @@ from aislemap_app.workflows.catalog_import.rows import LINKS, OWN_COLUMNS, SLUGS
 from aislemap_app.workflows.catalog_import.spool import TITLES_A_PATH, Keys, Spool
 
 _KEY = ["store", "item_id"]
+_LINKED_AT_ONCE = 500_000
 
 
 class Ports(NamedTuple):
@@ -69,7 +71,6 @@ class _Import:
                 f"no row has a store, an item ID and a category, of {spool.rows} read, and no title tells one surely. "
                 f"The columns are {listed(spool.columns)}: name the right one with --column category=HEADER"
             )
-        links = self._links()
         counts = Upserted()
         with labeler.editing() as edits:
             before = labeler.revision()
@@ -77,7 +78,7 @@ class _Import:
                 for items in part.partition_by("store"):
                     counts += edits.of(items["store"][0]).upsert(items.select(ITEM_SCHEMA.names()))
                 progress(counts.added + counts.changed + counts.unchanged, spool.rows)
-            for name, keys in links.items():
+            for name, keys in self._links():
                 edits.of(name).link(keys)
             removed = self._remove_the_rest(edits) if self._options.replace else 0
         return ImportSummary(
@@ -146,14 +147,18 @@ class _Import:
         self._spool.skip(rows.filter(pl.col("label").is_null())[ROW])
         return rows.drop_nulls("label")
 
-    def _links(self) -> dict[str, pl.DataFrame]:
-        """The link keys of each store that has no rules."""
-        names = [name for name, store in self._stores.items() if store.by_link]
-        parts = self._spool.parts(*_KEY, "link", OTHER_LINKS, "in_stock", "cell") if names else ()
-        linked = [part.filter(pl.col("store").is_in(names)) for part in parts]
-        by_store = {rows["store"][0]: rows for rows in pl.concat(linked).partition_by("store")} if linked else {}
-        keys = {name: self._link_keys(self._stores[name], rows) for name, rows in by_store.items()}
-        return {name: found for name, found in keys.items() if found is not None}
+    def _links(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        """The link keys of each store that has no rules, a few stores at a time: one's links are weighed together."""
+        sizes = Counter[str]()
+        for (name, _), rows_of_cell in self._spool.cells.items():
+            sizes[name] += rows_of_cell
+        for names in grouped(
+            (name for name in sizes if self._stores[name].by_link), sizes.__getitem__, _LINKED_AT_ONCE
+        ):
+            linked = pl.concat(self._spool.parts(*_KEY, "link", OTHER_LINKS, "in_stock", "cell", stores=names))
+            for rows in linked.partition_by("store") if names[1:] else [linked]:
+                if (keys := self._link_keys(self._stores[name := rows["store"][0]], rows)) is not None:
+                    yield name, keys
 
     def _link_keys(self, store: Store, rows: pl.DataFrame) -> pl.DataFrame | None:
         """The store also learns its hosts from the links."""

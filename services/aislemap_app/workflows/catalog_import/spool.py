@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import IO
 
 import numpy as np
@@ -21,7 +21,7 @@ class Spool:
     def __init__(self, file: IO[bytes], shaper: Shaper) -> None:
         self._file, self._shaper = file, shaper
         self._held: list[pl.DataFrame] = []
-        self._parts: list[tuple[int, int]] = []
+        self._parts: list[tuple[int, int, set[str]]] = []  # the offset, the size and the stores of each
         self.cells = Counter[tuple[str, str | None]]()  # the rows of each store and category cell
         self.titles = defaultdict[tuple[str, str | None], list[str]](list)
         self.columns: dict[str, None] = {}
@@ -46,17 +46,20 @@ class Spool:
         self.skipped += len(rows)
         self.first_skipped = sorted(self.first_skipped + rows.head(10).to_list())[:10]
 
-    def parts(self, *columns: str) -> Iterator[pl.DataFrame]:
-        """All the rows, in order and in parts of a bounded size."""
+    def parts(self, *columns: str, stores: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
+        """All the rows, or those of some stores, in order and in parts of a bounded size."""
         self._flush()
-        for start, size in self._parts:
-            self._file.seek(start)
-            yield pl.read_ipc(self._file.read(size), columns=list(columns))
+        for start, size, own_stores in self._parts:
+            if stores is None or own_stores.intersection(stores):
+                self._file.seek(start)
+                part = pl.read_ipc(self._file.read(size), columns=list(columns))
+                yield part if stores is None else part.filter(pl.col("store").is_in(stores))
 
     def _flush(self) -> None:
         if self._held:
             pl.concat(self._held).write_ipc(buffer := io.BytesIO(), compression="lz4")
-            self._parts.append((self._file.seek(0, io.SEEK_END), self._file.write(buffer.getbuffer())))
+            stores = {items["store"][0] for items in self._held}
+            self._parts.append((self._file.seek(0, io.SEEK_END), self._file.write(buffer.getbuffer()), stores))
             self._held = []
 
     def _note_cells(self, items: pl.DataFrame) -> None:
