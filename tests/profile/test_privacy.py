@@ -105,9 +105,10 @@ def test_purge_leaves_only_the_suppression_entry(request, store):
     profiles, _, privacy = embedded_profile(settings)
     untouched = profiles.profile("s1")
     receipt = privacy.erase(GONE)
+    assert not {"events", "waiting"} & {path.split("/")[0] for path in files_holding(settings.home, pseudonym)}
     before = of_others(settings)
     removed = privacy.purge().removed
-    assert (removed["events"], removed["waiting"], removed["live actions"]) == (0, 1, 2)
+    assert (removed["events"], removed["waiting"], removed["live actions"]) == (0, 0, 2)
     with pytest.raises(NotFoundError):
         profiles.profile(GONE)
     assert_gone(settings, pseudonym)
