@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from aislemap.hashes import hash_positions
 from aislemap.progress import Progress
-from aislemap.sorted_search import hash_positions
 from aislemap.storage.events import EventLog, Part
 from aislemap.storage.events.expired import DIGEST
 from aislemap.storage.events.parts import stage

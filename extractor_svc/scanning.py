@@ -4,5 +4,5 @@ from aislemap.kernels.machine_code import Kernel
 
 KERNEL = Kernel(
     "extractor_svc.kernel",
-    {"sift": "sift", "index_domains": "domains", "number_hashes": "numbers"},
+    {"sift": "sift", "index_domains": "domains", "number_hashes": "numbers", "mark_ipv4": "addresses"},
 )

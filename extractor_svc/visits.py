@@ -52,8 +52,8 @@ class Visits:
         self.fingerprint = hashlib.sha256(own.select("domain", "category").write_csv().encode()).hexdigest()[:16]
 
     def judge(self, records: pl.DataFrame, before: Sequence[Traces] = (), after: Sequence[Traces] = ()) -> Judged:
-        """For rows of `subscriber`, `start`, `url` and maybe `bytes`, which lie between those others in their log."""
-        authorities, is_asset = _split(records["url"])
+        """For rows of `subscriber`, `start`, `url`, and maybe `protocol` and `bytes`, between those others in a log."""
+        authorities, is_asset = _split(records)
         hosts, numbers = self._hosts.of(authorities)
         places = numbers.astype(np.intp)
         site, never, third_party, front, fates = (
@@ -84,8 +84,9 @@ class Visits:
         )
 
 
-def _split(urls: pl.Series) -> tuple[pl.Series, Mask]:
+def _split(records: pl.DataFrame) -> tuple[pl.Series, Mask]:
     """What stands before each path, and whether the path is that of a script, an image or the like."""
-    if not urls.str.contains("/", literal=True).any():
+    urls = records["url"]
+    if "protocol" in records.columns and not (records["protocol"] == "http").any():
         return urls, np.zeros(len(urls), bool)
     return urls.str.split_exact("/", 0).struct[0], urls.str.contains(_ASSET).to_numpy()

@@ -7,7 +7,7 @@ import numba
 from numba import types
 
 Pointer = Any
-BYTES, INTS, WORDS = map(types.CPointer, (types.uint8, types.int32, types.int64))
+BYTES, INTS, WORDS, UNSIGNED = map(types.CPointer, (types.uint8, types.int32, types.int64, types.uint64))
 FLOATS, DOUBLES = map(types.CPointer, (types.float32, types.float64))
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
-
-import llvmlite
-import llvmlite.binding as llvm
+from typing import TYPE_CHECKING, Any
 
 from aislemap.storage import filesystem
+
+if TYPE_CHECKING:
+    from llvmlite.binding import ExecutionEngine, TargetMachine
 
 _CHECKSUM_BYTES = 32
 _FROM_LIBC = ("pread",)
@@ -34,7 +34,10 @@ class Kernel:
         return partial(function, *map(_pointer, buffers))
 
     @cached_property
-    def _linked(self) -> llvm.ExecutionEngine:
+    def _linked(self) -> "ExecutionEngine":
+        import llvmlite
+        import llvmlite.binding as llvm
+
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         features = llvm.get_host_cpu_features().flatten()
@@ -51,7 +54,9 @@ class Kernel:
         engine.finalize_object()
         return engine
 
-    def _compile(self, machine: llvm.TargetMachine) -> bytes:
+    def _compile(self, machine: "TargetMachine") -> bytes:
+        import llvmlite.binding as llvm
+
         module = llvm.parse_assembly("")
         for name, source in self._module_of.items():
             callback = getattr(importlib.import_module(f"{self._package}.{source}"), name)

@@ -81,6 +81,17 @@ def _deposit(typing: Any, bits: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, number = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(fetch, [address, number(0), number(3), number(1)])  # data to read, into every cache
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
 def read_file(typing: Any, data: Any, at: Any, count: Any, descriptor: Any, offset: Any) -> Any:
     """The C library's `pread`."""
 

@@ -14,13 +14,12 @@ import stringzilla
 from numpy.typing import NDArray
 
 from aislemap.errors import BadInputError, StateError
+from aislemap.hashes import hash_positions, hashes_of_lines, lasting_hashes
 from aislemap.ports.privacy import ConsentSource
 from aislemap.privacy.consent_lists import dated, id_lines, is_table, read_answers, refuse_opt_outs
 from aislemap.privacy.instants import microseconds
-from aislemap.privacy.lasting_hashes import hashes_of_lines, lasting_hashes
 from aislemap.privacy.pseudonyms import Pseudonyms
 from aislemap.settings import Settings
-from aislemap.sorted_search import hash_positions
 from aislemap.storage import filesystem
 from aislemap.storage.database import Schema, open_database
 
@@ -48,12 +47,13 @@ class ListIndex(NamedTuple):
         if not len(self.since):
             return np.asarray((at >= 0) & (times >= since))
         covered, rows = np.zeros(len(hashes), bool), np.flatnonzero(at >= 0)
+        at = at.take(rows)
         while len(rows):
-            starts, ends = self.since[at[rows]], self.until[at[rows]]
-            covered[rows] = (np.where(starts == EARLIEST, since, starts) <= times[rows]) & (times[rows] < ends)
-            at[rows] += 1
-            rows = rows[~covered[rows] & (at[rows] < len(self.yes))]
-            rows = rows[self.yes[at[rows]] == hashes[rows]]
+            starts, ends, asked = self.since.take(at), self.until.take(at), times.take(rows)
+            covered[rows] = is_within = (np.where(starts == EARLIEST, since, starts) <= asked) & (asked < ends)
+            outside = np.flatnonzero(~is_within & (at + 1 < len(self.yes)))
+            with_more = outside[self.yes[at[outside] + 1] == hashes[rows[outside]]]
+            rows, at = rows[with_more], at[with_more] + 1
         return covered
 
 

@@ -13,7 +13,7 @@ RECORD_SCHEMA = pl.Schema(
         "code": pl.Int64(),  # of its host in the host table, or NO_HOST
         "url": pl.String(),  # host[/path?query], in ASCII and in one spelling
         "subscriber": pl.String(),  # decoded; empty where the log names no one
-        "is_address": pl.Boolean(),  # the subscriber is an IP address, given without its port
+        "is_address": pl.Boolean(),  # the subscriber is an IP address, in its canonical form
         "start": TIME,
         "end": TIME,  # null where the log does not say how long the visit took
         "protocol": PROTOCOL,

@@ -26,6 +26,7 @@ from extractor_svc.reading.urls import as_lines
 
 MAX_LISTED_REJECTS = 1000  # of a piece; all are counted
 _RECORDS_BEFORE_GIVING_UP = 10_000
+_BYTES_A_SHORT_BATCH = 256 << 20  # which is labelled before the core that unpacks ahead runs out of room
 _FAULTS = {
     m.TOO_FEW_FIELDS: "too few fields",
     m.TOO_MANY_FIELDS: "too many fields",
@@ -94,7 +95,7 @@ class Scanner:
         path, sieve, report = filesystem.location(piece.path), self._sieve, self.reports[-1]
         form = self._under(piece.header.encode(), piece) if piece.header else piece.fit.form
         realigner: Realigner | None = None
-        records, passed_over, reported = sieve.records, sieve.passed_over, 0
+        records, passed_over, reported, unpacked = sieve.records, sieve.passed_over, 0, 0
         sieve.use(form)
         with opened(piece) if opened else opened_log(path, self._layout, piece.threads) as file:
             start, starts_line = _go_to_first_line(file, piece)
@@ -103,6 +104,10 @@ class Scanner:
                     step = min(signal, piece.size - reported) if piece.fit.splittable else 0
                     advance(step)
                     reported += step
+                    unpacked += signal if piece.threads > 1 and not piece.fit.splittable else 0
+                    if unpacked >= _BYTES_A_SHORT_BATCH:
+                        unpacked = 0
+                        yield sieve.take()
                 elif isinstance(signal, Full):
                     self._note_unfinished()
                     yield sieve.take()

@@ -13,6 +13,7 @@ from extractor_svc.hosts import HostTable
 from extractor_svc.kernel import memory as m
 from extractor_svc.reading.feed import Feed, Signal, untouched
 from extractor_svc.reading.plans import Format
+from extractor_svc.scanning import KERNEL
 
 BATCH_ROWS = 5 << 16  # each batch has the stores' patterns compiled again, so few and large ones are fastest
 _TEXT_BYTES = 32 << 20
@@ -52,7 +53,7 @@ class Sieve(Feed):
             yield signal
 
     def take(self, lasting: bool = False) -> pl.DataFrame:
-        """The kept records: line, code, protocol, and each column that some row has.
+        """The kept records: line, code, protocol, whether the subscriber `is_ipv4`, and each column that some row has.
 
         All text is ASCII but the subscriber, which is bytes. Unless `lasting`, it is valid until the sieve goes on.
         """
@@ -60,6 +61,11 @@ class Sieve(Feed):
         lines, codes, protocols = self._rows[:, :count]
         columns = [pl.Series("line", lines.copy()), pl.Series("code", codes.copy())]
         columns.append(pl.Series("protocol", protocols.astype(np.uint8)))
+        is_ipv4 = np.zeros(count, bool)
+        if used >> m.SUBSCRIBER & 1:
+            subscribers = self._offsets[m.SUBSCRIBER], self._text[m.SUBSCRIBER]
+            KERNEL.bound("mark_ipv4", np.array([count]), *subscribers, is_ipv4)()
+        columns.append(pl.Series("is_ipv4", is_ipv4))
         for column in range(m.KEPT_COLUMNS):
             if used >> column & 1:
                 offsets = self._offsets[column, : count + 1]

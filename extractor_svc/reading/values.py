@@ -8,6 +8,7 @@ import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.formats.times import parse_times, parse_yearless_times
+from aislemap.privacy.identifiers import canonical_ids
 from extractor_svc.layouts import Layout
 from extractor_svc.log_formats import COLUMNS
 from extractor_svc.reading.batch import OPTIONAL, PROTOCOL, RECORD_SCHEMA, TIME
@@ -30,7 +31,7 @@ def typed(records: pl.DataFrame, layout: Layout, fit: Fit) -> dict[str, pl.Serie
 
     text = records.to_dict()
     columns = {"url": text["url"], "protocol": _PROTOCOLS.gather(text["protocol"])}
-    columns["subscriber"], columns["is_address"] = _subscribers(text["subscriber"], layout, fit)
+    columns["subscriber"], columns["is_address"] = _subscribers(text["subscriber"], text["is_ipv4"], layout, fit)
     columns["start"], columns["end"] = times(records, layout, fit)
     columns |= {name: text[name] for name in OPTIONAL if name in text}
     columns["bytes"] = text["bytes"].cast(pl.Int64, strict=False) if "bytes" in text else absent("bytes", None)
@@ -70,8 +71,10 @@ def _encoding(layout: Layout, fit: Fit) -> str:
     return "utf-8" if fit.parquet else text_encoding(layout)
 
 
-def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, pl.Series]:
-    """Each ID as text, and whether it is an address."""
+def _subscribers(raw: pl.Series, is_ipv4: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, pl.Series]:
+    """Each ID as text, and whether it is an address. Those are canonical."""
+    if is_ipv4.all():
+        return raw.cast(pl.String), is_ipv4
     encoding, is_escaped = _encoding(layout, fit), "percent" in layout.escapes
 
     def decoded(subscriber: bytes) -> str:
@@ -85,13 +88,14 @@ def _subscribers(raw: pl.Series, layout: Layout, fit: Fit) -> tuple[pl.Series, p
     if not is_plain or (is_escaped and raw.bin.contains(b"%").any()):
         distinct = raw.unique()
         subscribers = raw.replace_strict(distinct, list(map(decoded, distinct)), return_dtype=pl.String)
-    is_address = subscribers.str.contains(f"^{_IPV4}$")
-    if not is_address.all() and len(others := subscribers.str.contains("[:,]").arg_true()):
+        is_ipv4 = subscribers.str.contains(f"^{_IPV4}$")
+    is_address = is_ipv4
+    if len(others := subscribers.str.contains("[:,]").arg_true()):
         # A forwarded-for list starts with the client. Without brackets, only the layout can tell IPv6 from its port.
         bare_ipv6 = f"|({_IPV6}):[0-9]+" if layout.client_port else ""
         with_more = rf"^(?:({_IPV4})(?::[0-9]+)?|\[({_IPV6})\](?::[0-9]+)?{bare_ipv6}|({_IPV6}))(?:,.*)?$"
         cleaned = subscribers.gather(others).str.replace(with_more, "${1}${2}${3}${4}")
-        subscribers = subscribers.scatter(others, cleaned)
+        subscribers = subscribers.scatter(others, canonical_ids(cleaned))
         is_address = is_address.scatter(others, cleaned.str.contains(f"^(?:{_IPV4}|{_IPV6})$"))
     if layout.log_formats and layout.columns.subscriber == COLUMNS["subscriber"] and not is_address.all():
         # Words before the client, such as a virtual host in only some lines, would make many people one.

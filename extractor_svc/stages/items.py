@@ -54,12 +54,13 @@ def pages(batch: Batch, environment: Environment) -> None:
     """Ends the records for which neither an item nor a site was found."""
     is_unnamed, names = batch.is_null("kind"), environment.extractor.store_names
     is_elsewhere = is_unnamed & (batch["store_number"] == NO_STORE)
-    is_host_only = is_unnamed & ~is_elsewhere & ~batch["url"].str.contains("/", literal=True)
+    is_host_only = is_unnamed & ~is_elsewhere & (batch["protocol"] != "http")
     batch.count_by_store("host_only", names, is_host_only)
-    batch.count_by_store("query_stripped", names, is_unnamed & batch["url"].str.ends_with("?"))
+    if (is_page := is_unnamed & ~is_elsewhere & ~is_host_only).any():
+        batch.count_by_store("query_stripped", names, is_page & batch["url"].str.ends_with("?"))
     batch.drop("url", "protocol", "bytes")
     batch.end_each(
-        {Outcome.OTHER_SITE: is_elsewhere, Outcome.STORE_HOST_ONLY: is_host_only, Outcome.STORE_PAGE: is_unnamed}
+        {Outcome.OTHER_SITE: is_elsewhere, Outcome.STORE_HOST_ONLY: is_host_only, Outcome.STORE_PAGE: is_page}
     )
 
 

@@ -8,6 +8,8 @@ from extractor_svc.stages.environment import Environment
 
 
 def subscribers(batch: Batch, environment: Environment) -> None:
+    if batch["is_address"].all():
+        return
     batch.set(subscriber=canonical_ids(batch["subscriber"]))
     if environment.has_guests:
         batch.end(Outcome.NO_CONSENT, batch["subscriber"] == "")
@@ -23,8 +25,10 @@ def leases(batch: Batch, environment: Environment) -> None:
         return
     if holders:
         leased = batch.select("subscriber", "start")
-        held_by = holders.at(*(leased if len(rows) == batch.height else leased[rows]))
-        batch.fill(held_by.to_frame("subscriber").with_columns(row=rows))
+        if len(rows) == batch.height:
+            batch.set(subscriber=holders.at(*leased))
+        else:
+            batch.fill(holders.at(*leased[rows]).to_frame("subscriber").with_columns(row=rows))
         batch.end(Outcome.NO_HOLDER, batch.is_null("subscriber"))
     elif not environment.consent.terms.is_everyone:
         raise RefusedError(

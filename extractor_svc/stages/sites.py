@@ -8,7 +8,7 @@ from extractor_svc.outcomes import Outcome
 from extractor_svc.stages.batch import Batch
 from extractor_svc.stages.environment import Environment
 
-JUDGED_BY = ("line", "subscriber", "start", "url", "bytes")
+JUDGED_BY = ("line", "subscriber", "start", "url", "protocol", "bytes")
 
 
 def sites(batch: Batch, environment: Environment) -> None:

@@ -16,7 +16,7 @@ NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 PHONE_URL = "item.jd.com/100001.html"
 _USUAL = {
     "url": PHONE_URL, "piece": 0, "unfinished": False, "subscriber": "ann", "is_address": False, "start": NOON,
-    "end": None, "protocol": "http", "status": 200, "method": "GET", "agent": "", "bytes": None, "denied": False,
+    "end": None, "status": 200, "method": "GET", "agent": "", "bytes": None, "denied": False,
     "redirected": False,
 }  # fmt: skip
 
@@ -37,7 +37,8 @@ def batch_of(labelling, *records):
     rows = [_USUAL | record | {"line": line, "code": 0} for line, record in enumerate(records, 1)]
     batch = pl.DataFrame(rows, RECORD_SCHEMA)
     read = read_urls(batch["url"], labelling.hosts, keep_all=True)
-    return batch.with_columns(read["url"], read["code"])
+    protocols = ["http" if "/" in url else "tls" for url in read["url"]]
+    return batch.with_columns(read["url"], read["code"], protocol=pl.Series(protocols, dtype=RECORD_SCHEMA["protocol"]))
 
 
 def through(labelling, *records):

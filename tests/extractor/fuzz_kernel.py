@@ -69,6 +69,7 @@ INTRINSICS = {
     "between": lambda data, at, low, high: int(data.read(at, 32).translate(marks(low, high))[::-1], 2),
     "read_file": read_file,
     "_deposit": deposit,
+    "prefetch": None,
     "word": lambda data, at: int.from_bytes(data.read(at, 8), "little", signed=True),
     "put_word": put_word,
     "first_bit": lambda bits: (bits & -bits).bit_length() - 1 if bits else 64,
@@ -81,10 +82,11 @@ def interpreted_kernel():
     numba.extending.intrinsic = lambda function: INTRINSICS[function.__name__]
     sys.modules.update({"numba": numba, "numba.extending": numba.extending, "numba.core": numba.core})
     with atheris.instrument_imports(include=["extractor_svc.kernel", "aislemap.kernels.words"]):
-        sift, domains = (importlib.import_module(f"extractor_svc.kernel.{name}") for name in ("sift", "domains"))
+        modules = ("sift", "domains", "addresses")
+        sift, domains, addresses = (importlib.import_module(f"extractor_svc.kernel.{name}") for name in modules)
     extended = domains._extended
     domains._extended = lambda digest, byte: signed(extended(digest, byte))
-    return vars(sift) | vars(domains)
+    return vars(sift) | vars(domains) | vars(addresses)
 
 
 def random_format(given):
@@ -111,7 +113,7 @@ def sift_anything(data):
     accounted = 0
 
     def take():
-        assert sifter._offsets[:, sifter.rows].max() + 8 <= sieve._TEXT_BYTES  # no column ran into the next
+        assert sifter._offsets[:, sifter.rows].max() + 32 <= sieve._TEXT_BYTES  # no column ran into the next
         records = sifter.take()
         assert all(url.isascii() for url in records["url"])
         return records.height

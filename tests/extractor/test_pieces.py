@@ -9,9 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from extractor_svc.layouts import load_layout
+from extractor_svc.reading import scanner
 from extractor_svc.reading.inspection import Inspector
 from extractor_svc.reading.pieces import Piece
-from tests.extractor.reading import read, read_pieces, saved
+from extractor_svc.reading.reader import RecordReader
+from tests.extractor.reading import SHOP, read, read_pieces, saved
 
 SECONDS = 1797156000
 ZEEK, SQUID = load_layout("zeek"), load_layout("squid")
@@ -80,3 +82,15 @@ def test_a_time_over_a_day_ahead_is_malformed(tmp_path):
     path = saved(tmp_path, "".join(squid(ahead, SECONDS + ahead) for ahead in (0, 86_400, 86_401)).encode())
     records, report = read(path, SQUID, now=datetime.fromtimestamp(SECONDS, UTC))
     assert (records.height, report.rejects) == (2, [(3, "a time over a day ahead of the clock")])
+
+
+def test_short_batches_beside_a_core_that_unpacks_lose_no_record(tmp_path, monkeypatch):
+    monkeypatch.setattr(scanner, "_BYTES_A_SHORT_BATCH", 1)
+    count = 20_000
+    lines = ["#fields\tts\tid.orig_h\thost\turi", *(f"1797156000\t10.0.0.1\tshop.example\t/{n}" for n in range(count))]
+    path = saved(tmp_path, gzip.compress("\n".join(lines).encode()))
+    fit = Inspector(ZEEK).fitted(str(path))
+    piece = Piece(str(path), fit, fit.skipped_bytes, None, 0, threads=2)
+    batches = [batch["url"].to_list() for batch in RecordReader(ZEEK, SHOP).batches([piece], lambda _: None)]
+    assert len(batches) > 2
+    assert [url for batch in batches for url in batch] == [f"shop.example/{n}" for n in range(count)]

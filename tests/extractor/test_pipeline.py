@@ -28,7 +28,7 @@ CASES = [
     ("sensitive", {"url": "item.jd.com/100003.html"}),
     ("sensitive", {"url": "www.yiyaojd.com/"}),
     ("store_page", {"url": "www.jd.com/"}),
-    ("store_host_only", {"url": "www.jd.com", "protocol": "tls"}),
+    ("store_host_only", {"url": "www.jd.com"}),
     ("other_site", {"url": "example.org/100001.html", "status": 404}),
     ("denied", {"status": 407, "subscriber": ""}),
     ("denied", {"denied": True, "status": 302}),

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import tempfile
 from urllib.parse import quote, unquote
 
@@ -47,10 +48,10 @@ def sifted(content, form=FORM, size=None, hosts=HOSTS, keep=m.KEEP_KNOWN_HOSTS):
     sieve.use(form)
     for signal in sieve.sift(io.BytesIO(content) if isinstance(content, bytes) else content, size):
         if isinstance(signal, Full):
-            rows += sieve.take().drop("protocol").rows()
+            rows += sieve.take().drop("protocol", "is_ipv4").rows()
         elif isinstance(signal, list):
             odd += [(line.number, line.fault) for line in signal]
-    rows += sieve.take().drop("protocol").rows()
+    rows += sieve.take().drop("protocol", "is_ipv4").rows()
     assert len(rows) + len(odd) + sieve.passed_over == sieve.records
     return rows, odd, sieve.records
 
@@ -263,3 +264,13 @@ def test_a_damaged_cache_of_the_kernel_is_built_again(tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     assert machine_code.cached_code(path, lambda: code) == code
     assert machine_code.cached_code(path, lambda: b"built again") == code
+
+
+@given(st.lists(st.lists(st.text("019a:", max_size=5), min_size=1, max_size=6).map(".".join), min_size=1))
+@example(["255.255.255.255", "255.255.255.2555", "255.255.255.255.1", "1.2.3.4", "1.2.3.", ".1.2.3", "1..2.3", ""])
+def test_ipv4_subscribers_are_marked(subscribers):
+    sieve = Sieve(HOSTS)
+    sieve.use(FORM)
+    list(sieve.sift(io.BytesIO("".join(f"{each}|x|jd.com|/|1\n" for each in subscribers).encode())))
+    expected = [bool(re.fullmatch(r"\d{1,3}(\.\d{1,3}){3}", each)) for each in subscribers]
+    assert sieve.take()["is_ipv4"].to_list() == expected

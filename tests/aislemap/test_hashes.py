@@ -1,10 +1,12 @@
 import random
 
+import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aislemap.privacy.lasting_hashes import hashes_of_lines, lasting_hashes
+from aislemap.hashes import hash_positions, hashes_of_lines, lasting_hashes
 
 SECRET = bytes(range(32))
 
@@ -26,3 +28,13 @@ def test_a_hash_follows_from_its_text_and_the_secret_alone():
 def test_lines_have_the_hashes_of_their_texts(texts):
     alone = [lasting_hashes(pl.Series([text]), SECRET)[0] for text in texts]
     assert hashes_of_lines("".join(f"{text}\n" for text in texts).encode(), SECRET).tolist() == alone
+
+
+@pytest.mark.parametrize("count", [0, 1, 5, 20_000])
+@pytest.mark.parametrize("highest", [40, 2**64 - 1])
+def test_hashes_are_found_where_they_first_stand_even_if_crowded_or_repeated(count, highest):
+    drawn = np.random.default_rng(count).integers(0, highest, 2 * count, np.uint64)
+    ordered = np.sort(np.concatenate([drawn[:count], drawn[: count // 10].repeat(3)]))
+    wanted = np.concatenate([drawn, np.array([0, 2**64 - 1], np.uint64)])
+    first = {value: at for at, value in reversed(list(enumerate(ordered.tolist())))}
+    assert hash_positions(ordered, wanted).tolist() == [first.get(value, -1) for value in wanted.tolist()]
