@@ -51,7 +51,7 @@ class Feed:
         self._hosts = hosts
         room = m.MAX_LINE_BYTES + 1 + READ_BYTES
         self._lines = untouched(m.LINES_AT + room + m.PADDING)
-        self._blocks = untouched(2 * WORD_BYTES * max(room // 64 + 4, m.MAX_FIELDS))
+        self._blocks = memoryview(untouched(2 * WORD_BYTES * max(room // 64 + 4, m.MAX_FIELDS))).cast("q")
         self._odd = memoryview(untouched(WORD_BYTES * m.ODD_SLOTS * _ODD_LINES)).cast("q")
         self._state = state = array("q", [0] * m.STATE_SLOTS)
         state[m.KEEP], state[m.HOST_SLOTS], state[m.READ_SIZE], state[m.ODD_ROOM] = (
