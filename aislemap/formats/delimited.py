@@ -5,6 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from statistics import median_high
 from typing import IO, NamedTuple
@@ -36,6 +37,7 @@ class Cells(NamedTuple):
     columns: Sequence[pl.Series]
     lines: Sequence[int] | pl.Series
     is_trimmed: bool = False  # it is known that no cell has a blank at an end, and that empty ones are null
+    above: Sequence[Sequence[str]] = ()  # the rows before the header
 
 
 def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
@@ -46,13 +48,14 @@ def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
     # An empty row leads each block. It sets the width for Polars, and is not the mark of a packed file.
     lead = separator * (len(header) - 1) + "\n"
     block = "".join([lead, *islice(iter(lines.one, ""), min(most, _FIRST_LINES))]).encode()
+    headed = partial(Cells, header, above=[_cells(line, separator) for line in head[: done - 1]])
     if len(block) == len(lead):
-        yield Cells(header, [pl.Series(dtype=pl.String)] * len(header), [])
+        yield headed([pl.Series(dtype=pl.String)] * len(header), [])
     while len(block) > len(lead):
         if unquoted := _unquoted(block, separator, len(header)):
             cells, is_trimmed = unquoted
             for rows in cells.iter_slices(most):
-                yield Cells(header, rows.get_columns(), range(done + 1, done + 1 + rows.height), is_trimmed)
+                yield headed(rows.get_columns(), range(done + 1, done + 1 + rows.height), is_trimmed)
                 done += rows.height
         else:
             lines.put_back(split := io.StringIO(block.decode(), newline="").readlines()[1:])
@@ -62,7 +65,7 @@ def batches(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Cells]:
                     columns, numbers, done = _parsed(lines, separator, len(header), done, min(last, done + most))
                 except csv.Error as error:
                     raise BadInputError(f"{wanted.origin}, {error}") from error
-                yield Cells(header, columns, numbers)
+                yield headed(columns, numbers)
         block = lines.block(lead)
 
 
@@ -96,9 +99,9 @@ def _header_line(head: list[str], wanted: Wanted) -> tuple[str, int]:
     def fit(separator: str) -> tuple[bool, int, int, int]:
         lines = [_cells(line, separator) for line in head]
         at = wanted.header_among(lines)
-        found = wanted.found_in(lines[at])
+        is_whole = wanted.found_in(lines[at]).keys() >= set(wanted.required)
         usual_width = median_high(len(cells) for cells in lines[at:] if cells) if any(lines[at:]) else 0
-        return found.keys() >= set(wanted.required), len(found), min(len(lines[at]), usual_width), -at
+        return is_whole, wanted.count_known(lines[at]), min(len(lines[at]), usual_width), -at
 
     fits = {separator: fit(separator) for separator in _SEPARATORS}
     separator = max(fits, key=fits.__getitem__)

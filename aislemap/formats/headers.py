@@ -29,8 +29,9 @@ class Wanted:
         optional: Sequence[str],
         aliases: Mapping[str, Sequence[str]],
         named: Mapping[str, str],
+        telling: Sequence[str] = (),
     ) -> None:
-        self.origin, self.required, self._optional = origin, required, optional
+        self.origin, self.required, self._optional, self._telling = origin, required, optional, set(telling)
         self._named = {column_name(name): column_name(header) for name, header in named.items()}
         known = dict.fromkeys([*required, *optional, *aliases])
         if required and (unknown := [name for name in self._named if name not in known]):
@@ -48,12 +49,18 @@ class Wanted:
             if (found := [header for header in headers if header in present])
         }
 
+    def count_known(self, cells: Sequence[str]) -> int:
+        return len(self._telling.intersection(map(column_name, cells)).union(self.found_in(cells)))
+
     def header_among(self, lines: Sequence[Sequence[str]]) -> int:
         """The first line with the required columns, else with most known ones, else as wide as the table."""
         found = [self.found_in(cells) for cells in lines]
         whole = [at for at, names in enumerate(found) if self.required and names.keys() >= set(self.required)]
-        if whole or any(found):
-            return whole[0] if whole else max(range(len(lines)), key=lambda at: len(found[at]))
+        if whole:
+            return whole[0]
+        known = list(map(self.count_known, lines))
+        if any(known):
+            return known.index(max(known))
         filled = [[at for at, cell in enumerate(cells, 1) if cell.strip()] for cells in lines]
         widths = sorted(positions[-1] for positions in filled if positions) or [0]
         width = widths[len(widths) * 3 // 4]

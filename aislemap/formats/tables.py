@@ -39,6 +39,7 @@ class Columns(NamedTuple):
     optional: Sequence[str] = ()  # if one is missing, the user is told of the columns that go unused
     aliases: Mapping[str, Sequence[str]] = MappingProxyType({})  # other headers of a column, best first
     times: Sequence[str] = ()  # if such an optional column is missing, an unused column of times is refused
+    telling: Sequence[str] = ()  # names that only mark the header, for a command that picks its own columns
 
 
 class Record(NamedTuple):
@@ -77,10 +78,16 @@ def header_of(path: Path, known: Sequence[str], encoding: str) -> list[str]:
     return list(map(column_name, next(_raw_batches(path, encoding, Wanted(path, (), known, {}, {}))).header))
 
 
+def top_rows(path: Path, telling: Sequence[str], encoding: str) -> list[Sequence[str]]:
+    """The rows that are read as no record. The last is the header."""
+    cells = next(_raw_batches(path, encoding, Wanted(path, (), (), {}, {}, telling)))
+    return [*cells.above, cells.header]
+
+
 def named_batches(
     origin: object, read: Callable[[Wanted], Iterable[Cells]], columns: Columns, options: TableOptions
 ) -> Iterator[pl.DataFrame]:
-    wanted = Wanted(origin, columns.required, columns.optional, columns.aliases, options.columns)
+    wanted = Wanted(origin, columns.required, columns.optional, columns.aliases, options.columns, columns.telling)
     names_for = cache(wanted.names_for)
     for number, cells in enumerate(read(wanted)):
         batch = _cleaned(cells, names_for(tuple(cells.header)))
@@ -228,4 +235,4 @@ def _sheet(path: Path, wanted: Wanted) -> Cells:
     if not head:
         raise BadInputError(f"{path} is empty")
     at = wanted.header_among(head)
-    return Cells(head[at], cells.slice(at + 1).get_columns(), range(at + 2, cells.height + 1))
+    return Cells(head[at], cells.slice(at + 1).get_columns(), range(at + 2, cells.height + 1), above=head[:at])

@@ -1,8 +1,10 @@
 """Reads the operator's lists of subscribers: an ID a line, or a table in which every column has a known meaning."""
 
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple, TextIO, cast
 
@@ -18,6 +20,7 @@ from aislemap.formats.times import read_times
 from aislemap.ports.privacy import ConsentSource
 from aislemap.privacy.identifiers import are_plain, canonical_ids
 from aislemap.privacy.instants import microseconds
+from aislemap.privacy.list_headings import describes, heading_of, is_code, is_prose, says_opted_out
 from aislemap.storage import filesystem
 
 ROLES = {
@@ -42,13 +45,9 @@ _YES = ("1", "true", "t", "yes", "y", "granted", "opt_in", "opted_in", "是", "�
 _NO = ("0", "false", "f", "no", "n", "withdrawn", "revoked", "denied", "opt_out", "opted_out", "否", "不同意")
 _TRIMMED = ' "\t,;\ufeff\xa0'
 _FORMATTED_NUMBER = r"^(\d(\.\d+)?[Ee]\+\d+|\d+\.0+|\d{1,3}(([,\xa0\u202f]\d{3}){2,}|(\.\d{3}){4,})|[\uff10-\uff19]+)$"
-_SAMPLE_ROWS, _SAMPLE_BYTES = 100, 4096
-_NO_ID = r"^(#|```|sep=.?$)"  # a comment, a Markdown fence, or a hint to Excel
+_SAMPLE_ROWS, _SAMPLE_LINES, _SAMPLE_BYTES = 100, 1000, 4096
+_NO_ID = re.compile(r"^(#|```|sep=.?$|[-=\u2013\u2014]*$)")  # a comment, a Markdown fence, a hint to Excel, or a rule
 _QUOTED = r'^[\s\ufeff]*"[^"]*"[\s,;]*$'
-_OPT_OUTS = re.compile(
-    r"(\w+_)?(opt(ed)?_?outs?|unsubscribed?r?s?|withdrawn|withdrawals|revoked|refused|declined|suppress(ed|ions?)"
-    r"|(block|black)(ed|_?list)|do_not|no_consent|abgemeldet|widerspruch)(_\w+)?|\w*(退订|拒绝|黑名单|不同意)\w*"
-)
 _CELL = r'[^\t,;|"]+'
 _BLOCK_BYTES = 1 << 19  # the arrays made from a larger one leave the cache
 
@@ -69,14 +68,22 @@ def read_answers(source: ConsentSource) -> Iterator[Answers]:
 
 
 def refuse_opt_outs(source: ConsentSource) -> None:
-    """For a list of who agrees. Its first line would pass for one more ID, even where it says the opposite."""
-    if not is_table(source):
-        first = next(id_lines(source), b"").partition(b"\n")[0].decode()
-        if _OPT_OUTS.fullmatch(column_name(first)):
-            raise BadInputError(
-                f"the first line of {source.path} says that these did not consent:"
-                " give it to `aislemap privacy withdraw --file`, or head it `subscriber` if they did"
-            )
+    """For a list of who agrees. Its heading may say the opposite, and even pass for one more ID."""
+    path = filesystem.location(source.path)
+    if is_table(source):
+        *titles, header = tables.top_rows(path, _telling_names(source), source.encoding)
+        has_answers = "consent" in source.columns or set(map(column_name, header)) & set(ROLES["consent"])
+        lines = [] if has_answers else [cell.strip() for row in titles if not _is_comment(row) for cell in row]
+    else:
+        with open_text(path, source.encoding) as text:
+            lines = list(_first_lines(next(_blocks(cast(TextIO, text)), b"")).values())
+        heading = heading_of(lines, ROLES["subscriber"])
+        lines = lines[: max([*heading.lines, *heading.doubtful], default=0) + 2]
+    if any(map(says_opted_out, lines)):
+        raise BadInputError(
+            f"the top of {source.path} says that these did not consent:"
+            " give it to `aislemap privacy withdraw --file`, or head it only `subscriber` if they did"
+        )
 
 
 def dated(yes: pl.DataFrame, since: datetime | None) -> pl.DataFrame:
@@ -93,7 +100,9 @@ def is_table(source: ConsentSource) -> bool:
     with open_text(path, source.encoding) as text:
         lines = [line for line in text.read(_SAMPLE_BYTES).splitlines()[:_SAMPLE_ROWS] if not line.startswith("#")]
     rows = [[column_name(cell) for cell in re.findall(_CELL, line) if cell.strip()] for line in lines]
-    has_header = any(len(row) > 1 and set(row) & set(ROLES["subscriber"]) for row in rows)
+    headers = [at for at, row in enumerate(rows) if set(row) & set(ROLES["subscriber"])]
+    has_header = any(len(rows[at]) > 1 for at in headers)
+    rows = rows[headers[0] if headers else 0 :]  # a title may have a comma
     return has_header or sum(len(row) > 1 for row in rows) * 2 > sum(map(bool, rows))
 
 
@@ -101,36 +110,59 @@ def id_lines(source: ConsentSource) -> Iterator[bytes]:
     """Of a list that is no table: blocks of canonical IDs in UTF-8, each ID with its line feed."""
     path = filesystem.location(source.path)
     with open_text(path, source.encoding) as text:
-        blocks = (_canonical_lines(path, block, not at) for at, block in enumerate(_blocks(cast(TextIO, text))))
-        for number, lines in enumerate(filter(None, blocks)):
-            if b"\0" in lines:
+        for number, block in enumerate(_blocks(cast(TextIO, text))):
+            if b"\0" in block:
                 raise BadInputError(f"{path} is not {source.encoding} text: save it as UTF-8, or name its encoding")
-            if not number:
-                first = lines[: lines.index(b"\n", min(_SAMPLE_BYTES, len(lines) - 1))].decode().split("\n")
-                _refuse_formatted(path, pl.Series(first))
-                lines = lines.partition(b"\n")[2] if column_name(first[0]) in ROLES["subscriber"] else lines
-            if lines:
+            if lines := _canonical_lines(path, block if number else _without_heading(path, block)):
                 yield lines
 
 
 def _blocks(text: TextIO) -> Iterator[bytes]:
     """Whole lines in UTF-8. Decoding a file that is in it already would take ten times as long as reading it."""
     if text.encoding == "utf-8-sig":
-        return iter(lambda: text.buffer.read(_BLOCK_BYTES) + text.buffer.readline(), b"")
-    return iter(lambda: (text.read(_BLOCK_BYTES) + text.readline()).encode(), b"")
+        blocks = iter(lambda: text.buffer.read(_BLOCK_BYTES) + text.buffer.readline(), b"")
+    else:
+        blocks = iter(lambda: (text.read(_BLOCK_BYTES) + text.readline()).encode(), b"")
+    return (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block for block in blocks)
 
 
-def _canonical_lines(path: Path, block: bytes, may_have_title: bool) -> bytes:
-    if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+def _first_lines(block: bytes) -> dict[int, str]:
+    """Those that say something, by their position."""
+    lines = (line.decode().strip(_TRIMMED) for line in block.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
+    return dict(islice(((at, line) for at, line in enumerate(lines) if not _NO_ID.match(line)), _SAMPLE_ROWS))
+
+
+def _without_heading(path: Path, block: bytes) -> bytes:
+    first = _first_lines(block)
+    _refuse_formatted(path, pl.Series(first.values(), dtype=pl.String))
+    positions, heading = list(first), heading_of(list(first.values()), ROLES["subscriber"])
+    dropped, doubtful = ([positions[at] for at in part] for part in heading)
+    if guessed := [at for at in dropped if column_name(first[at]) not in ROLES["subscriber"]]:
+        _warn(path, guessed, "read as a heading, not as an ID")
+    if doubtful:
+        _warn(path, doubtful, "read as an ID, though it may be a heading. If it is one, start it with #")
+    lines = block.split(b"\n", max([*dropped, *doubtful], default=0) + 1)
+    for at in {*doubtful, 0} & first.keys():  # a title may have a comma
+        if re.search("[\t,;]", first[at]):
+            lines[at] = b'"%s"' % first[at].replace('"', "").encode()
+    return b"\n".join(line for at, line in enumerate(lines) if at not in dropped)
+
+
+def _warn(path: Path, positions: list[int], how: str) -> None:
+    logging.getLogger("aislemap").warning("%s, line %s: %s.", path, ", ".join(str(at + 1) for at in positions), how)
+
+
+def _canonical_lines(path: Path, block: bytes) -> bytes:
     if are_plain(block) and not block.startswith(b"\n") and not stringzilla.contains(block, b"\n\n"):
-        return block if block.endswith(b"\n") else block + b"\n"
+        return block if block.endswith(b"\n") or not block else block + b"\n"
     lines = pl.Series([block.decode()]).str.split("\n").explode()
     ids = lines.str.strip_chars(_TRIMMED)
-    is_id = (ids != "") & ~ids.str.contains(_NO_ID)
-    if (is_id & ids.str.contains("[\t,;]") & ~lines.str.contains(_QUOTED)).slice(int(may_have_title)).any():
+    is_id = ~ids.str.contains(_NO_ID.pattern)
+    if (is_id & ids.str.contains("[\t,;]") & ~lines.str.contains(_QUOTED)).any():
         raise BadInputError(f"{path} needs an ID a line, but a line has several cells: quote an ID that has a comma")
     ids = canonical_ids(ids.filter(is_id))
+    if stringzilla.contains(block, b"E+"):  # a spreadsheet rounds only the long IDs, which may come late
+        _refuse_formatted(path, ids)
     return bytes(ids.str.join("\n").cast(pl.Binary)[0]) + b"\n" if len(ids) else b""
 
 
@@ -142,9 +174,15 @@ def _refuse_formatted(path: Path, ids: pl.Series) -> None:
 def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
     if unknown := sorted(set(source.columns) - set(ROLES)):
         raise BadInputError(f"a column of a consent table means one of {', '.join(ROLES)}, not {', '.join(unknown)}")
-    for batch in tables.read_batches(path, (), TableOptions(source.encoding)):
+    telling = _telling_names(source)
+    batches = tables.read_batches(path, tables.Columns(telling=telling), TableOptions(source.encoding))
+    for number, batch in enumerate(batches):
         columns = _meanings(path, [name for name in batch.columns if name != tables.ROW], source)
         batch = batch.drop_nulls(columns["subscriber"])
+        if not number:
+            top = tables.top_rows(path, telling, source.encoding)
+            _refuse_records_above(path, top, columns.get("consent"), source.yes)
+            batch = _without_description(path, batch, columns, source.yes)
         rows = canonical_ids(batch[columns["subscriber"]]).to_frame("subscriber")
         for role in ("since", "until"):
             if role in columns:
@@ -157,6 +195,49 @@ def _table_answers(path: Path, source: ConsentSource) -> Iterator[Answers]:
         answers = Answers(rows.filter(agrees), ids.filter(~agrees), ids.filter(agrees.is_null()))
         _refuse_formatted(path, pl.concat([ids.head(_SAMPLE_ROWS), answers.no]))
         yield answers
+
+
+def _telling_names(source: ConsentSource) -> list[str]:
+    """Those that mark a header, which an answer such as `opted_in` does not."""
+    known = [name for names in ROLES.values() for name in names if name not in _YES]
+    return [*known, *map(column_name, [*source.columns.values(), *source.ignored])]
+
+
+def _is_comment(row: Sequence[str]) -> bool:
+    return bool(row and row[0] and _NO_ID.match(row[0]))
+
+
+def _is_answer(cell: str, own_yes: list[str]) -> bool:
+    return bool(cell) if own_yes else _words(pl.Series([cell]))[0] in (*_YES, *_NO)
+
+
+def _refuse_records_above(path: Path, top: Sequence[Sequence[str]], consent: str | None, own_yes: list[str]) -> None:
+    """Sorting a file moves its header down, and the rows above it would be lost."""
+    *above, header = top
+    for number, row in enumerate(above, 1):
+        named = zip_longest(header, row[: len(header)], fillvalue="")
+        cells = {column_name(name): cell.strip() for name, cell in named if name.strip()}
+        if consent:
+            is_record = _is_answer(cells.get(consent, ""), own_yes)
+        else:
+            filled = set(filter(None, cells.values()))
+            is_record = len(filled) == len(cells) and not (len(cells) == 1 and is_prose(*filled))
+        if is_record and not _is_comment(row):
+            raise BadInputError(
+                f"{path}, line {number}, is above the header but could be a subscriber's: move it down, or delete it"
+            )
+
+
+def _without_description(path: Path, batch: pl.DataFrame, columns: dict[str, str], own_yes: list[str]) -> pl.DataFrame:
+    """A first row that says what the columns hold. One that gives an answer or a time is a subscriber's."""
+    first, *others = batch[columns["subscriber"]].head(_SAMPLE_ROWS).to_list() or [""]
+    if not others or not (_NO_ID.fullmatch(first) or (describes(first) and all(map(is_code, others)))):
+        return batch
+    cells = {role: cell for role, name in columns.items() if role != "subscriber" and (cell := batch[name][0])}
+    if _is_answer(cells.pop("consent", ""), own_yes) or any(cell[0].isdigit() for cell in cells.values()):
+        return batch
+    _warn(path, [batch[tables.ROW][0] - 1], "read as a heading, not as an ID")
+    return batch.slice(1)
 
 
 def _meanings(path: Path, names: list[str], source: ConsentSource) -> dict[str, str]:
@@ -179,7 +260,13 @@ def _meanings(path: Path, names: list[str], source: ConsentSource) -> dict[str, 
             f"{path} needs an ID a line, or a header with a `subscriber` column;"
             " name another with --consent-column subscriber=NAME"
         )
-    if unknown := [name for name in free if name not in columns.values()]:
+    unknown = [name for name in free if name not in columns.values()]
+    if nameless := [name for name in unknown if re.fullmatch(r"column_\d+", name)]:
+        raise BadInputError(
+            f"{path}: {nameless[0].replace('_', ' ')} has no name, yet is not empty, and may withhold consent:"
+            f" name it in the header, or pass over it with --consent-ignore {nameless[0]}"
+        )
+    if unknown:
         raise BadInputError(
             f"{path}: the column {', '.join(unknown)} may withhold consent, so say what it means with --consent-column"
             f" ROLE=NAME (a role is one of {', '.join(ROLES)}), or pass over it with --consent-ignore NAME"
