@@ -2,11 +2,13 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from aislemap.errors import BadInputError
 from aislemap.ports.labeler import ITEM_ID, ITEM_SCHEMA
 from aislemap.ports.stores import STORE_NAME
+from labeler_svc.segments import fixed_width
 
 is_store = re.compile(STORE_NAME).fullmatch
 
@@ -25,5 +27,7 @@ def checked_items(items: pl.DataFrame) -> pl.DataFrame:
         raise BadInputError("every item needs an ID, a category and a label")
     if not items["item_id"].str.contains(f"^{ITEM_ID}$").all():
         raise BadInputError("an item ID is up to 64 ASCII characters, with no spaces")
-    item_id = pl.col("item_id")
-    return items.sort(item_id, maintain_order=True).filter(item_id.ne_missing(item_id.shift(-1)))
+    ids = fixed_width(items["item_id"])
+    order = ids.argsort(kind="stable")  # faster than Polars' sort of texts
+    ids = ids[order]
+    return items[order[np.append(ids[1:] != ids[:-1], True)[: len(ids)]]]

@@ -12,7 +12,6 @@ from aislemap.ports.taxonomy import PathLabel
 from aislemap.privacy.sensitive import Sensitivity
 from aislemap.privacy.withholding import VERDICT, verdicts
 from labeler_svc.checks import checked_items
-from labeler_svc.links import Links
 from labeler_svc.segments import ABSENT, Rows, Segment, as_texts, drafted, fixed_width, merged
 from labeler_svc.snapshot import Snapshot
 
@@ -31,7 +30,7 @@ class Draft:
         self._judged_by = start.judged_by if start.segments else sensitivity.fingerprint
         self._now = start
         self.links = start.links
-        self.changes: list[Segment] = []  # all that differs from the start, oldest first
+        self.changes: Sequence[Segment] = []  # all that differs from the start, oldest first
 
     def upsert(self, items: pl.DataFrame) -> Upserted:
         counts = Upserted()
@@ -51,13 +50,13 @@ class Draft:
 
     def remove(self, item_ids: pl.Series) -> int:
         ids = np.unique(fixed_width(item_ids))
-        ids = ids[self._now.codes_of(ids) != ABSENT]
+        ids = ids[self._now.swept_codes_of(ids) != ABSENT]
         none = pl.repeat("", len(ids), dtype=pl.String, eager=True)
         self._append(as_texts(ids), [Rows(ids, np.full(len(ids), ABSENT), np.zeros(len(ids), np.uint64), none)])
         return len(ids)
 
-    def link(self, links: pl.DataFrame) -> None:
-        self.links = self.links.with_keys(links)
+    def link(self, links: Iterable[pl.DataFrame]) -> None:
+        self.links = self.links.with_keys(links, self._are_live, self._scratch)
 
     def item_ids(self) -> Iterator[pl.Series]:
         return (as_texts(rows.ids[rows.codes != ABSENT]) for rows in merged(self._now.segments))
@@ -93,16 +92,20 @@ class Draft:
         return bool(self.changes) or self.links is not self._start.links
 
     def finished(self, revision: str) -> Snapshot:
-        links = self.links
-        if links is not self._start.links:
-            is_live = self._now.codes_of(links.ids) != ABSENT
-            links = Links(links.hashes[is_live], links.ids[is_live])
-        return Snapshot(self._labels, self._now.segments, links, self._judged_by, revision)
+        segments = (
+            self._compacted(self._now.segments, _MERGE_RATIO, is_bottom=True) if self.changes else self._now.segments
+        )
+        return Snapshot(self._labels, segments, self.links, self._judged_by, revision)
+
+    def _are_live(self, ids: np.ndarray) -> np.ndarray:
+        order, are_live = ids.argsort(), np.empty(len(ids), bool)
+        are_live[order] = self._now.swept_codes_of(ids[order]) != ABSENT
+        return are_live
 
     def _differing(self, items: pl.DataFrame) -> tuple[Rows, int]:
         """The rows to write, and how many of them are new."""
         ids, old_digests = fixed_width(items["item_id"]), np.zeros(items.height, np.uint64)
-        old_codes = self._now.codes_of(ids, old_digests)
+        old_codes = self._now.swept_codes_of(ids, old_digests)
         old, digests = self._now.label_table[old_codes], _digests(items["attributes"], old_digests)
         is_rewritten = digests != old_digests
         differs = np.logical_or.reduce([is_rewritten, *(old[name].ne_missing(items[name]) for name in _PLACE)])
@@ -132,19 +135,17 @@ class Draft:
     def _append(self, item_ids: pl.Series, batches: Iterable[Rows]) -> None:
         width = int(item_ids.str.len_bytes().to_numpy().max(initial=1))
         if segment := drafted(self._scratch, width, batches):
-            self.changes.append(segment)
-            self._now = Snapshot(tuple(self._labels), self._compacted([*self._now.segments, segment]))
+            self.changes = self._compacted([*self.changes, segment], 1, is_bottom=not self._start.segments)
+            self._now = Snapshot(tuple(self._labels), [*self._start.segments, *self.changes])
 
-    def _compacted(self, segments: list[Segment]) -> list[Segment]:
-        """Keeps each segment several times the size of the next, so that there are few to search."""
+    def _compacted(self, segments: Sequence[Segment], ratio: int, is_bottom: bool) -> Sequence[Segment]:
+        """Keeps each segment over `ratio` times the size of all later ones, so that there are few to search."""
         sizes = [segment.named.rows for segment in segments]
-        kept = len(segments) - 1
-        while kept and sizes[kept - 1] < _MERGE_RATIO * sum(sizes[kept:]):
-            kept -= 1
-        if kept == len(segments) - 1:
+        kept = next((at for at, size in enumerate(sizes) if size <= ratio * sum(sizes[at + 1 :])), None)
+        if kept is None:
             return segments
         batches = merged(segments[kept:])
-        if not kept:  # no older segment is left for a removal to hide
+        if is_bottom and not kept:  # no older segment is left for a removal to hide
             batches = (rows.where(rows.codes != ABSENT) for rows in batches)
         joined = drafted(self._scratch, max(segment.named.width for segment in segments[kept:]), batches)
         return [*segments[:kept], joined] if joined else []

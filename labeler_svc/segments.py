@@ -20,7 +20,7 @@ ABSENT = -1
 Mapper = Callable[[str], mmap.mmap]
 """Gives a file's content by its name."""
 
-_SMALL_BYTES = 64 << 10
+_SMALL_BYTES, _WINDOW_BYTES = 64 << 10, 32 << 20
 _SUFFIXES = ("ids", "codes", "digests", "arrow")
 
 
@@ -62,6 +62,11 @@ class Segment:
     def find(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of these IDs the segment holds, and where. It is fastest if they are sorted."""
         return find_sorted(self.ids, ids)
+
+    def fences(self) -> np.ndarray:
+        """The IDs that part it into windows of a bounded size."""
+        step = _WINDOW_BYTES // (self.named.width + 12)  # with its code and its digest
+        return self.ids[step::step]
 
     def attributes_at(self, positions: np.ndarray) -> pl.Series:
         """For rising positions. Arrow's own `take` would first copy all the chunks into one."""

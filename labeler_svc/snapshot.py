@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -79,6 +80,16 @@ class Snapshot:
             if digests is not None:
                 digests[unfound[found]] = segment.digests[at]
             unfound = unfound[~found]
+        return codes
+
+    def swept_codes_of(self, ids: np.ndarray, digests: np.ndarray | None = None) -> np.ndarray:
+        """The same for sorted IDs, with only a window of each segment in memory at a time."""
+        cuts = [ids.searchsorted(segment.fences()) for segment in self.segments]
+        codes = np.empty(len(ids), np.int64)
+        for start, end in pairwise(np.unique(np.concatenate([[0, len(ids)], *cuts]))):
+            codes[start:end] = self.codes_of(ids[start:end], None if digests is None else digests[start:end])
+            for segment in self.segments:
+                segment.release()
         return codes
 
     def _code_of(self, item_id: bytes) -> int:

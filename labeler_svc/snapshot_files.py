@@ -91,10 +91,9 @@ class SnapshotFiles:
                     self._copy_in(name, segment.mapped(name))
         links = before.links
         if snapshot.links is not old.links:
-            links = snapshot.links.new_name() if len(snapshot.links.ids) else None
+            links = snapshot.links.named if snapshot.links.named.rows else None
             if links:
-                with filesystem.writing(self.folder / links.name) as file:
-                    file.writelines(array.tobytes() for array in snapshot.links)
+                self._copy_in(links.name, snapshot.links.content)
         labels = before.labels if snapshot.labels == old.labels else self.write_labels(snapshot.labels)
         segments = tuple(segment.named for segment in snapshot.segments)
         return Manifest(FORMAT, snapshot.revision, snapshot.judged_by, labels, segments, links)
@@ -115,7 +114,7 @@ class SnapshotFiles:
             self._sweep(self._copies, "[!.]*")
         labels = filesystem.read_json(self._on_disk(manifest.labels), list[FoundRow], FORMAT)
         segments = [Segment(named, self._mapped) for named in manifest.segments]
-        links = Links.read(manifest.links, self._mapped) if manifest.links else NO_LINKS
+        links = Links(manifest.links, self._mapped(manifest.links.name)) if manifest.links else NO_LINKS
         return Snapshot(labels, segments, links, manifest.judged_by, manifest.revision)
 
     def _mapped(self, name: str) -> mmap.mmap:

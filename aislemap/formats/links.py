@@ -38,7 +38,6 @@ _NO_ITEM_PARAMETER = re.compile(
 )
 _MAX_VARIANTS = 100  # more links than this on one path are not one item's
 _MAX_NAMING_PARAMETERS = 3  # on one path, as WooCommerce has both /?p= and /?product=
-_SLICE = 50_000
 _SAMPLE_LINKS = 1000
 _PLAIN = {f"%{code:02x}": chr(code) for code in range(32, 127) if chr(code) not in "/?#&=%"}
 
@@ -76,42 +75,16 @@ def slug_keys(paths: pl.Series) -> pl.Series:
     return pl.DataFrame({"path": paths, "slug": slug}).select(key).to_series()
 
 
-def link_items(store: Store, links: pl.DataFrame) -> tuple[Store, pl.DataFrame]:
-    """From `item_id` and `link`: the store with what the links tell of it, and each `key` with its `item_id`.
-
-    A link is a URL or a path. Of items that share a page, as variants do, the first stands for all. A column
-    `category` helps to tell variants from different items whose links differ only in the query.
-    """
-    links = links.drop_nulls("link")
-    parts = [_taken_apart(part["link"]) for part in links.iter_slices(_SLICE)]
-    urls = pl.concat(parts) if parts else _taken_apart(links["link"])
-    store = _with_domains(store, urls["authority"].unique())
-    keys, names = urls["path"], set(store.link_parameters)
-    categories = links.get_column("category", default=keys.clear(len(keys)))
-    queried = urls.with_columns(category=categories).with_row_index("row").drop_nulls("with_query")
-    for name, rows in _naming_parameters(queried).items():
-        names.add(name)
-        keys = keys.scatter(queried["row"].gather(rows), parameter_keys(queried["with_query"].gather(rows), name))
-    pages = pl.DataFrame({"key": keys, "item_id": links["item_id"], "slug": urls["slug"]})
-    pages = pages.filter(pl.col("key") != "", pl.col("key").hash().is_first_distinct())
-    by_path = pages.filter(pl.col("slug").is_not_null(), ~pl.col("key").str.contains("?", literal=True))
-    slugs = by_path.select(key="slug", item_id="item_id").filter(pl.struct(pl.all()).hash().is_first_distinct())
-    slug = pl.col("key").hash()
-    slugs = slugs.filter(slug.is_unique(), ~slug.is_in(pages["key"].hash().implode()))
-    keyed = pl.concat([pages.drop("slug"), slugs]).filter(pl.col("key").str.len_bytes() <= MAX_KEY_BYTES)
-    return msgspec.structs.replace(store, link_parameters=sorted(names)), keyed
-
-
-def _taken_apart(links: pl.Series) -> pl.DataFrame:
-    """The slug is null where it is the path itself, and the URL where it has no query. Adding "" frees the rest."""
+def taken_apart(links: pl.Series) -> pl.DataFrame:
+    """The slug is null where it is the path itself, and the URL where it has no query."""
     urls = _as_rules_read_them(links)
     paths = paths_of(urls)
     parts = pl.DataFrame({"url": urls, "path": paths, "slug": slug_keys(paths)})
     return parts.select(
         "path",
-        authority=pl.col("url").str.extract("^([^/]*)").cast(pl.Categorical),
-        with_query=pl.when(pl.col("url").str.contains("?", literal=True)).then("url") + "",
-        slug=pl.when(pl.col("slug") != pl.col("path")).then("slug") + "",
+        authority=pl.col("url").str.splitn("/", 2).struct[0],
+        with_query=pl.when(pl.col("url").str.contains("?", literal=True)).then("url"),
+        slug=pl.when(pl.col("slug") != pl.col("path")).then("slug"),
     )
 
 
@@ -124,7 +97,7 @@ def _as_rules_read_them(links: pl.Series) -> pl.Series:
     return urls.str.replace_many(_PLAIN, ascii_case_insensitive=True)
 
 
-def _with_domains(store: Store, authorities: Iterable[str]) -> Store:
+def with_domains(store: Store, authorities: Iterable[str]) -> Store:
     domains = list(store.domains)
     hosts = {host_of(unquote(authority)).removeprefix("www."): authority for authority in authorities if authority}
     if "" in hosts:
@@ -139,8 +112,52 @@ def _with_domains(store: Store, authorities: Iterable[str]) -> Store:
     return msgspec.structs.replace(store, domains=domains)
 
 
-def _naming_parameters(urls: pl.DataFrame) -> dict[str, list[int]]:
-    """The rows of the links whose path alone names no item, by the parameter that does."""
+class NamingParameters:
+    """Learns the query parameters that name items, from `path`, `with_query` and `category` of one store's links."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self._of_crowded: dict[str, list[str]] = {}  # by path
+
+    def split_crowded(self, urls: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The links on paths that are seen to be no one item's, which need not wait for the rest; and the others."""
+        for path in urls.filter(pl.len().over("path") > _MAX_VARIANTS)["path"].unique():
+            self._of_crowded.setdefault(path, [])
+        return urls.filter(self._is_crowded()), urls.remove(self._is_crowded())
+
+    def keys(self, urls: pl.DataFrame) -> pl.Series:
+        """The links of a path that is not known to be crowded must come all at once."""
+        keys = urls["path"].clone()
+        for name, rows in self._rows_by_name(urls).items():
+            self.names.add(name)
+            keys = keys.scatter(rows, parameter_keys(urls["with_query"].gather(rows), name))
+        return keys
+
+    def _is_crowded(self) -> pl.Expr:
+        return pl.col("path").is_in(pl.Series(self._of_crowded.keys(), dtype=pl.String).implode())
+
+    def _rows_by_name(self, urls: pl.DataFrame) -> dict[str, list[int]]:
+        """The rows of the links whose path alone names no item, by the parameter that does."""
+        query = "&" + pl.col("with_query").str.splitn("?", 2).struct[1].str.to_lowercase()
+        unnamed = (
+            urls.with_row_index("at").filter(self._is_crowded() | _names_no_item()).select("at", "path", query=query)
+        )
+        rows_by_name = defaultdict[str, list[int]](list)
+        for path, rows, queries in unnamed.group_by("path", maintain_order=True).all().iter_rows():
+            left, names = dict(zip(rows, queries, strict=True)), self._of_crowded.get(path, [])
+            for turn in range(_MAX_NAMING_PARAMETERS):
+                if turn == len(names):
+                    if not (best := _most_telling(islice(left.values(), _SAMPLE_LINKS))):
+                        break
+                    names.append(best)
+                mark = f"&{names[turn]}="
+                if having := [row for row, query in left.items() if mark in query]:
+                    rows_by_name[names[turn]] += having
+                    left = {row: query for row, query in left.items() if mark not in query}
+        return rows_by_name
+
+
+def _names_no_item() -> pl.Expr:
     path, sharing = pl.col("path"), pl.len().over("path")
     is_generic, is_script = path.str.contains(_GENERIC_PAGE), path.str.contains(f"{_SCRIPT}$")
     is_folder, is_mixed = (
@@ -152,17 +169,7 @@ def _naming_parameters(urls: pl.DataFrame) -> dict[str, list[int]]:
     is_shared = (sharing > _MAX_VARIANTS) | (
         (sharing > 1) & (is_script | is_mixed | (is_generic & ~path.str.ends_with("/p")))
     )
-    query = pl.col("with_query").str.splitn("?", 2).struct[1].str.to_lowercase()
-    unnamed = urls.with_row_index("at").filter(says_nothing | is_shared).select("at", "path", query=query)
-    rows_by_name = defaultdict[str, list[int]](list)
-    for _, rows, queries in unnamed.group_by("path", maintain_order=True).all().iter_rows():
-        left = dict(zip(rows, queries, strict=True))
-        for _ in range(_MAX_NAMING_PARAMETERS):
-            if not (best := _most_telling(islice(left.values(), _SAMPLE_LINKS))):
-                break
-            rows_by_name[best] += [row for row, query in left.items() if f"&{best}=" in f"&{query}"]
-            left = {row: query for row, query in left.items() if f"&{best}=" not in f"&{query}"}
-    return rows_by_name
+    return says_nothing | is_shared
 
 
 def _most_telling(queries: Iterable[str]) -> str | None:

@@ -113,7 +113,7 @@ class StoreEdit(Protocol):
 
     def remove(self, item_ids: pl.Series) -> int: ...
 
-    def link(self, links: pl.DataFrame) -> None:
+    def link(self, links: Iterable[pl.DataFrame]) -> None:
         """Has each `key` find its `item_id`. An item keeps its earlier keys, as old URLs live on."""
 
     def item_ids(self) -> Iterator[pl.Series]: ...

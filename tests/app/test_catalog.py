@@ -3,10 +3,10 @@ import json
 import polars as pl
 import pytest
 
+from aislemap import spill
 from aislemap.ports.labeler import ImportOptions
 from aislemap_app.wiring import catalog
 from aislemap_app.wiring.labeler import open_labeler
-from aislemap_app.workflows.catalog_import import run, spool
 from tests.app.logs import PHONE, import_items, write
 
 
@@ -51,9 +51,8 @@ def test_a_bad_row_is_named_and_nothing_is_imported(cli, settings, tmp_path, row
     assert open_labeler(settings).stores() == []
 
 
-def test_many_shops_in_one_file_are_linked_a_few_at_a_time(settings, monkeypatch):
-    monkeypatch.setattr(run, "_LINKED_AT_ONCE", 4)
-    monkeypatch.setattr(spool, "_PART_BYTES", 0)
+def test_many_shops_in_one_file_each_get_their_own_links(settings, monkeypatch):
+    monkeypatch.setattr(spill, "PART_BYTES", 0)
     shops = [f"shop{number}.example" for number in range(5)]
     batches = [
         pl.DataFrame({"store": some, "item_id": item, "url": f"/products/{item}", "category": "Clothes > Shirts"})
@@ -63,3 +62,23 @@ def test_many_shops_in_one_file_are_linked_a_few_at_a_time(settings, monkeypatch
     keys = [f"/products/{item}" for item in "abc"]
     found = ["".join(open_labeler(settings).look_up_links(shop, keys)["item_id"].drop_nulls()) for shop in shops]
     assert found == ["ac", "a", "a", "ab", "ab"]
+
+
+@pytest.mark.parametrize("link", ["/products/shirt-{}", "/item.php?id={}", "/products/shirt-{}?variant=1", "/same"])
+def test_no_step_holds_all_of_a_large_store(settings, monkeypatch, link):
+    monkeypatch.setattr(spill, "PART_BYTES", 20_000)
+    heights, joined = [], spill._joined
+
+    def watched(tables):
+        heights.append((rows := joined(tables)).height)
+        return rows
+
+    monkeypatch.setattr(spill, "_joined", watched)
+    items = pl.select(item_id=pl.int_range(2000).cast(pl.String)).with_columns(
+        store=pl.lit("shop.example"), category=pl.lit("Shirts"), url=pl.col("item_id").map_elements(link.format)
+    )
+    assert catalog.import_items(settings, items.iter_slices(200), ImportOptions()).added == 2000
+    assert 0 < max(heights) <= 400
+    keys = ["/products/shirt-1999", "/item.php/?&id=1999", "/same"]
+    found = open_labeler(settings).look_up_links("shop.example", keys)["item_id"].drop_nulls().to_list()
+    assert found == ["0" if link == "/same" else "1999"]

@@ -1,8 +1,11 @@
+import io
+
 import polars as pl
 import pytest
 
+from aislemap import spill
 from aislemap.errors import BadInputError
-from aislemap.formats.links import link_items
+from aislemap.formats import link_keys
 from aislemap.ports.stores import Store
 from aislemap_app.wiring.extractor import embedded_extractor
 from aislemap_app.wiring.labeler import open_labeler
@@ -114,6 +117,11 @@ def test_kinds_and_the_wait_for_a_new_item(settings):
     ]
 
 
+def link_items(store, *batches):
+    store, keys = link_keys.link_items(store, batches, io.BytesIO())
+    return store, pl.concat(keys)
+
+
 def test_variants_share_their_page_and_links_name_the_hosts():
     links = [
         "https://www.a.example/p/x?variant=1",
@@ -136,3 +144,26 @@ def test_links_of_different_categories_are_no_variants():
 def test_a_new_store_needs_a_host():
     with pytest.raises(BadInputError, match="give the store as a host"):
         link_items(Store([], name="mine"), pl.DataFrame({"item_id": ["1"], "link": ["/products/x"]}))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_links_are_weighed_alike_however_few_are_held_at_once(monkeypatch, seed):
+    forms = ["/p/x{}", "/p/x{}?variant=7", "/a/p/x{}", "/b/y{}", "/c/y{}", "/y{}", "/anzeige{}?nr=1", "/anzeige{}?nr=2"]
+    rare = [form.format(number) for form in forms for number in range(seed, 40, len(form) % 3 + 1)]
+    links = pl.DataFrame({"link": [*rare, *rare[::3], *(f"/list?utm_id=1&nr={number}" for number in range(700))]})
+    number = pl.int_range(pl.len()).shuffle(seed)
+    links = links.with_columns(item_id=number.cast(pl.String), rank=number % 2, category=(number % 3).cast(pl.String))
+    links = pl.concat([links.head(-400).sample(fraction=1, shuffle=True, seed=seed), links.tail(400)])
+    store, keys = link_items(Store(["a.example"], name="a"), links)
+    monkeypatch.setattr(spill, "PART_BYTES", 2000)
+    in_parts = link_items(Store(["a.example"], name="a"), *links.iter_slices(150))
+    assert (in_parts[0], sorted(in_parts[1].rows())) == (store, sorted(keys.rows()))
+    assert keys["key"].is_unique().all()
+    assert keys["key"].str.starts_with("/list/?&nr=").sum() == 700
+
+
+def test_a_slug_finds_no_item_if_two_claim_it_or_it_is_a_page():
+    links = ["/a/mug", "/b/mug", "/a/cup", "/cup", "/a/pot", "/b/pot"]
+    items = pl.DataFrame({"item_id": list("123455"), "link": links})
+    _, keys = link_items(Store(["a.example"], name="a"), items)
+    assert dict(keys.rows()) == {**dict(zip(links, "123455", strict=True)), "/pot": "5"}

@@ -113,7 +113,7 @@ def test_a_catalogue_is_copied_into_hbase_with_its_links(labeler_with, tmp_path)
     source = Settings(tmp_path / "source", {})
     with embedded_labeler(source).editing() as edits:
         edits.of("shop").upsert(items([1]))
-        edits.of("shop").link(pl.DataFrame({"key": ["/mug"], "item_id": "1"}))
+        edits.of("shop").link([pl.DataFrame({"key": ["/mug"], "item_id": "1"})])
     labeler_with().upsert("jd", items([2]))
     copy_catalog(source, Settings())
     assert labeler_with().stores() == ["shop"]

@@ -1,10 +1,13 @@
+import random
+
 import polars as pl
 import pytest
 
+from aislemap import spill
 from aislemap.errors import StateError
 from aislemap.settings import Settings
 from aislemap_app.wiring.labeler import embedded_labeler
-from labeler_svc import segments
+from labeler_svc import links, segments
 from tests.labeler.contract import PHONE, TEA, LabelerContract, found, items, stored
 
 
@@ -61,7 +64,7 @@ def test_a_link_finds_its_latest_item_until_that_is_removed(settings):
     for item_id, keys in (("1", ["/old", "/mug"]), ("22", ["/mug"])):
         with labeler.editing() as edits:
             edits.of("shop").upsert(items((item_id, TEA)))
-            edits.of("shop").link(pl.DataFrame({"key": keys, "item_id": item_id}))
+            edits.of("shop").link([pl.DataFrame({"key": keys, "item_id": item_id})])
     asked = ["/mug", "/none", "/old", None]
     assert labeler.look_up_links("shop", asked)["item_id", "label"].rows() == [
         ("22", TEA[2]), (None, None), ("1", TEA[2]), (None, None),
@@ -92,3 +95,29 @@ def test_a_first_release_catalogue_opens_whole_and_judged(first_release, tmp_pat
     assert stored(labeler, "jd")[1] == ("100002", "Deals", "001", "Deals", 1, '{"title":"Kettle"}')
     assert not (home / "catalog/manifest.json").exists()
     assert (home / "catalog").exists() != has_own_root
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_edits_in_small_windows_give_what_a_dictionary_would(settings, monkeypatch, seed):
+    monkeypatch.setattr(spill, "PART_BYTES", 500)
+    monkeypatch.setattr(links, "MERGE_ROWS", 7)
+    monkeypatch.setattr(segments, "_WINDOW_BYTES", 100)
+    labeler, chance, ids = embedded_labeler(settings), random.Random(seed), [str(number**3) for number in range(60)]
+    labels, linked, keys = {}, {}, [f"/{number}" for number in range(100)]
+    for _ in range(5):
+        with labeler.editing() as edits:
+            for _ in range(chance.randrange(1, 6)):
+                given = {one: chance.choice([TEA, PHONE]) for one in chance.sample(ids, chance.randrange(1, 30))}
+                edits.of("shop").upsert(items(*given.items()))
+                edits.of("shop").remove(pl.Series(gone := chance.sample(ids, 5)))
+                labels = {one: label for one, label in (labels | given).items() if one not in gone}
+            new = {key: chance.choice(list(labels)) for key in chance.sample(keys, chance.choice([2, 70]))}
+            batches = list(pl.DataFrame({"key": new.keys(), "item_id": new.values()}).iter_slices(9))
+            edits.of("shop").link(batches)
+            linked = {key: one for key, one in (linked | new).items() if one in labels}
+        assert labeler.look_up("shop", ids)["label"].to_list() == [labels.get(one, [None] * 3)[2] for one in ids]
+        assert labeler.look_up_links("shop", keys)["item_id"].to_list() == list(map(linked.get, keys))
+        revision = labeler.revision()
+        with labeler.editing() as edits:
+            edits.of("shop").link(batches)
+        assert labeler.revision() == revision

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
-from aislemap.batching import grouped
 from aislemap.errors import BadInputError
 from aislemap.formats.feeds.category_cells import CategoryCells
 from aislemap.formats.feeds.cells import OTHER_LINKS
-from aislemap.formats.links import PRODUCTS, link_items
+from aislemap.formats.link_keys import link_items
+from aislemap.formats.links import PRODUCTS
 from aislemap.formats.tables import ROW
 from aislemap.ports.labeler import (
     ITEM_SCHEMA,
@@ -34,7 +34,6 @@ from aislemap_app.workflows.catalog_import.rows import LINKS, OWN_COLUMNS, SLUGS
 from aislemap_app.workflows.catalog_import.spool import TITLES_A_PATH, Keys, Spool
 
 _KEY = ["store", "item_id"]
-_LINKED_AT_ONCE = 500_000
 
 
 class Ports(NamedTuple):
@@ -78,9 +77,10 @@ class _Import:
                 for items in part.partition_by("store"):
                     counts += edits.of(items["store"][0]).upsert(items.select(ITEM_SCHEMA.names()))
                 progress(counts.added + counts.changed + counts.unchanged, spool.rows)
-            for name, keys in self._links():
-                edits.of(name).link(keys)
             removed = self._remove_the_rest(edits) if self._options.replace else 0
+            for name in dict.fromkeys(name for name, _ in spool.cells):
+                if self._stores[name].by_link:
+                    self._link(self._stores[name], edits)
         return ImportSummary(
             rows=spool.rows,
             **msgspec.structs.asdict(counts),
@@ -147,36 +147,25 @@ class _Import:
         self._spool.skip(rows.filter(pl.col("label").is_null())[ROW])
         return rows.drop_nulls("label")
 
-    def _links(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        """The link keys of each store that has no rules, a few stores at a time: one's links are weighed together."""
-        sizes = Counter[str]()
-        for (name, _), rows_of_cell in self._spool.cells.items():
-            sizes[name] += rows_of_cell
-        for names in grouped(
-            (name for name in sizes if self._stores[name].by_link), sizes.__getitem__, _LINKED_AT_ONCE
-        ):
-            linked = pl.concat(self._spool.parts(*_KEY, "link", OTHER_LINKS, "in_stock", "cell", stores=names))
-            for rows in linked.partition_by("store") if names[1:] else [linked]:
-                if (keys := self._link_keys(self._stores[name := rows["store"][0]], rows)) is not None:
-                    yield name, keys
-
-    def _link_keys(self, store: Store, rows: pl.DataFrame) -> pl.DataFrame | None:
+    def _link(self, store: Store, edits: Edits) -> None:
         """The store also learns its hosts from the links."""
-        rows = pl.concat([rows.filter("in_stock"), rows.remove("in_stock")])  # a page is of its first variant on sale
-        links = rows.select("item_id", link=pl.coalesce("link", PRODUCTS + pl.col("item_id")), category="cell")
-        further = links.with_columns(link=rows[OTHER_LINKS].str.split(" ")).drop_nulls("link").explode("link")
-        try:
-            learned, keys = link_items(store, pl.concat([links, further.filter(pl.col("link") != "")]))
-            self._ports.stores.put(learned)
-        except BadInputError as error:
-            self._notes.append(f"No rules know the store {store.name}, so no log will find its items: {error}.")
-            return None
-        if rows["link"].is_null().all():
+        has_links = store.name in self._spool.stores_with_links
+        parts = self._spool.parts("item_id", "link", OTHER_LINKS, "in_stock", "cell", store=store.name)
+        with tempfile.TemporaryFile(dir=self._ports.scratch) as scratch:
+            try:  # with neither links nor hosts it is refused, whatever its IDs are
+                learned, keys = link_items(
+                    store, map(_ranked_links, parts if has_links or store.domains else ()), scratch
+                )
+                self._ports.stores.put(learned)
+            except BadInputError as error:
+                self._notes.append(f"No rules know the store {store.name}, so no log will find its items: {error}.")
+                return
+            edits.of(store.name).link(keys)
+        if not has_links:
             self._notes.append(
                 f"No column holds a link, so {store.name}'s pages are taken to end in the item's ID. "
                 f"If one does ({listed(self._spool.columns)}), say so with --column link=HEADER or slug=HEADER."
             )
-        return keys
 
     def _remove_the_rest(self, edits: Edits) -> int:
         named, removed = Keys(self._spool.parts(*_KEY)), 0
@@ -198,3 +187,15 @@ class _Import:
             rows = ", ".join(map(str, spool.first_skipped))
             notes.append(f"{spool.skipped} rows lack a store, an item ID or a category, and were left out: row {rows}.")
         return notes
+
+
+def _ranked_links(rows: pl.DataFrame) -> pl.DataFrame:
+    """A page is of its first variant on sale, and rather of an item whose own link it is."""
+    links = rows.select(
+        "item_id",
+        link=pl.coalesce("link", PRODUCTS + pl.col("item_id")),
+        category="cell",
+        rank=(~pl.col("in_stock")).cast(pl.Int8),
+    )
+    further = links.with_columns(link=rows[OTHER_LINKS].str.split(" "), rank=pl.col("rank") + 2)
+    return pl.concat([links, further.drop_nulls("link").explode("link").filter(pl.col("link") != "")])

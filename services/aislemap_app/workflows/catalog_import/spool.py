@@ -1,27 +1,26 @@
 """The checked rows of an import, on disk, and what the later steps need to know of them all."""
 
-import io
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from aislemap.errors import LimitError
+from aislemap.formats.feeds.cells import OTHER_LINKS
 from aislemap.formats.tables import ROW
+from aislemap.spill import Spill
 from aislemap_app.workflows.catalog_import.rows import Shaper
 
 MAX_PATHS = 200_000
 TITLES_A_PATH = 20
-_PART_BYTES = 64 << 20
 
 
 class Spool:
     def __init__(self, file: IO[bytes], shaper: Shaper) -> None:
-        self._file, self._shaper = file, shaper
-        self._held: list[pl.DataFrame] = []
-        self._parts: list[tuple[int, int, set[str]]] = []  # the offset, the size and the stores of each
+        self._spill, self._shaper = Spill(file), shaper
+        self.stores_with_links: set[str] = set()
         self.cells = Counter[tuple[str, str | None]]()  # the rows of each store and category cell
         self.titles = defaultdict[tuple[str, str | None], list[str]](list)
         self.columns: dict[str, None] = {}
@@ -37,30 +36,19 @@ class Spool:
         is_named = pl.col("store").is_not_null() & pl.col("item_id").is_not_null()
         self.skip(batch.filter(~is_named)[ROW])
         for items in batch.filter(is_named).partition_by("store"):
-            self._held.append(self._shaper.shaped(items))
-            self._note_cells(self._held[-1])
-        if sum(items.estimated_size() + 64 * items.height for items in self._held) > _PART_BYTES:
-            self._flush()
+            store, shaped = items["store"][0], self._shaper.shaped(items)
+            self._spill.add(store, shaped)
+            self._note_cells(shaped)
+            if shaped["link"].count() or shaped[OTHER_LINKS].count():
+                self.stores_with_links.add(store)
 
     def skip(self, rows: pl.Series) -> None:
         self.skipped += len(rows)
         self.first_skipped = sorted(self.first_skipped + rows.head(10).to_list())[:10]
 
-    def parts(self, *columns: str, stores: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
-        """All the rows, or those of some stores, in order and in parts of a bounded size."""
-        self._flush()
-        for start, size, own_stores in self._parts:
-            if stores is None or own_stores.intersection(stores):
-                self._file.seek(start)
-                part = pl.read_ipc(self._file.read(size), columns=list(columns))
-                yield part if stores is None else part.filter(pl.col("store").is_in(stores))
-
-    def _flush(self) -> None:
-        if self._held:
-            pl.concat(self._held).write_ipc(buffer := io.BytesIO(), compression="lz4")
-            stores = {items["store"][0] for items in self._held}
-            self._parts.append((self._file.seek(0, io.SEEK_END), self._file.write(buffer.getbuffer()), stores))
-            self._held = []
+    def parts(self, *columns: str, store: str | None = None) -> Iterator[pl.DataFrame]:
+        """All the rows, or one store's, in parts of a bounded size. Each store's are in order."""
+        return self._spill.parts([store] if store else self._shaper.stores, columns)
 
     def _note_cells(self, items: pl.DataFrame) -> None:
         grouped = items.group_by("store", "cell", maintain_order=True)
@@ -77,7 +65,10 @@ class Keys:
     """A set of stores' items, in eight bytes for each."""
 
     def __init__(self, batches: Iterator[pl.DataFrame]) -> None:
-        self._hashes = np.concatenate([np.zeros(1, np.uint64), *map(_hashed, batches)])
+        words = bytearray(8)  # it grows in place, where joining arrays would take twice the memory
+        for items in batches:
+            words += _hashed(items).data
+        self._hashes = np.frombuffer(words, np.uint64)
         self._hashes.sort()
 
     def hold(self, items: pl.DataFrame) -> np.ndarray:
