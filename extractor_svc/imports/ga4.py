@@ -40,7 +40,9 @@ _ITEM_SCHEMA = pl.Schema({"item_id": pl.String, "title": pl.String, "category": 
 
 def actions(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
     def parameter(key: str) -> pl.Series:
-        nested = cells(rows, "event_params").str.json_path_match(f"$[?(@.key == '{key}')].value.string_value")
+        listed = cells(rows, "event_params")
+        listed = listed.set(~listed.str.contains(key, literal=True), None)  # parsing JSON costs far more than a search
+        nested = listed.str.json_path_match(f"$[?(@.key == '{key}')].value.string_value")
         return cells(rows, key).fill_null(nested)
 
     kinds = rows["event_name"].replace_strict(_KINDS, default=None, return_dtype=pl.String)

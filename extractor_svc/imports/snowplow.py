@@ -25,12 +25,16 @@ _POSITIONS = {
     "useragent": 78, "derived_tstamp": 125,
 }  # fmt: skip
 _CHUNK_CHARACTERS = 32 << 20
+_SPLIT_ROWS = 5000  # a split line takes 2 KB, however short it is
 _KINDS = {"product_view": "view", "list_view": "list", "add_to_cart": "cart", "transaction": "purchase"}
 _ANSWERS = {"allow_all": YES, "implicit_consent": UNDECIDED, "pending": UNDECIDED, "expired": UNDECIDED}
 _PROFILING_SCOPE = re.compile("market|advert|target|personali|profil", re.IGNORECASE)
 _VENDOR = "com_snowplowanalytics_snowplow_"
+_PAGE_EVENT, _ITEM_EVENT = "page_view", "transaction_item"
+_READ_ENTITIES = ("add_to_cart", "ecommerce_", "gdpr", "consent_")
 _DETAILS = pl.Schema(
-    {name: ACTION_SCHEMA[name] for name in ("kind", "item_id", "title", "category", "order_id", "declined", "answer")}
+    {"position": pl.UInt32()}
+    | {name: ACTION_SCHEMA[name] for name in ("kind", "item_id", "title", "category", "order_id", "declined", "answer")}
 )
 
 _Entities = Mapping[str, list[dict[str, Any]]]
@@ -46,25 +50,35 @@ def tsv_batches(path: Path, encoding: str, subscriber: str) -> Iterator[pl.DataF
         while lines := text.readlines(_CHUNK_CHARACTERS):
             rows = pl.DataFrame({"fields": pl.Series(lines).str.strip_chars_end("\r\n")}).with_row_index(ROW, done + 1)
             done += len(lines)
-            fields = pl.col("fields")
-            rows = rows.filter(fields != "").with_columns(fields.str.split("\t"))
-            whole = pl.when(fields.list.len() == FIELDS).then(fields)
-            yield rows.select(
-                ROW, *(whole.list.get(at - 1).replace("", None).alias(name) for name, at in _POSITIONS.items())
-            ).with_columns(subscriber=subscriber)
+            parts = rows.filter(pl.col("fields") != "").iter_slices(_SPLIT_ROWS)
+            yield pl.concat(map(_read_fields, [rows.clear(), *parts])).with_columns(subscriber=subscriber)
+
+
+def _read_fields(lines: pl.DataFrame) -> pl.DataFrame:
+    fields = pl.col("fields")
+    whole = pl.when(fields.str.count_matches("\t", literal=True) == FIELDS - 1).then(fields)
+    return lines.with_columns(whole.str.split("\t")).select(
+        ROW, *(fields.list.get(at - 1).replace("", None).alias(name) for name, at in _POSITIONS.items())
+    )
 
 
 def actions(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
     described = [name for name in rows.columns if name.startswith(("contexts", "unstruct_event"))]
-    details: list[dict[str, object]] = []
-    positions: list[int] = []
-    for position, row in enumerate(rows.iter_rows(named=True)):
+    numbered = rows.select("event", ROW, *described, pl.col("^ti_.*$")).with_row_index("position")
+    is_bare = pl.all_horizontal(
+        pl.col("event").ne_missing(_ITEM_EVENT), *(pl.col(name).is_null() for name in described)
+    )
+    bare = numbered.filter(is_bare).select(
+        "position", kind=pl.when(pl.col("event") == _PAGE_EVENT).then(pl.lit(PAGE)), declined=pl.lit(False)
+    )
+    found: list[tuple[object, ...]] = []
+    for row in numbered.filter(~is_bare).iter_rows(named=True):
         try:
-            found = list(_details(row, _entities(row, described)))
+            found += _details(row, _entities(row, described))
         except (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError) as error:
             raise BadInputError(f"{origin}, line {row[ROW]}: its contexts or data are not Snowplow's JSON") from error
-        details += found
-        positions += [position] * len(found)
+    details = pl.concat([pl.DataFrame(found, _DETAILS, orient="row", strict=False), bare], how="diagonal")
+    details = details.sort("position", maintain_order=True)
     events = pl.DataFrame(
         {
             "line": rows[ROW],
@@ -75,13 +89,13 @@ def actions(rows: pl.DataFrame, origin: str) -> pl.DataFrame:
             "agent": cells(rows, "useragent"),
         }
     )
-    return as_actions(events[positions].hstack(pl.DataFrame(details, _DETAILS, strict=False)))
+    return as_actions(events[details["position"]].hstack(details))
 
 
-def _details(row: Mapping[str, Any], entities: _Entities) -> Iterator[dict[str, object]]:
-    """At least one, and one for each item."""
-    kind, order_id, items = PAGE if row["event"] == "page_view" else None, None, []
-    if row["event"] == "transaction_item":
+def _details(row: Mapping[str, Any], entities: _Entities) -> Iterator[tuple[object, ...]]:
+    """At least one row of _DETAILS, and one for each item."""
+    kind, order_id, items = PAGE if row["event"] == _PAGE_EVENT else None, None, []
+    if row["event"] == _ITEM_EVENT:
         kind, order_id = "purchase", row.get("ti_orderid")
         items = [{"id": row.get("ti_sku"), "name": row.get("ti_name"), "category": row.get("ti_category")}]
     elif entities["add_to_cart"]:
@@ -90,9 +104,9 @@ def _details(row: Mapping[str, Any], entities: _Entities) -> Iterator[dict[str, 
         kind, items = _KINDS.get(action[0].get("type", "")), entities["ecommerce_product"]
         order_id = next((order.get("transactionid") for order in entities["ecommerce_transaction"]), None)
     declined = any(basis.get("basisforprocessing", "").lower() != "consent" for basis in entities["gdpr"])
-    event = {"kind": kind, "order_id": order_id, "declined": declined, "answer": _answer(entities)}
+    answer = _answer(entities)
     for item in items or [{}]:
-        yield event | {"item_id": item.get("id"), "title": item.get("name"), "category": item.get("category")}
+        yield row["position"], kind, item.get("id"), item.get("name"), item.get("category"), order_id, declined, answer
 
 
 def _answer(entities: _Entities) -> str | None:
@@ -118,6 +132,6 @@ def _entities(row: Mapping[str, Any], columns: list[str]) -> _Entities:
 
 @cache
 def _name(schema: str) -> str:
-    """One name for iglu:com.snowplowanalytics.snowplow/gdpr/jsonschema/1-0-0 and its warehouse column."""
+    """One name for iglu:com.snowplowanalytics.snowplow/gdpr/jsonschema/1-0-0 and its column; none if unread."""
     found = re.search(f"{_VENDOR}(.+?)(?:_jsonschema)?(?:_[0-9]+)+$", re.sub("[./-]", "_", schema))
-    return found[1] if found else ""
+    return found[1] if found and found[1].startswith(_READ_ENTITIES) else ""

@@ -12,6 +12,7 @@ from aislemap.ports.privacy import ConsentSource
 from aislemap.privacy.pseudonyms import load_pseudonyms
 from aislemap_app.wiring.event_import import import_files
 from aislemap_app.wiring.runs import open_runs
+from extractor_svc.imports.files import read_actions
 from tests.app.logs import START_MS, events, outcomes, write
 from tests.extractor.shops import import_links
 
@@ -143,6 +144,20 @@ def test_snowplow(settings, tmp_path):
         ("purchase", "B"),
     ]
     assert [(reject.file, reject.line) for reject in open_runs(settings).rejects()] == [(str(path), 8)]
+
+
+def test_snowplows_events_keep_their_order_with_or_without_entities(tmp_path, monkeypatch):
+    monkeypatch.setattr("extractor_svc.imports.snowplow._SPLIT_ROWS", 2)
+
+    def bare(event):
+        return "\t".join({4: "2027-01-01 10:00:00", 6: event}.get(at, "") for at in range(1, 132))
+
+    lines = [bare("page_view"), shopping(1, "list_view", "B", "A"), "", bare("page_ping"), "cut\tshort"]
+    path = write(tmp_path, [*lines, shopping(2, "add_to_cart", "A"), bare("page_view")], "events.tsv")
+    assert pl.concat(read_actions(path, EventImport(EVERYONE))).select("line", "kind", "item_id").rows() == [
+        (1, "page", None), (2, "list", "B"), (2, "list", "A"), (4, None, None), (5, None, None), (6, "cart", "A"),
+        (7, "page", None),
+    ]  # fmt: skip
 
 
 def test_snowplows_consent_choices_hold_in_time_and_for_later_imports(settings, tmp_path):
