@@ -30,4 +30,5 @@ def checked_items(items: pl.DataFrame) -> pl.DataFrame:
     ids = fixed_width(items["item_id"])
     order = ids.argsort(kind="stable")  # faster than Polars' sort of texts
     ids = ids[order]
-    return items[order[np.append(ids[1:] != ids[:-1], True)[: len(ids)]]]
+    is_last = np.append(ids[1:] != ids[:-1], True)[: len(ids)]
+    return items[pl.Series(order[is_last])]

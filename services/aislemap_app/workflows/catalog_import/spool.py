@@ -10,6 +10,7 @@ import polars as pl
 from aislemap.errors import LimitError
 from aislemap.formats.feeds.cells import OTHER_LINKS
 from aislemap.formats.tables import ROW
+from aislemap.sorted_search import hash_positions
 from aislemap.spill import Spill
 from aislemap_app.workflows.catalog_import.rows import Shaper
 
@@ -72,8 +73,7 @@ class Keys:
         self._hashes.sort()
 
     def hold(self, items: pl.DataFrame) -> np.ndarray:
-        hashes = _hashed(items)
-        return np.asarray(self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes)
+        return hash_positions(self._hashes, _hashed(items)) >= 0
 
 
 def _hashed(items: pl.DataFrame) -> np.ndarray:
