@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import nullcontext
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -66,6 +67,7 @@ def first_records(fit: Fit, head: Head, layout: Layout, hosts: HostTable) -> tup
     return records.fill_null("").sort("line"), scanner.reports[0]
 
 
+@lru_cache(maxsize=16)
 def with_url_as_agent(form: Format) -> Format:
     """Beside a host column any text would pass for a path, so the URL column is read alone too."""
     return replace(form.with_column(m.AGENT, form.columns[m.URL]), fields=form.fields)
