@@ -10,7 +10,7 @@ import polars as pl
 from aislemap.errors import LimitError
 from aislemap.formats.feeds.cells import OTHER_LINKS
 from aislemap.formats.tables import ROW
-from aislemap.sorted_search import hash_positions
+from aislemap.hashes import hash_positions
 from aislemap.spill import Spill
 from aislemap_app.workflows.catalog_import.rows import Shaper
 
