@@ -2,6 +2,7 @@
 
 Some pieces name a subject outright. Beyond that, a text's score is the evidence of its most telling word, plus the
 context that all its words give: `pills` is evidence, which `sleeping` strengthens and `brake` cancels.
+A few pairs of pieces weigh more or less than their parts, as `morning sickness` and `sick beat` do.
 `benchmarks/sensitive_training` learns the numbers.
 """
 
@@ -20,11 +21,13 @@ from aislemap.storage.filesystem import check_format
 Scores = NDArray[np.float32]
 
 MODEL_FILE = Path(__file__).with_suffix(".safetensors")
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 STEP = np.float32(1 / 8)  # of a stored weight, in log odds
 NO_EVIDENCE = np.float32(-100)
+PAIR_SHIFT = 24  # a pair's key holds the numbers of both its pieces
 # A word that falls into pieces as short as this, as a made-up brand does, hints at nothing.
 _ODD_PIECE_LENGTH, _ODD_EVIDENCE = 3.4, int(-2 / STEP)
+_SIEVE = 524_269
 _CONTRADICTED = -2.5  # the score below which a text is harmless, whatever a piece of it names
 _SHORTEST_NAME, _SHORTEST_UNSPACED_NAME = 5, 2  # shorter pieces turn up in too many words
 
@@ -34,6 +37,7 @@ class Weighing(NamedTuple):
 
     evidence: Scores
     context: Scores
+    idioms: Scores  # what its pairs of pieces add
     piece_counts: Positions
     topics: NDArray[np.int64]  # the bit that the weightiest piece points to
     starts: Positions  # of the most telling word
@@ -41,7 +45,7 @@ class Weighing(NamedTuple):
     is_named: NDArray[np.bool_]  # a piece names the subject; it then gives the topic and the word
 
     def scores(self) -> Scores:
-        return score(self.evidence, self.context, self.piece_counts)
+        return score(self.evidence, self.context, self.piece_counts) + self.idioms
 
     def meant(self, by_hints: bool) -> NDArray[np.int64]:
         """Each text's topic, or 0. Without `by_hints`, only a subject that is named counts."""
@@ -59,8 +63,30 @@ def spread(piece_counts: Positions) -> Scores:
     return np.sqrt(piece_counts.astype(np.float32) + 3)
 
 
+def pair_keys(numbers: Positions) -> NDArray[np.int64]:
+    """Of each piece with the next."""
+    return numbers[:-1].astype(np.int64) << PAIR_SHIFT | numbers[1:]
+
+
+class Pairs:
+    def __init__(self, keys: NDArray[np.int64], weights: NDArray[np.int8]) -> None:
+        """`keys` are in order."""
+        self._keys, self._weights = np.append(keys, np.iinfo(np.int64).max), weights
+        self._sieve = np.zeros(_SIEVE, bool)  # spares most pairs the search
+        self._sieve[keys % _SIEVE] = True
+
+    def among(self, numbers: Positions) -> tuple[Positions, NDArray[np.int8]]:
+        """Where each known pair starts, and its weight."""
+        keys = pair_keys(numbers)
+        places = np.flatnonzero(self._sieve.take(keys % _SIEVE))
+        found = self._keys.searchsorted(keys[places])
+        is_known = self._keys[found] == keys[places]
+        return places[is_known], self._weights[found[is_known]]
+
+
 class Meaning(NamedTuple):
     lexicon: Lexicon
+    pairs: Pairs
     evidence: NDArray[np.int8]  # by piece
     context: NDArray[np.int8]
     topics: NDArray[np.int8]  # a shipped topic's number
@@ -72,6 +98,7 @@ class Meaning(NamedTuple):
         piece_counts = np.diff(pieces.starts.searchsorted(folded.starts), append=len(pieces.starts))
         weighing = Weighing(
             np.full(count, NO_EVIDENCE),
+            np.zeros(count, np.float32),
             np.zeros(count, np.float32),
             piece_counts,
             np.zeros(count, np.int64),
@@ -88,6 +115,11 @@ class Meaning(NamedTuple):
         before = pieces.ends.searchsorted(harmless_starts, "right")
         muted = spans(before, pieces.starts.searchsorted(harmless_ends) - before)
         of_piece[muted], context[muted] = np.iinfo(np.int8).min, 0
+
+        places, weights = self.pairs.among(pieces.numbers)
+        of_pair = folded.rows_at(pieces.starts[places])
+        counts = (of_pair == folded.rows_at(pieces.starts[places + 1])) & ~np.isin(places, [muted, muted - 1])
+        weighing.idioms[:] = STEP * np.bincount(of_pair, weights * counts, count)
 
         firsts = pieces.word_firsts
         sizes = np.diff(firsts, append=len(of_piece))
@@ -126,4 +158,5 @@ def greatest(values: NDArray[np.floating] | NDArray[np.integer], firsts: Positio
 def shipped_meaning() -> Meaning:
     with safe_open(MODEL_FILE, framework="np") as file:
         check_format(MODEL_FILE, int(file.metadata()["format"]), MODEL_FORMAT)
-        return Meaning(Lexicon(file.get_tensor("keys")), *map(file.get_tensor, Meaning._fields[1:]))
+        pairs = Pairs(file.get_tensor("pair_keys"), file.get_tensor("pair_weights"))
+        return Meaning(Lexicon(file.get_tensor("keys")), pairs, *map(file.get_tensor, Meaning._fields[2:]))

@@ -1,5 +1,6 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,47 +9,72 @@ from safetensors.numpy import save_file
 from sklearn.linear_model import RidgeClassifier
 
 from aislemap.privacy.folding import fold
-from aislemap.privacy.sensitive_meaning import MODEL_FILE, MODEL_FORMAT, STEP, Meaning, greatest
+from aislemap.privacy.sensitive_meaning import MODEL_FILE, MODEL_FORMAT, PAIR_SHIFT, STEP, Meaning, Pairs, greatest
 from aislemap.privacy.sensitive_pieces import Lexicon
 from benchmarks.sensitive_training.examples import HARMLESS, Sources
 from benchmarks.sensitive_training.naming import naming_keys
-from benchmarks.sensitive_training.network import Lessons, cut, learned
-from benchmarks.sensitive_training.vocabulary import TEACHER, TEACHER_REVISION, Table, piece_keys, piece_table
+from benchmarks.sensitive_training.network import Lessons, cut, joined, learned, pairs_in, plain_context, summing, whole
+from benchmarks.sensitive_training.teacher import TEACHER, TEACHER_REVISION, Teacher
+from benchmarks.sensitive_training.vocabulary import Space, piece_keys, teacher_space, words_of
 from taxonomy_svc.encoder import Floats
 
+Tensors = dict[str, NDArray[Any]]
+
 _TAUGHT = {"en": 10} | dict.fromkeys(("de", "es", "fr", "ja", "ru", "zh"), 3)  # by how many lessons they have
-_BIAS = np.float32([0.6, -0.5])  # more evidence and less context: a long title has more chances of a false alarm
+_BIAS = np.float32([0.2, -0.25])  # more evidence and less context: a long title has more chances of a false alarm
+_DOUBTFUL = 2.5  # a text that scores more is not presumed to be harmless
+_LEAST_PAIR = 0.1
 _SEEDS = (0, 1)
-_NAME_EVIDENCE, _SURE, _SHORTEST_NAME = 4, 1, 5  # the last in bytes: a shorter name starts too many other words
-_NAME_PIECES, _WEAK = 3, 2.5
+_NAME_EVIDENCE, _SURE, _SHORTEST_NAME = 3, 1, 5  # the last in bytes: a shorter name starts too many other words
+_NAME_PIECES, _WEAK = 3, 1.5
 _COMMONEST, _PLAIN, _COMMON = 3_000, 6_000, 30_000  # ranks by frequency
 
 
-def mixed(sources: Sources, lexicon: Lexicon) -> pl.DataFrame:
-    """All examples, with each one's `share` of the draws."""
-    lessons, is_harmless = sources.lessons(), pl.col("topic") == HARMLESS
-    words = _unlabelled(sources)
+def mixed(sources: Sources, space: Space) -> Lessons:
+    """All examples, with each one's share of the draws."""
+    lessons, words, is_harmless = sources.lessons().with_row_index(), _unlabelled(sources), pl.col("topic") == HARMLESS
+    keys = space.pieces.keys
     # A brand falls into pieces that mean nothing. To learn from them would make every unknown brand suspect.
-    is_brand = lessons["text"].str.contains(r"^\p{Latin}+$") & ~lessons.select(is_harmless).to_series()
-    pieces = lexicon.cut((folded := fold(lessons["text"])).points)
+    pieces = Lexicon(keys[space.is_general]).cut((folded := fold(lessons["text"])).points)
+    is_brand = lessons["text"].str.contains(r"^\p{Latin}+$")
     is_brand &= pl.Series(np.bincount(folded.rows_at(pieces.starts), minlength=lessons.height) >= _NAME_PIECES)
     rank, even = pl.col("rank").cast(pl.Float64), pl.repeat(1.0, pl.len())
     by_topic = pl.len().over("topic") ** -0.3
     by_language = pl.col("language").replace_strict(_TAUGHT, default=1)
-    kinds = [
-        (lessons.filter(~is_brand, ~is_harmless), 0.13, by_topic, False),
-        (lessons.filter(is_harmless), 0.12, even, False),
-        (sources.list_terms(), 0.015, by_topic, False),
-        (words.filter(~is_harmless), 0.015, by_topic * (rank + 5_000) ** -0.5, False),
-        (sources.phrases(), 0.22, even, True),
-        (words.filter(is_harmless), 0.2, by_language * (rank + 500) ** -0.7, True),
-        (sources.shop_texts, 0.24, even, False),
-        (_plain_words(lessons, words), 0.06, pl.col("count").sqrt(), True),
+
+    def drawn(rows: pl.DataFrame, share: float, weight: pl.Expr, is_presumed: bool = False) -> pl.DataFrame:
+        return rows.with_columns(share=share * weight / weight.sum(), is_presumed=is_presumed)
+
+    def both_sides(rows: pl.DataFrame, share: float) -> pl.DataFrame:
+        return pl.concat(
+            [drawn(rows.filter(~is_harmless), share, by_topic), drawn(rows.filter(is_harmless), share, even)]
+        )
+
+    others = [
+        drawn(sources.list_terms(), 0.015, by_topic),
+        drawn(words.filter(~is_harmless), 0.015, by_topic * (rank + 5_000) ** -0.5),
+        drawn(sources.phrases(), 0.05, even, True),
+        drawn(words.filter(is_harmless), 0.09, by_language * (rank + 500) ** -0.7, True),
+        drawn(sources.shop_texts, 0.18, even),
+        drawn(sources.brands, 0.03, even),
+        drawn(_plain_words(lessons, words), 0.01, pl.col("count").sqrt(), True),
     ]
-    return pl.concat(
-        rows.select("text", "topic", share=share * weight / weight.sum(), is_presumed=is_presumed)
-        for rows, share, weight, is_presumed in kinds
+    everything, read = np.ones(len(keys), bool), both_sides(lessons, 0.05)
+    return joined(
+        cut(both_sides(lessons, 0.12), keys, everything),
+        # What comes to be judged has rare words too, but others than the lessons have.
+        cut(both_sides(lessons.filter(~is_brand | is_harmless), 0.1), keys, space.is_general),
+        whole(read, len(keys) + read["index"].to_numpy().astype(np.intp)),
+        *(cut(rows, keys, everything) for rows in others),
     )
+
+
+def _plain_examples(sources: Sources) -> pl.DataFrame:
+    """Labelled ones only: presumed ones make the linear model worse."""
+    lessons = sources.lessons().with_columns(share=pl.when(pl.col("topic") == HARMLESS).then(1.5).otherwise(0.8))
+    titles = sources.shop_texts.filter(pl.col("text").str.count_matches(" ") > 2)
+    others = pl.concat([titles, sources.brands]).with_columns(share=0.25)
+    return pl.concat([lessons, others]).with_columns(is_presumed=False)
 
 
 def _unlabelled(sources: Sources) -> pl.DataFrame:
@@ -57,23 +83,19 @@ def _unlabelled(sources: Sources) -> pl.DataFrame:
     return sources.words.join(lessons, "text", "anti", maintain_order="left")
 
 
-def _words_of(texts: pl.Series) -> pl.Series:
-    return texts.str.to_lowercase().str.extract_all(r"\p{L}+").explode()
-
-
 def _plain_words(lessons: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     """The common words of sensitive phrases, by `count`: `can't sleep` must not make `can't` suspect alone."""
     phrases = lessons.filter(pl.col("topic") != HARMLESS)["text"].str.to_lowercase()
-    used = _words_of(phrases).value_counts()
+    used = words_of(phrases).value_counts()
     plain = words.filter(pl.col("topic") == HARMLESS, pl.col("rank") < _PLAIN).select("text", "topic").unique()
     return plain.join(used, "text").join(phrases.to_frame(), "text", "anti").sort("text")
 
 
-def _topics(lessons: Lessons, topics: NDArray[np.int64], weights: Floats, vectors: Floats) -> NDArray[np.int8]:
+def _topics(lessons: Lessons, weights: Floats, vectors: Floats) -> NDArray[np.int8]:
     """A piece has the topic of the lessons in which it weighs most, or else that of the pieces near it."""
     rows = np.flatnonzero(lessons.sizes)
     telling = lessons.numbers[greatest(weights[lessons.numbers], lessons.firsts[rows])]
-    votes = pl.DataFrame({"piece": telling, "topic": topics[rows]}).filter(pl.col("topic") != HARMLESS)
+    votes = pl.DataFrame({"piece": telling, "topic": lessons.topics[rows]}).filter(pl.col("topic") != HARMLESS)
     known = votes.group_by("piece").agg(pl.col("topic").mode().min()).sort("piece")
     pieces = known["piece"].to_numpy()
     named: NDArray[np.int8] = RidgeClassifier().fit(vectors[pieces], known["topic"]).predict(vectors).astype(np.int8)
@@ -90,9 +112,10 @@ def _scored(rows: pl.DataFrame, meaning: Meaning) -> pl.DataFrame:
 def _names(sources: Sources, meaning: Meaning) -> pl.DataFrame:
     """The one-word lessons, shop texts and drug names that would be misjudged, as pieces of their own."""
     common = sources.words.filter(pl.col("rank") < _COMMON)["text"]
-    in_use = pl.concat([common, _words_of(sources.shop_texts["text"])])
-    drugs = sources.drug_names().filter(~pl.col("text").is_in(in_use.implode()))
-    names = pl.concat([sources.lessons(), sources.shop_texts, drugs])
+    in_use = pl.concat([common, words_of(sources.shop_texts["text"])])
+    # A word in common use may have other senses, which only training can weigh.
+    is_free = (pl.col("topic") == HARMLESS) | ~pl.col("text").str.to_lowercase().is_in(in_use.implode())
+    names = pl.concat([sources.lessons(), sources.shop_texts, sources.drug_names()]).filter(is_free)
     names = names.filter(pl.col("text").str.len_bytes() >= _SHORTEST_NAME)
     sign = pl.when(pl.col("topic") == HARMLESS).then(-1).otherwise(1)
     names = _scored(names, meaning)
@@ -101,37 +124,64 @@ def _names(sources: Sources, meaning: Meaning) -> pl.DataFrame:
         evidence=(sign * round(_NAME_EVIDENCE / STEP)).cast(pl.Int8),
         context=pl.lit(0, pl.Int8),
         topics=pl.col("topic").clip(0).cast(pl.Int8),
+        is_name=False,
     )
 
 
-def trained(sources: Sources, table: Table) -> pl.DataFrame:
-    """A row for each piece, in the order of the keys."""
-    lexicon = Lexicon(table.keys)
-    lessons = cut(examples := mixed(sources, lexicon), lexicon)
-    weights = np.mean([learned(lessons, table.vectors, seed) for seed in _SEEDS], axis=0) + _BIAS
-    evidence, context = np.clip(weights.T / STEP, -127, 127).round().astype(np.int8, order="C")
-    topics = _topics(lessons, examples["topic"].to_numpy(), weights.sum(axis=1), table.vectors)
-    pieces = pl.DataFrame({"keys": table.keys, "evidence": evidence, "context": context, "topics": topics})
-    names = _names(sources, Meaning(lexicon, evidence, context, topics, np.zeros(pieces.height, bool)))
-    pieces = pl.concat([names, pieces]).unique("keys", keep="first").sort("keys")
-    return calmed(pieces.with_columns(is_name=np.isin(pieces["keys"], naming_keys(sources, table))), sources)
+def trained(sources: Sources, space: Space) -> Tensors:
+    table, lessons, vectors = space.pieces, mixed(sources, space), np.vstack([space.pieces.vectors, space.lessons])
+    pairs, count = pairs_in(lessons), len(table.keys)
+    context, bias = plain_context(cut(_plain_examples(sources), table.keys, np.ones(count, bool)), vectors)
+    is_doubtful = lessons.is_presumed & (summing(lessons, len(vectors)) @ context + bias > _DOUBTFUL)
+    lessons = lessons._replace(shares=lessons.shares * ~is_doubtful)
+    runs = [learned(lessons, vectors, pairs, seed) for seed in _SEEDS]
+    weights, of_pair = (np.mean(each, axis=0) for each in zip(*runs, strict=True))
+    weights = (weights + np.stack([np.full_like(context, bias), context], axis=1)) / 2 + _BIAS
+    of_pair /= 2
+    pieces = pl.DataFrame(
+        {
+            "keys": table.keys,
+            "evidence": _stored(weights[:count, 0]),
+            "context": _stored(weights[:count, 1]),
+            "topics": _topics(lessons, weights.sum(axis=1), vectors)[:count],
+            "is_name": np.isin(table.keys, naming_keys(sources, table)),
+        }
+    )
+    pieces = pl.concat([_names(sources, _alone(pieces)), pieces]).unique("keys", keep="first").sort("keys")
+    pieces = calmed(pieces, sources)
+    # The names have shifted the pieces' numbers.
+    numbers, counts = pieces["keys"].to_numpy().searchsorted(table.keys), np.abs(of_pair) >= _LEAST_PAIR
+    pairs = numbers[pairs >> PAIR_SHIFT] << PAIR_SHIFT | numbers[pairs % (1 << PAIR_SHIFT)]
+    tensors = {column.name: column.to_numpy() for column in pieces}
+    return tensors | {"pair_keys": pairs[counts], "pair_weights": _stored(of_pair[counts])}
+
+
+def _stored(weights: Floats) -> NDArray[np.int8]:
+    return np.clip(weights / STEP, -127, 127).round().astype(np.int8)
+
+
+def _alone(pieces: pl.DataFrame) -> Meaning:
+    """Without pairs, which is enough to judge one word."""
+    keys, *weights = (column.to_numpy() for column in pieces)
+    return Meaning(Lexicon(keys), Pairs(np.empty(0, np.int64), np.empty(0, np.int8)), *weights)
 
 
 def calmed(pieces: pl.DataFrame, sources: Sources) -> pl.DataFrame:
     """The commonest words of the taught languages raise no weak alarm alone: a sensitive one would have a lesson."""
     words = _unlabelled(sources).filter(pl.col("language").is_in(list(_TAUGHT)), pl.col("rank") < _COMMONEST)
-    keys, *weights = (column.to_numpy() for column in pieces)
     harmless = pl.concat([words.select("text", "topic"), sources.lessons()]).filter(topic=HARMLESS)
-    alarms = _scored(harmless, Meaning(Lexicon(keys), *weights))
+    alarms = _scored(harmless, _alone(pieces))
     alarms = alarms.filter(pl.col("score").is_between(0, _WEAK), pl.col("key") > 0).unique("key")
     cuts = pl.col("keys").replace_strict(alarms["key"], alarms["score"] / STEP + 2, default=0.0)
     return pieces.with_columns((pl.col("evidence") - cuts.round()).cast(pl.Int8))
 
 
-def save(pieces: pl.DataFrame, path: Path) -> None:
+def save(tensors: Tensors, path: Path) -> None:
     about = {"format": str(MODEL_FORMAT), "teacher": f"{TEACHER}@{TEACHER_REVISION}"}
-    save_file({column.name: column.to_numpy() for column in pieces}, path, about)
+    save_file(tensors, path, about)
 
 
 if __name__ == "__main__":
-    save(trained(Sources(Path(sys.argv[1])), piece_table(Path(sys.argv[2]))), MODEL_FILE)
+    data, edict, cache = map(Path, sys.argv[1:])
+    given = Sources(data)
+    save(trained(given, teacher_space(Teacher(cache), given.words_to_read, given.lessons()["text"], edict)), MODEL_FILE)

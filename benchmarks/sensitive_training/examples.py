@@ -14,14 +14,23 @@ from aislemap.privacy.folding import fold
 from aislemap.privacy.sensitive_rules import listed, shipped_languages, shipped_rules
 from aislemap.privacy.sensitive_words import Role, Vocabulary
 from benchmarks.sensitive import gold_paths, product_titles
+from benchmarks.sensitive_training.spelling import respelled, suspects
 
 HARMLESS = -1
 LESSONS = Path(__file__).with_name("lessons")
 """Model-labelled. A line is a topic or `harmless`, then texts between bars."""
 
-_WORDS_A_LANGUAGE, _PHRASE_LENGTHS = 120_000, (2, 3, 5)
+_WORDS_A_LANGUAGE, _PHRASE_LENGTHS = 120_000, (2, 3)
 _TREES = ("google-2015-en", "google-2015-zh", "jd", "jd-menu", "tiktok-shop", "iab-content", "shopify-zh")
 _SHORTEST_DRUG = 6
+_PLAIN_SHOPS = "clothes|shoes|furniture|electronics|car|toys|sports|jewelry|doityourself|cosmetics|supermarket|food"
+_READ_UNIT, _WELL_READ = 1_000, 13
+_READ = (
+    {"en": 40}
+    | dict.fromkeys(("de", "es", "fr", "ja", "ru", "zh"), 22)
+    | dict.fromkeys(("ar", "it", "ko", "nl", "pl", "pt", "tr"), 13)
+    | dict.fromkeys(("cs", "da", "el", "fi", "hu", "id", "nb", "ro", "sv", "uk", "vi"), 5)
+)
 
 
 class Sources:
@@ -55,6 +64,17 @@ class Sources:
         words = pl.concat(ranked).filter(pl.col("text").str.contains(r"^[\p{L}\p{M}]+$"))
         return words.with_columns(topic=self.listed_topics(words["text"]))
 
+    @cached_property
+    def words_to_read(self) -> pl.Series:
+        """Those that the teacher reads whole: the common ones, and the rare ones that look suspect."""
+        count = pl.col("language").replace_strict(_READ, default=0) * _READ_UNIT
+        common = self.words.filter(pl.col("rank") < count)["text"]
+        is_rare = (count >= _WELL_READ * _READ_UNIT) & ~pl.col("text").is_in(common.implode())
+        rare = self.words.filter(is_rare, topic=HARMLESS)["text"].unique(maintain_order=True)
+        sensitive = pl.concat([self.words.select("text", "topic"), self.lessons()]).filter(pl.col("topic") != HARMLESS)
+        sensitive = sensitive["text"].filter(~sensitive["text"].str.contains(" "))
+        return pl.concat([common, suspects(sensitive, rare)]).unique(maintain_order=True)
+
     def phrases(self) -> pl.DataFrame:
         """Random runs of one language's words, so that neither function words nor rare pieces come to look suspect."""
         random, phrases = np.random.default_rng(0), []
@@ -80,6 +100,14 @@ class Sources:
         texts = texts.unique(maintain_order=True)
         return pl.DataFrame({"text": texts, "topic": self.listed_topics(texts)}).filter(topic=HARMLESS)
 
+    @cached_property
+    def brands(self) -> pl.DataFrame:
+        """Of shops that sell nothing sensitive, so that a strange name is no sign of a drug."""
+        sites = pl.read_csv(self._data / "hosts/brand-sites.tsv.gz", separator="\t", quote_char=None)
+        names = sites.filter(pl.col("osm_types").str.contains(_PLAIN_SHOPS))["brand"].drop_nulls()
+        names = names.unique(maintain_order=True)
+        return pl.DataFrame({"text": names, "topic": self.listed_topics(names)}).filter(topic=HARMLESS)
+
     def drug_names(self) -> pl.DataFrame:
         """The names and brands of drugs that MedlinePlus, the NHS or Wikipedia describe."""
         package = distribution("drug-named-entity-recognition")
@@ -87,13 +115,11 @@ class Sources:
         drugs = pickle.loads(bz2.decompress(packed.read_bytes()))
         pages = {"medline_plus_id", "nhs_url", "wikipedia_url"}
         described = {name for name, facts in drugs["drug_canonical_to_data"].items() if pages & facts.keys()}
-        return self._table(
-            [
-                (name, "health")
-                for name, drugs_named in drugs["drug_variant_to_canonical"].items()
-                if name.isalpha() and len(name) >= _SHORTEST_DRUG and described.intersection(drugs_named)
-            ]
+        names = pl.Series(
+            [name for name, meant in drugs["drug_variant_to_canonical"].items() if described & set(meant)]
         )
+        names = respelled(names.filter(names.str.contains("^[a-z]+$")))
+        return self._table([(name, "health") for name in names if len(name) >= _SHORTEST_DRUG])
 
     def _table(self, rows: list[tuple[str, str]]) -> pl.DataFrame:
         return pl.DataFrame([(text, self._numbers[topic]) for text, topic in rows], ["text", "topic"], orient="row")

@@ -8,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import wordfreq
-from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
 from safetensors import safe_open
 from scipy import sparse
+from sklearn.linear_model import Ridge
 
 from aislemap.privacy.folding import LETTER, UNSPACED, fold, kind_of
 from aislemap.privacy.sensitive_pieces import Hashes, Keys, Lexicon, longest_from
+from benchmarks.sensitive_training.teacher import PIECE_VECTORS, Teacher, teacher_file, teacher_pieces
 from taxonomy_svc.encoder import Floats, unit
 from taxonomy_svc.matching.glossary import chinese_senses
 
-TEACHER, TEACHER_REVISION = "sentence-transformers/LaBSE", "836121a0533e5664b21c7aacc5d22951f2b8b25b"
+_AXES, _WHITENING = 384, 0.25
+_GUESS_PENALTY, _GUESS_SHARE = 1, 0.7
 _EDICT_ENTRY = re.compile(r"^(\S+) (?:\[(\S+)\] )?/(.*)/$", re.MULTILINE)
 _FRAGMENT = (
     r"^##[\p{Latin}\p{Cyrillic}\p{Greek}]{1,2}$|^(?:##)?[\p{Thai}\p{Hiragana}\p{Katakana}ー]{1,2}$"  # means nothing
@@ -31,12 +34,45 @@ class Table(NamedTuple):
     vectors: Floats
 
 
-def piece_table(edict: Path) -> Table:
+class Space(NamedTuple):
+    """What the teacher makes of pieces and of whole lessons, along the axes on which they differ most."""
+
+    pieces: Table
+    is_general: NDArray[np.bool_]  # by piece: it is not there only because a lesson holds it
+    lessons: Floats
+
+
+def teacher_space(teacher: Teacher, common: pl.Series, lessons: pl.Series, edict: Path) -> Space:
+    """The pieces are the teacher's own, the common words, and the words of the lessons.
+
+    To read every piece would take hours. So the teacher's own get a guess at the reading, from its input table.
+    """
+    inputs, lessons = _input_table(edict), lessons.str.to_lowercase()
+    words = pl.concat([common, words_of(lessons)]).unique(maintain_order=True)
+    vectors = teacher.vectors(words)
+    centre = vectors.mean(axis=0)
+    vectors -= centre
+    spreads, axes = np.linalg.eigh(vectors.T @ vectors)
+    # The widest axes tell little but a word's script and form, so they are narrowed.
+    axes = axes[:, -_AXES:] * spreads[-_AXES:] ** np.float32(-_WHITENING)
+    read = _merged(piece_keys(words), unit(vectors @ axes))
+    _, in_inputs, in_read = np.intersect1d(inputs.keys, read.keys, return_indices=True)
+    guess = Ridge(_GUESS_PENALTY, fit_intercept=False).fit(inputs.vectors[in_inputs], read.vectors[in_read])
+    guessed = unit(guess.predict(inputs.vectors)) * np.float32(_GUESS_SHARE)
+    pieces = _merged(np.append(inputs.keys, read.keys), np.vstack([guessed, read.vectors]))
+    is_general = np.isin(pieces.keys, np.append(inputs.keys, piece_keys(common)))
+    return Space(pieces, is_general, unit((teacher.vectors(lessons) - centre) @ axes))
+
+
+def words_of(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().str.extract_all(r"[\p{L}\p{M}]+").explode().drop_nulls()
+
+
+def _input_table(edict: Path) -> Table:
     """LaBSE has no words of Han characters, so Chinese and Japanese words get the vectors of their English senses."""
-    files = [hf_hub_download(TEACHER, name, revision=TEACHER_REVISION) for name in ("vocab.txt", "model.safetensors")]
-    tokens = pl.Series(Path(files[0]).read_text(encoding="utf-8").split("\n")[:-1])
-    with safe_open(files[1], framework="np") as file:
-        vectors = file.get_tensor("embeddings.word_embeddings.weight")
+    tokens = pl.Series(teacher_pieces())
+    with safe_open(teacher_file("model.safetensors"), framework="np") as file:
+        vectors = file.get_tensor(PIECE_VECTORS)
     vectors -= vectors.mean(axis=0)
     keys = piece_keys(tokens.str.strip_prefix("##"), ~tokens.str.starts_with("##"))
     keys[tokens.str.starts_with("[").to_numpy()] = 0

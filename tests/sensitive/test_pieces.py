@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.privacy.folding import fold
-from aislemap.privacy.sensitive_meaning import STEP, Meaning
+from aislemap.privacy.sensitive_meaning import STEP, Meaning, Pairs, pair_keys
 from aislemap.privacy.sensitive_pieces import Hashes, Lexicon
 
 NOWHERE = np.empty(0, np.intp)
+NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int8))
 
 
 def key_of(piece):
@@ -47,9 +48,19 @@ def test_context_tips_the_most_telling_word_either_way():
     lexicon, ordered = lexicon_of(weights)
     evidence, context, topics = np.array([weights[piece] for piece in ordered]).T
     stored = (each.astype(np.int8) for each in (evidence / STEP, context / STEP, topics))
-    meaning = Meaning(lexicon, *stored, np.array(ordered) == " tablet")
+    meaning = Meaning(lexicon, NO_PAIRS, *stored, np.array(ordered) == " tablet")
     weighing = meaning.weigh(fold(pl.Series(["tablets", "sleep tablets", "", "rum", "brake rum"])), NOWHERE, NOWHERE)
     assert (weighing.scores() > 0).tolist() == [False, True, False, True, False]
     assert weighing.topics.tolist() == [4, 4, 0, 2, 2]
     assert weighing.meant(by_hints=False).tolist() == [4, 4, 0, 0, 0]
     assert weighing.meant(by_hints=True).tolist() == [4, 4, 0, 2, 0]
+
+
+def test_a_pair_counts_only_in_its_order_in_one_text_and_outside_harmless_spans():
+    lexicon, ordered = lexicon_of([" morning", " after"])
+    pairs = Pairs(pair_keys(np.array([*map(ordered.index, (" morning", " after"))])), np.int8([3 / STEP]))
+    zeros = np.zeros(2, np.int8)
+    meaning = Meaning(lexicon, pairs, zeros - 8, zeros, zeros, zeros > 0)
+    folded = fold(pl.Series(["morning after", "after morning", "after", "morning after"]))
+    last = np.array([folded.text().rindex(" after")])
+    assert meaning.weigh(folded, last, last + len(" after ")).scores().tolist() == [2, -1, -1, -1]
