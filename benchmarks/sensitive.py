@@ -2,9 +2,9 @@
 
 The German and Spanish paths are Google's, judged by their English twins. The judge was not trained on them, but it has
 lists and lessons for both languages, was taught other harmless paths of the same trees, and its thresholds were set
-with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, and were
-never trained on. When first scored, 121 of 150 sensitive ones were withheld, and 8 of 150 others: expect that, since
-the lists were then given some of the misses, and one threshold was set on them.
+with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, and none
+is a lesson. Expect the held-out figure, whose texts were chosen to be about things that no lesson names. The lessons
+were widened with the misses of the other two sets in view.
 """
 
 from collections.abc import Iterator
@@ -20,14 +20,21 @@ from aislemap_app.wiring.sensitive import open_sensitive_rules
 from benchmarks.figures import Figure, aislemap, duration, timed
 from benchmarks.servers import served
 
+_TEXTS = {
+    "held_out": "held out, thirteen languages",
+    "fresh": "tuned on, six languages",
+    "tuned": "tuned on, fourteen languages",
+}
+
 
 def run(data: Path, scratch: Path) -> Iterator[Figure]:
     home = scratch / "home"
     sensitivity = Sensitivity(Settings(home, {}))
     for (language,), paths in gold_paths(data).group_by("language", maintain_order=True):
         yield scored(f"Paths, {language}", paths, sensitivity.topics_of_paths(paths["path"]) != "")
-    texts = fresh_texts()
-    yield scored("Terms and titles in six languages", texts, sensitivity.topics_in_texts(texts["text"]) != "")
+    for name, what in _TEXTS.items():
+        texts = labelled_texts(name)
+        yield scored(f"Terms and titles, {what}", texts, sensitivity.topics_in_texts(texts["text"]) != "")
 
     for language in ("en", "zh"):
         titles = product_titles(data, language)
@@ -73,8 +80,8 @@ def product_titles(data: Path, language: str) -> pl.Series:
     ].drop_nulls()
 
 
-def fresh_texts() -> pl.DataFrame:
-    lines = Path(__file__).with_name("sensitive_fresh.txt").read_text(encoding="utf-8").splitlines()
+def labelled_texts(name: str) -> pl.DataFrame:
+    lines = Path(__file__).with_name(f"sensitive_{name}.txt").read_text(encoding="utf-8").splitlines()
     groups = (line.split(" ", 2) for line in lines if not line.startswith("#"))
     rows = [(language, answer, text) for language, answer, texts in groups for text in texts.split("|")]
     return pl.DataFrame(rows, ["language", "sensitive", "text"], orient="row")

@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeClassifier
 from aislemap.privacy.folding import fold
 from aislemap.privacy.sensitive_meaning import MODEL_FILE, MODEL_FORMAT, PAIR_SHIFT, STEP, Meaning, Pairs, greatest
 from aislemap.privacy.sensitive_pieces import Lexicon
-from benchmarks.sensitive_training.examples import HARMLESS, Sources
+from benchmarks.sensitive_training.examples import HARMLESS, WELL_TAUGHT, Sources
 from benchmarks.sensitive_training.naming import naming_keys
 from benchmarks.sensitive_training.network import Lessons, cut, joined, learned, pairs_in, plain_context, summing, whole
 from benchmarks.sensitive_training.teacher import TEACHER, TEACHER_REVISION, Teacher
@@ -21,13 +21,14 @@ from taxonomy_svc.encoder import Floats
 Tensors = dict[str, NDArray[Any]]
 
 _TAUGHT = {"en": 10} | dict.fromkeys(("de", "es", "fr", "ja", "ru", "zh"), 3)  # by how many lessons they have
-_BIAS = np.float32([0.2, -0.25])  # more evidence and less context: a long title has more chances of a false alarm
+_BIAS = np.float32([0.3, -0.22])  # more evidence, less context: a long title has more chances of a false alarm
+_GUESSED = 0.85  # off the evidence of a piece that the teacher has not read, which is most often part of a rare word
 _DOUBTFUL = 2.5  # a text that scores more is not presumed to be harmless
 _LEAST_PAIR = 0.1
 _SEEDS = (0, 1)
 _NAME_EVIDENCE, _SURE, _SHORTEST_NAME = 3, 1, 5  # the last in bytes: a shorter name starts too many other words
-_NAME_PIECES, _WEAK = 3, 1.5
-_COMMONEST, _PLAIN, _COMMON = 3_000, 6_000, 30_000  # ranks by frequency
+_NAME_PIECES, _WEAK = 3, 1.25
+_COMMONEST, _PLAIN, _COMMON = 6_000, 6_000, 30_000  # ranks by frequency
 
 
 def mixed(sources: Sources, space: Space) -> Lessons:
@@ -137,6 +138,7 @@ def trained(sources: Sources, space: Space) -> Tensors:
     runs = [learned(lessons, vectors, pairs, seed) for seed in _SEEDS]
     weights, of_pair = (np.mean(each, axis=0) for each in zip(*runs, strict=True))
     weights = (weights + np.stack([np.full_like(context, bias), context], axis=1)) / 2 + _BIAS
+    weights[:count, 0] -= _GUESSED * space.is_guessed
     of_pair /= 2
     pieces = pl.DataFrame(
         {
@@ -168,7 +170,7 @@ def _alone(pieces: pl.DataFrame) -> Meaning:
 
 def calmed(pieces: pl.DataFrame, sources: Sources) -> pl.DataFrame:
     """The commonest words of the taught languages raise no weak alarm alone: a sensitive one would have a lesson."""
-    words = _unlabelled(sources).filter(pl.col("language").is_in(list(_TAUGHT)), pl.col("rank") < _COMMONEST)
+    words = _unlabelled(sources).filter(pl.col("language").is_in(WELL_TAUGHT), pl.col("rank") < _COMMONEST)
     harmless = pl.concat([words.select("text", "topic"), sources.lessons()]).filter(topic=HARMLESS)
     alarms = _scored(harmless, _alone(pieces))
     alarms = alarms.filter(pl.col("score").is_between(0, _WEAK), pl.col("key") > 0).unique("key")

@@ -24,7 +24,8 @@ _WORDS_A_LANGUAGE, _PHRASE_LENGTHS = 120_000, (2, 3)
 _TREES = ("google-2015-en", "google-2015-zh", "jd", "jd-menu", "tiktok-shop", "iab-content", "shopify-zh")
 _SHORTEST_DRUG = 6
 _PLAIN_SHOPS = "clothes|shoes|furniture|electronics|car|toys|sports|jewelry|doityourself|cosmetics|supermarket|food"
-_READ_UNIT, _WELL_READ = 1_000, 13
+_READ_UNIT = 1_000
+WELL_TAUGHT = ["ar", "de", "en", "es", "fr", "it", "ja", "ko", "nl", "pl", "pt", "ru", "tr", "zh"]
 _READ = (
     {"en": 40}
     | dict.fromkeys(("de", "es", "fr", "ja", "ru", "zh"), 22)
@@ -69,7 +70,7 @@ class Sources:
         """Those that the teacher reads whole: the common ones, and the rare ones that look suspect."""
         count = pl.col("language").replace_strict(_READ, default=0) * _READ_UNIT
         common = self.words.filter(pl.col("rank") < count)["text"]
-        is_rare = (count >= _WELL_READ * _READ_UNIT) & ~pl.col("text").is_in(common.implode())
+        is_rare = pl.col("language").is_in(WELL_TAUGHT) & ~pl.col("text").is_in(common.implode())
         rare = self.words.filter(is_rare, topic=HARMLESS)["text"].unique(maintain_order=True)
         sensitive = pl.concat([self.words.select("text", "topic"), self.lessons()]).filter(pl.col("topic") != HARMLESS)
         sensitive = sensitive["text"].filter(~sensitive["text"].str.contains(" "))

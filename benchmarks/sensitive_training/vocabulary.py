@@ -39,6 +39,7 @@ class Space(NamedTuple):
 
     pieces: Table
     is_general: NDArray[np.bool_]  # by piece: it is not there only because a lesson holds it
+    is_guessed: NDArray[np.bool_]  # by piece: the teacher has not read it
     lessons: Floats
 
 
@@ -61,7 +62,7 @@ def teacher_space(teacher: Teacher, common: pl.Series, lessons: pl.Series, edict
     guessed = unit(guess.predict(inputs.vectors)) * np.float32(_GUESS_SHARE)
     pieces = _merged(np.append(inputs.keys, read.keys), np.vstack([guessed, read.vectors]))
     is_general = np.isin(pieces.keys, np.append(inputs.keys, piece_keys(common)))
-    return Space(pieces, is_general, unit((teacher.vectors(lessons) - centre) @ axes))
+    return Space(pieces, is_general, ~np.isin(pieces.keys, read.keys), unit((teacher.vectors(lessons) - centre) @ axes))
 
 
 def words_of(texts: pl.Series) -> pl.Series:
