@@ -2,9 +2,10 @@
 
 The German and Spanish paths are Google's, judged by their English twins. The judge was not trained on them, but it has
 lists and lessons for both languages, was taught other harmless paths of the same trees, and its thresholds were set
-with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, and none
-is a lesson. Expect the held-out figure, whose texts were chosen to be about things that no lesson names. The lessons
-were widened with the misses of the other two sets in view.
+with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, so they
+are easier than real ones. The everyday set was written without sight of the lessons, and nothing was tuned on it. The
+rare set is about things that no lesson names; two biases were set with it in view. The lessons were widened with the
+third set's misses in view.
 """
 
 from collections.abc import Iterator
@@ -21,8 +22,8 @@ from benchmarks.figures import Figure, aislemap, duration, timed
 from benchmarks.servers import served
 
 _TEXTS = {
-    "held_out": "held out, thirteen languages",
-    "fresh": "tuned on, six languages",
+    "fresh": "everyday, six languages",
+    "held_out": "rare, thirteen languages",
     "tuned": "tuned on, fourteen languages",
 }
 
