@@ -2,10 +2,11 @@
 
 The German and Spanish paths are Google's, judged by their English twins. The judge was not trained on them, but it has
 lists and lessons for both languages, was taught other harmless paths of the same trees, and its thresholds were set
-with them in view. The terms and titles are model-labelled, by the model that wrote the lists and the lessons, so they
-are easier than real ones. The everyday set was written without sight of the lessons, and nothing was tuned on it. The
-rare set is about things that no lesson names; two biases were set with it in view. The lessons were widened with the
-third set's misses in view.
+with them in view. The other paths, the terms and the titles are model-labelled, by the model that wrote the lists and
+the lessons, so they are easier than real ones. The ten other languages have short lists and hardly any lessons. Expect
+97% of their paths to be withheld, as three missed terms for consumer credit are now on the lists. The everyday set was
+written without sight of the lessons, and nothing was tuned on it. The rare set is about things that no lesson names;
+two biases were set with it in view. The lessons were widened with the third set's misses in view.
 """
 
 from collections.abc import Iterator
@@ -33,6 +34,8 @@ def run(data: Path, scratch: Path) -> Iterator[Figure]:
     sensitivity = Sensitivity(Settings(home, {}))
     for (language,), paths in gold_paths(data).group_by("language", maintain_order=True):
         yield scored(f"Paths, {language}", paths, sensitivity.topics_of_paths(paths["path"]) != "")
+    others = labelled_texts("paths")
+    yield scored("Paths, ten other languages", others, sensitivity.topics_of_paths(others["text"]) != "")
     for name, what in _TEXTS.items():
         texts = labelled_texts(name)
         yield scored(f"Terms and titles, {what}", texts, sensitivity.topics_in_texts(texts["text"]) != "")

@@ -56,6 +56,13 @@ def test_another_languages_conjunction_does_not_break_a_term(path):
     assert SHIPPED.topic_of(path) == "health"
 
 
+@pytest.mark.parametrize(
+    "level", ["Kulutusluotot", "Asuntolainat", "Vay tiêu dùng", "Мікропозики", "Tarbimislaenud", "Gyorskölcsön"]
+)
+def test_consumer_credit_is_debt(level):
+    assert SHIPPED.topic_of(f"Shop > {level}") == "debt"
+
+
 @pytest.mark.parametrize("text", ["Zorvex 250mg", "Зорвекс 25 мг", "カードローン", "Lægemidler", "Fußpilz"])
 def test_a_dose_or_a_folded_letter_is_seen(text):
     assert SHIPPED.mentions(text)
