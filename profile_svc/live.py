@@ -117,7 +117,7 @@ class Collector:
         )
         tree, kept = labels.tree(), []
         for visit, place, known, is_sensitive in zip(
-            visits, places, knowns, _sensitive(rules, visits, knowns), strict=True
+            visits, places, knowns, _sensitive(rules, visits, items, knowns), strict=True
         ):
             code = tree.codes[known.label_id] if known else tagged.get(visit.action.category)
             if not is_sensitive and (code is None or tree.shown[code]):
@@ -205,24 +205,34 @@ def _is_complete(action: LiveAction) -> bool:
     )
 
 
-def _sensitive(rules: Sensitivity, visits: list[_Visit], knowns: list[_Labelled | None]) -> list[bool]:
-    # The catalogue is exact about an item, whereas its page's title may name the whole department.
-    said = [
-        [visit.action.terms, *(() if known else (visit.action.title, visit.action.page, unquote(visit.path)))]
-        for visit, known in zip(visits, knowns, strict=True)
-    ]
-    texts = pl.Series(list({text for own in said for text in own if text.strip("/ ")}), dtype=pl.String)
-    paths = pl.Series(list({visit.action.category for visit in visits} - {""}), dtype=pl.String)
-    marked_texts = set(texts.filter(rules.topics_in_texts(texts) != ""))
-    marked_paths = set(paths.filter(rules.topics_of_paths(paths) != ""))
+def _sensitive(
+    rules: Sensitivity, visits: list[_Visit], items: list[Item | None], knowns: list[_Labelled | None]
+) -> list[bool]:
+    about_goods, about_pages = [], []
+    for visit, item, known in zip(visits, items, knowns, strict=True):
+        # The catalogue is exact about an item, whereas its page's title may name the whole department.
+        shown = [] if known else [visit.action.title, visit.action.page, unquote(visit.path)]
+        about_goods.append([visit.action.terms, *(shown if item else ())])
+        about_pages.append([] if item else shown)
+    verdicts = zip(
+        _any_marked(rules.topics_in_texts, about_goods),
+        _any_marked(rules.topics_of_pages, about_pages),
+        _any_marked(rules.topics_of_paths, [[visit.action.category] for visit in visits]),
+        strict=True,
+    )
     return [
         bool(known and known.is_withheld)
-        or not marked_texts.isdisjoint(own)
-        or visit.action.category in marked_paths
+        or any(marked)
         or bool(_PERSONAL.search(visit.action.terms))
         or any(host and rules.covers_host(host) for host in (visit.host, visit.action.store))
-        for visit, known, own in zip(visits, knowns, said, strict=True)
+        for visit, known, marked in zip(visits, knowns, verdicts, strict=True)
     ]
+
+
+def _any_marked(judge: Callable[[pl.Series], Iterable[str]], groups: list[list[str]]) -> list[bool]:
+    texts = pl.Series(list({text for group in groups for text in group if text.strip("/ ")}), dtype=pl.String)
+    marked = {text for text, topic in zip(texts, judge(texts), strict=True) if topic}
+    return [not marked.isdisjoint(group) for group in groups]
 
 
 def _without_people(name: str, visit: _Visit) -> str:

@@ -56,12 +56,14 @@ class Note(NamedTuple):
 def without_sensitive(page: list[tuple[int, Note]], tree: Tree, rules: Sensitivity) -> list[tuple[int, Note]]:
     """By today's rules, which may have grown since the notes were stored."""
     features = [note.value and f"{note.attribute}, {note.value}" for _, note in page]
-    page_names = [note.page if note.label is None else None for _, note in page]
-    said, named = (rules.topics_in_texts(pl.Series(texts, dtype=pl.String)) for texts in (features, page_names))
+    item_pages = [note.page if note.label is None and note.item_id else None for _, note in page]
+    other_pages = [note.page if note.label is None and not note.item_id else None for _, note in page]
+    said, shown = (rules.topics_in_texts(pl.Series(texts, dtype=pl.String)) for texts in (features, item_pages))
+    named = rules.topics_of_pages(pl.Series(other_pages, dtype=pl.String))
     hosts = rules.topics_of_hosts(pl.Series([note.store for _, note in page], dtype=pl.String))
     return [
         (number, note)
-        for (number, note), *topics in zip(page, said, named, hosts, strict=True)
+        for (number, note), *topics in zip(page, said, shown, named, hosts, strict=True)
         if not any(topics) and (note.label is None or tree.shown[note.label])
     ]
 

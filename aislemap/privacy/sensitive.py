@@ -19,7 +19,7 @@ from aislemap.formats.hosts import host_of, hosts_of
 from aislemap.ports.sensitive import Finding, Subject
 from aislemap.privacy.folding import fold
 from aislemap.privacy.sensitive_hosts import HOSTS_FILE, SensitiveHosts
-from aislemap.privacy.sensitive_meaning import MODEL_FILE, shipped_meaning
+from aislemap.privacy.sensitive_meaning import MODEL_FILE, Bar, shipped_meaning
 from aislemap.privacy.sensitive_paths import PathJudge
 from aislemap.privacy.sensitive_rules import (
     LANGUAGES_FILE,
@@ -105,7 +105,11 @@ class Sensitivity:
 
     def topics_in_prose(self, phrases: pl.Series) -> list[str]:
         """The same for a page's phrases, where a weak hint is too common to count."""
-        return list(map(self._name, self._in_free_text(phrases, by_hints=False).tolist())) if len(phrases) else []
+        return self._named_topics(phrases, Bar.NO_HINTS)
+
+    def topics_of_pages(self, texts: pl.Series) -> list[str]:
+        """The same for the titles, names and URL paths of pages that show no item."""
+        return self._named_topics(texts, Bar.PAGE)
 
     def topics_of_hosts(self, hosts: pl.Series | Lineages) -> pl.Series:
         """The same for lower-case host names."""
@@ -144,8 +148,11 @@ class Sensitivity:
     def _covers_host(self, host: str) -> bool:
         return bool(self.topics_of_hosts(pl.Series([host_of(host)]))[0])
 
-    def _in_free_text(self, texts: pl.Series, by_hints: bool = True) -> Topics:
-        topics = self._reader.read(texts, by_hints).in_free_text()
+    def _named_topics(self, texts: pl.Series, bar: Bar) -> list[str]:
+        return list(map(self._name, self._in_free_text(texts.fill_null(""), bar).tolist())) if len(texts) else []
+
+    def _in_free_text(self, texts: pl.Series, bar: Bar = Bar.TITLE) -> Topics:
+        topics = self._reader.read(texts, bar).in_free_text()
         if self._cleared_texts and len(alarms := np.flatnonzero(topics)):
             topics[alarms[[key in self._cleared_keys for key in fold(texts[alarms]).texts()]]] = 0
         return topics

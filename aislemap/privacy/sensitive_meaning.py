@@ -6,6 +6,8 @@ A few pairs of pieces weigh more or less than their parts, as `morning sickness`
 `benchmarks/sensitive_training` learns the numbers.
 """
 
+import math
+from enum import Enum
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +34,14 @@ _CONTRADICTED = -2.5  # the score below which a text is harmless, whatever a pie
 _SHORTEST_NAME, _SHORTEST_UNSPACED_NAME = 5, 2  # shorter pieces turn up in too many words
 
 
+class Bar(Enum):
+    """The score above which hints make a text sensitive."""
+
+    TITLE = 0.0  # or search, which is what the weights were learnt from
+    PAGE = 2.0  # `Payment methods` and `Order confirmation` score a little above 0
+    NO_HINTS = math.inf  # where a false alarm costs all of a category, or of a site
+
+
 class Weighing(NamedTuple):
     """What the words of each of some texts add up to."""
 
@@ -47,10 +57,10 @@ class Weighing(NamedTuple):
     def scores(self) -> Scores:
         return score(self.evidence, self.context, self.piece_counts) + self.idioms
 
-    def meant(self, by_hints: bool) -> NDArray[np.int64]:
-        """Each text's topic, or 0. Without `by_hints`, only a subject that is named counts."""
+    def meant(self, bar: Bar) -> NDArray[np.int64]:
+        """Each text's topic, or 0. A subject that is named counts below the bar too."""
         scores = self.scores()
-        return self.topics * ((self.is_named & (scores > _CONTRADICTED)) | (by_hints & (scores > 0)))
+        return self.topics * ((self.is_named & (scores > _CONTRADICTED)) | (scores > bar.value))
 
 
 def score(evidence: Scores, context: Scores, piece_counts: Positions) -> Scores:

@@ -10,6 +10,7 @@ import polars as pl
 
 from aislemap.formats.categories import split_path
 from aislemap.privacy.folding import UNSPACED, fold, kind_of
+from aislemap.privacy.sensitive_meaning import Bar
 from aislemap.privacy.sensitive_texts import UNREADABLE, Reader
 from aislemap.privacy.sensitive_words import Role
 
@@ -59,7 +60,7 @@ class PathJudge:
             for name, text in zip(names, fold(pl.Series(names, dtype=pl.String)).texts(), strict=True)
         }
         distinct = list({key for each in keys.values() for key in each})
-        whole = self._reader.read(pl.Series(distinct, dtype=pl.String), by_hints=False)
+        whole = self._reader.read(pl.Series(distinct, dtype=pl.String), Bar.NO_HINTS)
         bare = self._reader.vocabulary.find(fold(pl.Series(list(map(self._bare, distinct)), dtype=pl.String)))
         rows = zip(
             distinct, whole.roles.tolist(), whole.meant.tolist(), bare.by_row(len(distinct)).tolist(), strict=True

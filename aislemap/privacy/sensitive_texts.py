@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from aislemap.privacy.folding import FOREIGN, Folded, fold, kinds_of
-from aislemap.privacy.sensitive_meaning import Meaning, Weighing
+from aislemap.privacy.sensitive_meaning import Bar, Meaning, Weighing
 from aislemap.privacy.sensitive_words import Found, Role, Topics, Vocabulary
 
 UNREADABLE = 1 << 62
@@ -34,15 +34,14 @@ class Reader(NamedTuple):
     vocabulary: Vocabulary
     meaning: Meaning
 
-    def read(self, texts: pl.Series, by_hints: bool) -> Reading:
-        """Hints are for titles and searches. A false alarm elsewhere costs all of a category, or of a site."""
+    def read(self, texts: pl.Series, bar: Bar) -> Reading:
         folded = fold(texts)
         found = self.vocabulary.find(folded)
         roles = found.by_row(len(texts))
         # Only the shipped lists may call a phrase harmless: users' terms weaken nothing.
         harmless = (found.roles[:, Role.HARMLESS] & self.vocabulary.shipped_topics) != 0
         weighing = self.meaning.weigh(folded, found.starts[harmless], found.ends[harmless])
-        meant = weighing.meant(by_hints)
+        meant = weighing.meant(bar)
         foreign = folded.rows_at(np.flatnonzero(kinds_of(folded.points) == FOREIGN))
         enough = np.maximum(_FOREIGN_LETTERS, _FOREIGN_SHARE * np.diff(folded.starts, append=len(folded.points)))
         meant[np.bincount(foreign, minlength=len(texts)) >= enough] |= UNREADABLE
@@ -52,7 +51,7 @@ class Reader(NamedTuple):
         """Why a text has this topic, in words."""
         if 1 << bit == UNREADABLE:
             return "it is in a script that aislemap cannot judge"
-        reading = self.read(pl.Series([text]), by_hints=True)
+        reading = self.read(pl.Series([text]), Bar.TITLE)
         whole, found = reading.folded.text(), reading.found
         for at in np.flatnonzero((found.roles[:, : Role.HARMLESS] >> bit & 1).any(axis=1)):
             return f"{whole[found.starts[at] : found.ends[at]].strip('| ')!r} is on the lists"

@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 
 from aislemap.errors import NotFoundError
 from aislemap.ports.profile import KEYWORD, Collected, LiveAction, Rule
+from aislemap_app.wiring.profile import open_privacy
 from tests.profile.world import NOON, PHONES, PILLS, TEA, Event, commit, files_holding, interests, stock, weights
 
 VIEW = LiveAction("view", NOON, session="s1", consented=True, store="jd", item_id="100001")
@@ -59,6 +60,24 @@ def test_a_url_gives_its_item_and_is_not_stored(settings, profiles):
 def test_each_action_ends_in_its_outcome(profiles, action, outcome):
     assert profiles.collect([action]) == Collected(**{outcome: 1})
     assert sum(batch.height for batch in profiles.actions()) == (outcome == "stored")
+
+
+def test_a_shops_standard_pages_are_stored_and_outlast_a_purge(settings, profiles):
+    titles = ["Payment methods", "Order confirmation", "Help & contact", "Mein Konto", "Nous contacter", "退换货政策"]
+    names = ["checkout/payment", "confirmation", "help/contact", "agb", "help/faq", "terms-and-conditions"]
+    pages = [
+        replace(PAGE, url=f"https://shop.example/{name}", page=name, title=title, category="")
+        for title, name in zip(titles, names, strict=True)
+    ]
+    assert profiles.collect(pages) == Collected(stored=len(pages))
+    open_privacy(settings).purge()
+    assert sorted(pl.concat(profiles.actions())["page"]) == sorted(names)
+
+
+def test_a_page_is_still_judged_by_meaning_and_an_unknown_items_title_by_weak_hints(profiles):
+    by_meaning = replace(PAGE, title="Coumadin")
+    weak_hint = replace(VIEW, item_id="404404", title="ringing in ears")
+    assert profiles.collect([by_meaning, weak_hint]) == Collected(sensitive=2)
 
 
 def test_outcomes_add_up_whatever_arrives(profiles):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aislemap.privacy.folding import fold
-from aislemap.privacy.sensitive_meaning import STEP, Meaning, Pairs, pair_keys
+from aislemap.privacy.sensitive_meaning import STEP, Bar, Meaning, Pairs, pair_keys
 from aislemap.privacy.sensitive_pieces import Hashes, Lexicon
 
 NOWHERE = np.empty(0, np.intp)
@@ -52,8 +52,8 @@ def test_context_tips_the_most_telling_word_either_way():
     weighing = meaning.weigh(fold(pl.Series(["tablets", "sleep tablets", "", "rum", "brake rum"])), NOWHERE, NOWHERE)
     assert (weighing.scores() > 0).tolist() == [False, True, False, True, False]
     assert weighing.topics.tolist() == [4, 4, 0, 2, 2]
-    assert weighing.meant(by_hints=False).tolist() == [4, 4, 0, 0, 0]
-    assert weighing.meant(by_hints=True).tolist() == [4, 4, 0, 2, 0]
+    assert weighing.meant(Bar.NO_HINTS).tolist() == [4, 4, 0, 0, 0]
+    assert weighing.meant(Bar.TITLE).tolist() == [4, 4, 0, 2, 0]
 
 
 def test_a_pair_counts_only_in_its_order_in_one_text_and_outside_harmless_spans():
