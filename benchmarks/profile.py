@@ -3,6 +3,7 @@ two or three events; of ten events, seven are views, two are calls that views fi
 
 Each store is run at a size and at a tenth of it; "times a tenth" compares the two wall times. Memory is the command's
 peak, with the files that it maps, and command times include start-up. HBase shares the machine's cores.
+A withdrawal is recorded first; the rest of its time is a scan of the event log, to count the IDs that had data.
 DuckDB reads the same days as each fold, with 4 GB of memory, in a process that has started already. It has the easier
 job: it computes the leaves' weights only, looks for no replays or reloads, and stores nothing on the disk. It is spared
 the 29 days of the largest size. A sample of its weights is checked against ours.
