@@ -4,7 +4,7 @@ PARTS ?= label label_formats label_traffic shops upkeep rpc hbase catalog taxono
 
 .PHONY: bench
 
-bench: dev
+bench: dev .tools/seaweedfs/bin/weed
 	test -n "$(DATA)" || (echo "name the evaluation data: make bench DATA=FOLDER" >&2; exit 2)
 	$(call need,/usr/bin/time,time)
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
