@@ -121,9 +121,10 @@ class Overload(NamedTuple):
 
 def overload(home: Path, folder: Path, calls: int) -> Overload:
     """Eight times as many callers as a small server has places. A probe that is not SERVING raises."""
-    call, limits = "LabelerService/BatchGetLabels", {"AISLEMAP_SERVER_THREADS": "2", "AISLEMAP_SERVER_QUEUE": "6"}
+    # A quicker call ends before gRPC hands over the next, and so never fills the places.
+    call, limits = "SensitiveService/ExplainItem", {"AISLEMAP_SERVER_THREADS": "2", "AISLEMAP_SERVER_QUEUE": "6"}
     with (
-        served(home, folder, "labeler", env=limits) as server,
+        served(home, folder, env=limits) as server,
         grpc.insecure_channel(server.health, [("grpc.enable_http_proxy", 0)]) as channel,
         ThreadPoolExecutor(1) as pool,
     ):
